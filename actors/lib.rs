@@ -1,0 +1,51 @@
+//! Delivers scheduled posts to webhooks: on time, through crashes, with a record of what happened.
+//!
+//! [`Service::start`] opens a home's store and starts the actors. Its methods are short conversations in
+//! [`messages`], which you can also send yourself through its public addresses.
+//!
+//! | Actor | Owns |
+//! |---|---|
+//! | [`SchedulerActor`] | Time: passes, deadlines and wake-ups |
+//! | [`QueueActor`] | Everything that is stored |
+//! | [`PublisherActor`] | One lane per destination: order, concurrency and rate limits |
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use ak::messages::{GetPost, Start, Stop};
+//! use ak::model::{draft::Draft, post::Status};
+//! use ak::{Options, Service};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let home = tempfile::tempdir()?;
+//! actix::System::new().block_on(async {
+//!     let ak = Service::start(Options::new(home.path()))?;
+//!     ak.scheduler.send(Start { poll_interval: Duration::from_secs(60) }).await??;
+//!
+//!     let draft = Draft {
+//!         webhook_url: Some("http://127.0.0.1:9000/hook".into()),
+//!         at: Some("2099-03-01T09:00:00Z".parse()?),
+//!         ..Draft::new("webhook", "Good morning")
+//!     };
+//!     let id = ak.schedule(draft).await?.post.given.id;
+//!     assert_eq!(ak.queue.send(GetPost(id)).await??.post.status, Status::Pending);
+//!
+//!     ak.scheduler.send(Stop).await??;
+//!     Ok(())
+//! })
+//! # }
+//! ```
+
+pub mod messages;
+pub mod model;
+pub mod outbound;
+pub mod publisher;
+pub mod queue;
+pub mod scheduler;
+mod service;
+
+pub use model::error::{Error, Result};
+pub use publisher::PublisherActor;
+pub use queue::QueueActor;
+pub use scheduler::SchedulerActor;
+pub use service::{Options, RowSink, Service, channels};

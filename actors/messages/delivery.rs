@@ -1,0 +1,111 @@
+//! The road of a due post: scheduler to queue to publisher, and back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::Message;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::model::channel::Destination;
+use crate::model::error::Result;
+use crate::model::lane::{Claim, LaneId, Pacing, Settlement};
+use crate::model::owner::{Lease, OwnerId};
+use crate::model::post::PostId;
+
+/// Which posts a process sends.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// Whatever comes due. A post that failed is due one `poll_interval` later.
+    Everything { poll_interval: Duration },
+    /// What was due or had failed by this time, each once.
+    DueBy(Timestamp),
+    /// These posts, each once, without the pass lock.
+    Posts(Vec<PostId>),
+}
+
+/// Why the queue should look for work, from the lightest reason to the weightiest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason {
+    /// A post's time has come.
+    Deadline,
+    /// Another process has changed something, or may have let go of something.
+    Nudge,
+    /// A full pass, which is logged and takes in `queue.json`.
+    Poll,
+}
+
+/// To the queue: claim what is due within `scope`, and go on doing so as claims are settled.
+#[derive(Clone, Debug, PartialEq, Eq, Message)]
+#[rtype("()")]
+pub struct Tick {
+    pub scope: Scope,
+    pub reason: Reason,
+}
+
+/// To the scheduler, after each look at the store: when to look again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Message)]
+#[rtype("()")]
+pub struct Outlook {
+    /// When the next post comes due.
+    pub next_due: Option<Timestamp>,
+    /// When the first pause ends that holds back a due post.
+    pub resumes_at: Option<Timestamp>,
+    /// Another process has work that falls to this one if it stops.
+    pub contested: bool,
+}
+
+/// What this process has delivered since it was last asked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Tally {
+    pub published: u64,
+    /// Failed for good.
+    pub failed: u64,
+    /// Failed, with attempts left.
+    pub retrying: u64,
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.published += other.published;
+        self.failed += other.failed;
+        self.retrying += other.retrying;
+    }
+}
+
+/// To the queue: answer once this process has no post under way.
+#[derive(Debug, Message)]
+#[rtype("Result<Idle>")]
+pub struct AwaitIdle;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Idle {
+    pub tally: Tally,
+    pub outlook: Outlook,
+    /// Another process holds the pass lock.
+    pub skipped: bool,
+}
+
+/// To the publisher: these posts are marked as being sent. Each must come back in a [`Settled`].
+#[derive(Message)]
+#[rtype("()")]
+pub struct Deliver {
+    pub lane: LaneId,
+    pub lease: Lease,
+    pub destination: Arc<Destination>,
+    pub pacing: Pacing,
+    pub claims: Vec<Claim>,
+}
+
+/// To the queue: what became of some claims. It is never refused.
+#[derive(Debug, Message)]
+#[rtype("()")]
+pub struct Settled(pub Vec<LaneReport>);
+
+#[derive(Debug)]
+pub struct LaneReport {
+    pub lane: LaneId,
+    pub owner: OwnerId,
+    pub pacing: Pacing,
+    pub settlements: Vec<Settlement>,
+}

@@ -1,0 +1,54 @@
+//! The steps of an import. Changes are staged out of sight, committed at one stroke, then landed in
+//! short transactions that any process can finish.
+
+use actix::Message;
+use jiff::Timestamp;
+
+use crate::model::error::Result;
+use crate::model::import::{Change, Known};
+
+/// Begin an import into `batch`. The answer is `false` while another import is under way.
+#[derive(Debug, Message)]
+#[rtype("Result<bool>")]
+pub struct BeginImport {
+    pub batch: Option<String>,
+}
+
+/// Some changes, serialised by the sender so that the queue's thread only has to write them.
+#[derive(Debug, Message)]
+#[rtype("Result<()>")]
+pub struct Stage(pub(crate) String);
+
+impl Stage {
+    pub fn new(changes: &[Change]) -> Self {
+        Self(serde_json::to_string(changes).expect("changes hold nothing that JSON cannot"))
+    }
+}
+
+#[derive(Debug, Message)]
+#[rtype("Result<()>")]
+pub struct CommitImport;
+
+#[derive(Debug, Message)]
+#[rtype("Result<()>")]
+pub struct AbandonImport;
+
+/// Land the committed import, if there is one, whichever process began it.
+#[derive(Debug, Message)]
+#[rtype("Result<()>")]
+pub struct LandImport;
+
+/// Look up stored posts for a plan.
+#[derive(Debug, Message)]
+#[rtype("Result<Vec<Known>>")]
+pub struct FindKnown {
+    pub by: Lookup,
+    pub batch: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Lookup {
+    PendingInBatch,
+    Keys(Vec<String>),
+    Times(Vec<Timestamp>),
+}

@@ -1,0 +1,11 @@
+//! Everything that crosses between actors. The CLI and library users send the same messages.
+
+mod control;
+mod delivery;
+mod import;
+mod posts;
+
+pub use control::*;
+pub use delivery::*;
+pub use import::*;
+pub use posts::*;

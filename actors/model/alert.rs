@@ -1,0 +1,74 @@
+//! Telling the alert channel about failures, without flooding it.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::channel::Channels;
+use super::clock::Moment;
+use super::draft::{Draft, Overflow, Source};
+use super::lane::Claim;
+use super::post::{NewPost, Origin};
+use super::text::excerpt;
+
+const PERIOD: Duration = Duration::from_secs(60);
+const MAX_PER_PERIOD: u32 = 10;
+
+/// Counts recent alerts by subject. Past its share, a subject gets one notice that there is more.
+#[derive(Debug, Default)]
+pub struct Alerts {
+    period_start: Timestamp,
+    raised: HashMap<String, u32>,
+}
+
+impl Alerts {
+    /// The alert for a post that failed for good. An alert that fails raises none.
+    pub fn post_failed(
+        &mut self,
+        channels: &Channels,
+        channel: &str,
+        claim: &Claim,
+        error: &str,
+        now: Timestamp,
+    ) -> Option<NewPost> {
+        if matches!(claim.content.details.origin, Some(Origin::Alert | Origin::ChannelTest)) {
+            return None;
+        }
+        let (id, start) = (&claim.id, excerpt(&claim.content.body, 120));
+        let text = format!(
+            "Post {id} to {channel} failed: {error}\n> {start}\nSend it again with `ak content queue retry {id}`."
+        );
+        let more =
+            format!("More posts to {channel} are failing. `ak content queue list --status failed` shows them all.");
+        self.raise(channels, channel, text, more, now)
+    }
+
+    fn raise(
+        &mut self,
+        channels: &Channels,
+        subject: &str,
+        text: String,
+        more: String,
+        now: Timestamp,
+    ) -> Option<NewPost> {
+        let alert_channel = channels.settings.alert_channel.as_ref()?;
+        if now.after(self.period_start) >= PERIOD || now < self.period_start {
+            *self = Self { period_start: now, raised: HashMap::new() };
+        }
+        let raised = self.raised.entry(subject.to_owned()).or_default();
+        *raised += 1;
+        let body = match *raised {
+            ..=MAX_PER_PERIOD => text,
+            n if n == MAX_PER_PERIOD + 1 => more,
+            _ => return None,
+        };
+        let draft = Draft {
+            source: Source::Generated,
+            overflow: Some(Overflow::Truncate),
+            origin: Some(Origin::Alert),
+            ..Draft::new(alert_channel, body)
+        };
+        channels.admit(draft, now).ok()
+    }
+}

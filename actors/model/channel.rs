@@ -1,0 +1,222 @@
+//! From the channel that a post names to the destination that receives it.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::{HeaderValue, Uri};
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::error::{ContentError, Error, Result};
+use super::kind::Kind;
+use super::retry::{Policy, UnknownOutcome};
+use super::secret::{Scrubber, Secret, SecretError, SecretUrl, hide_urls};
+use super::settings::{ChannelSettings, Settings};
+use super::text::{excerpt, suggest};
+
+const DEFAULT_CONCURRENCY: usize = 32;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_MAX_ATTEMPTS: u32 = 3;
+
+/// Where a post goes: a configured channel, or a kind with a URL.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    pub channel: String,
+    pub url: Option<SecretUrl>,
+}
+
+impl Target {
+    /// Names this target's lane without giving its URL away.
+    pub fn lane_key(&self) -> String {
+        let mut key = self.channel.clone();
+        if let Some(url) = &self.url {
+            let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, url.expose().as_str().as_bytes());
+            key.push(':');
+            for byte in &digest.as_ref()[..16] {
+                let _ = write!(key, "{byte:02x}");
+            }
+        }
+        key
+    }
+}
+
+/// A target with its secrets revealed and its defaults filled in.
+pub struct Destination {
+    pub channel: String,
+    pub kind: &'static dyn Kind,
+    pub url: SecretUrl,
+    pub endpoint: Uri,
+    /// From the user name and password in the URL.
+    pub authorization: Option<HeaderValue>,
+    pub signing_key: Option<aws_lc_rs::hmac::Key>,
+    pub concurrency: usize,
+    pub timeout: Duration,
+    pub policy: Policy,
+    pub scrubber: Scrubber,
+}
+
+impl Destination {
+    /// Whether a post may be marked as being sent well before its request leaves. After a crash
+    /// such posts are all sent again, which is harmless only under an idempotency key.
+    pub fn may_claim_ahead(&self) -> bool {
+        let profile = self.kind.profile();
+        profile.idempotent && !profile.chat && self.policy.unknown_outcome == UnknownOutcome::Resend
+    }
+}
+
+/// Validated settings, with the kinds that give their channels meaning.
+#[derive(Debug)]
+pub struct Channels {
+    pub settings: Settings,
+    kinds: &'static [&'static dyn Kind],
+}
+
+impl Channels {
+    /// Checks all that can be checked without this process's variables and files.
+    pub fn new(settings: Settings, kinds: &'static [&'static dyn Kind]) -> Result<Self> {
+        let this = Self { settings, kinds };
+        this.settings.zone(None)?;
+        for (name, channel) in &this.settings.channels {
+            this.check(name, channel)?;
+        }
+        if let Some(name) =
+            this.settings.alert_channel.as_ref().filter(|name| !this.settings.channels.contains_key(*name))
+        {
+            let names: Vec<&str> = this.settings.channels.keys().map(String::as_str).collect();
+            return Err(Error::setting(
+                "alert_channel",
+                format!("no channel is named {name:?}; {}", suggest(name, &names)),
+            ));
+        }
+        Ok(this)
+    }
+
+    fn check(&self, name: &str, channel: &ChannelSettings) -> Result<()> {
+        let invalid = |key: &str, problem: &str| Err(Error::setting(format!("channels.{name}.{key}"), problem));
+        if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c)) {
+            let problem = format!("the name {:?} may hold only letters, digits, `-` and `_`", hide_urls(name));
+            return Err(Error::setting("channels", problem));
+        }
+        let Some(kind) = self.kind(&channel.kind) else {
+            let names: Vec<&str> = self.kind_names().collect();
+            return invalid("kind", &format!("unknown kind; {}", suggest(&channel.kind, &names)));
+        };
+        if let Secret::Literal(url) = &channel.url
+            && let Err(problem) = SecretUrl::parse(url)
+        {
+            return invalid("url", problem);
+        }
+        if let Some(Secret::Literal(secret)) = &channel.secret
+            && let Err(problem) = kind.signing_key(secret)
+        {
+            return invalid("secret", problem);
+        }
+        if kind.profile().chat && channel.concurrency.is_some_and(|n| n.get() > 1) {
+            return invalid("concurrency", "a chat takes one post at a time, to keep their order; remove it");
+        }
+        if channel.timeout.is_some_and(|timeout| timeout.is_zero()) {
+            return invalid("timeout", "it must be longer than zero");
+        }
+        Ok(())
+    }
+
+    fn kind(&self, name: &str) -> Option<&'static dyn Kind> {
+        self.kinds.iter().copied().find(|kind| kind.profile().name.eq_ignore_ascii_case(name))
+    }
+
+    pub fn kind_names(&self) -> impl Iterator<Item = &'static str> {
+        self.kinds.iter().map(|kind| kind.profile().name)
+    }
+
+    /// The kind that `url` plainly belongs to.
+    pub fn recognise(&self, url: &SecretUrl) -> Option<&'static str> {
+        self.kinds.iter().find(|kind| kind.recognises(url.expose())).map(|kind| kind.profile().name)
+    }
+
+    /// The configured channel called `name`, in that letter case or else in another.
+    fn named(&self, name: &str) -> Option<(&String, &ChannelSettings)> {
+        let channels = &self.settings.channels;
+        channels.get_key_value(name).or_else(|| channels.iter().find(|(other, _)| other.eq_ignore_ascii_case(name)))
+    }
+
+    pub fn kind_of(&self, target: &Target) -> Option<&'static dyn Kind> {
+        self.kind(if target.url.is_some() { &target.channel } else { &self.named(&target.channel)?.1.kind })
+    }
+
+    /// Where a post for `channel` goes, and its kind. No secret needs to be at hand.
+    pub fn target(&self, channel: &str, url: Option<&str>) -> Result<(Target, &'static dyn Kind)> {
+        let channel = channel.trim();
+        let named = self.named(channel).and_then(|(name, settings)| Some((name, self.kind(&settings.kind)?)));
+        match (named, self.kind(channel), url.filter(|url| !url.trim().is_empty())) {
+            (_, Some(kind), Some(url)) => {
+                let url = Some(SecretUrl::parse(url).map_err(Error::BadUrl)?);
+                Ok((Target { channel: kind.profile().name.to_owned(), url }, kind))
+            }
+            (Some((name, kind)), _, None) => Ok((Target { channel: name.clone(), url: None }, kind)),
+            (Some((name, _)), None, Some(_)) => Err(Error::ChannelHasUrl(name.clone())),
+            (None, Some(_), None) => Err(ContentError::NoUrl(channel.to_owned()).into()),
+            (None, None, _) => {
+                let names = self.settings.channels.keys().map(String::as_str);
+                let names: Vec<&str> = names.chain(self.kind_names().map(|name| name as &str)).collect();
+                Err(Error::UnknownChannel { name: excerpt(&hide_urls(channel), 60), hint: suggest(channel, &names) })
+            }
+        }
+    }
+
+    /// Reveals what is needed to send to `target` now, so that a rotated URL reaches posts already queued.
+    pub fn resolve(&self, target: &Target) -> Result<Destination> {
+        let settings = match &target.url {
+            Some(url) => Some(&ChannelSettings::new(&target.channel, Secret::Literal(url.expose().to_string()))),
+            None => self.named(&target.channel).map(|(_, settings)| settings),
+        };
+        let destination = settings.ok_or(SecretError::NotConfigured).and_then(|s| self.destination(&target.channel, s));
+        destination.map_err(|source| Error::Unresolved { channel: target.channel.clone(), source })
+    }
+
+    fn destination(&self, channel: &str, settings: &ChannelSettings) -> Result<Destination, SecretError> {
+        let unusable = |what| move |problem| SecretError::Unusable { what, problem };
+        let kind = self.kind(&settings.kind).ok_or(SecretError::NotConfigured)?;
+        let url = SecretUrl::parse(&settings.url.reveal(&self.settings.folder)?).map_err(unusable("url"))?;
+        let secret = settings.secret.as_ref().map(|secret| secret.reveal(&self.settings.folder)).transpose()?;
+        let signing_key =
+            secret.as_ref().map(|secret| kind.signing_key(secret)).transpose().map_err(unusable("secret"))?;
+        let (endpoint, authorization) = request_target(kind.endpoint(url.expose().clone())).map_err(unusable("url"))?;
+
+        let mut scrubber = Scrubber::default();
+        scrubber.add_url(url.expose());
+        scrubber.add(secret.as_deref().unwrap_or_default());
+        let credentials = authorization.as_ref().and_then(|value| value.to_str().ok()?.strip_prefix("Basic "));
+        scrubber.add(credentials.unwrap_or_default());
+
+        let default_concurrency = if kind.profile().chat { 1 } else { DEFAULT_CONCURRENCY };
+        Ok(Destination {
+            channel: channel.to_owned(),
+            kind,
+            url,
+            endpoint,
+            authorization,
+            signing_key,
+            concurrency: settings.concurrency.map_or(default_concurrency, |n| n.get() as usize),
+            timeout: settings.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            policy: Policy {
+                max_attempts: settings.max_attempts.map_or(DEFAULT_MAX_ATTEMPTS, Into::into),
+                backoff: settings.backoff,
+                unknown_outcome: settings.unknown_outcome,
+            },
+            scrubber,
+        })
+    }
+}
+
+/// `url` as HTTP wants it: a user name and password travel in a header.
+pub fn request_target(mut url: Url) -> Result<(Uri, Option<HeaderValue>), &'static str> {
+    let has_credentials = !url.username().is_empty() || url.password().is_some();
+    let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    let basic = format!("Basic {}", BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<u8>>()));
+    let authorization = HeaderValue::try_from(basic).ok().filter(|_| has_credentials);
+    let _ = (url.set_username(""), url.set_password(None));
+    let uri = url.as_str().parse().map_err(|_| "it holds a character that must be percent-encoded")?;
+    Ok((uri, authorization))
+}

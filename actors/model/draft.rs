@@ -1,0 +1,182 @@
+//! A post as a user asks for it, and the checks that it passes before it is stored.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::channel::Channels;
+use super::clock::Moment;
+use super::error::{ContentError, Result};
+use super::kind::Kind;
+use super::post::{Content, Details, Mention, NewPost, Origin, Post, PostId};
+use super::split;
+
+pub const MAX_BODY_BYTES: usize = 4 << 20;
+pub const MAX_TITLE_CHARS: usize = 256;
+pub const MAX_KEY_BYTES: usize = 512;
+pub const MAX_PARTS: usize = 100;
+
+/// What to do with text that is longer than its destination takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Overflow {
+    Refuse,
+    Split,
+    Truncate,
+}
+
+/// Where a body came from, which decides its defaults.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Source {
+    /// A person wrote it: it is refused if too long, and pings as the destination would.
+    #[default]
+    Typed,
+    /// A template or a job made it: it is split if too long, and pings nobody.
+    Generated,
+    /// It is the destination's own JSON.
+    Payload,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Draft {
+    /// A configured channel, or a kind if there is a `webhook_url`.
+    pub channel: String,
+    pub webhook_url: Option<String>,
+    pub body: String,
+    pub source: Source,
+    pub title: Option<String>,
+    /// `None` is now.
+    pub at: Option<Timestamp>,
+    /// The name of the zone in which `at` was given.
+    pub zone: Option<String>,
+    /// How late the post may still go out. `None` is however late.
+    pub expires_after: Option<Duration>,
+    pub key: Option<String>,
+    pub overflow: Option<Overflow>,
+    pub mentions: Vec<Mention>,
+    pub origin: Option<Origin>,
+}
+
+impl Draft {
+    pub fn new(channel: impl Into<String>, body: impl Into<String>) -> Self {
+        Self { channel: channel.into(), body: body.into(), ..Self::default() }
+    }
+}
+
+/// Changes to a stored post. What is `None` stays as it is.
+#[derive(Clone, Debug, Default)]
+pub struct Edit {
+    pub channel: Option<String>,
+    pub webhook_url: Option<String>,
+    pub body: Option<String>,
+    /// An empty title removes it.
+    pub title: Option<String>,
+    pub at: Option<Timestamp>,
+    pub zone: Option<String>,
+    pub overflow: Option<Overflow>,
+    pub mentions: Option<Vec<Mention>>,
+}
+
+impl Channels {
+    /// Checks `draft` against its destination's rules and gives it an id.
+    pub fn admit(&self, draft: Draft, now: Timestamp) -> Result<NewPost> {
+        let (target, kind) = self.target(&draft.channel, draft.webhook_url.as_deref())?;
+        let generated = draft.source == Source::Generated;
+        let details = Details {
+            title: draft.title.filter(|title| !title.trim().is_empty()),
+            payload: draft.source == Source::Payload,
+            mentions: if generated && draft.mentions.is_empty() { vec![Mention::None] } else { draft.mentions },
+            origin: draft.origin,
+            ..Details::default()
+        };
+        let overflow = draft.overflow.unwrap_or(if generated { Overflow::Split } else { Overflow::Refuse });
+        let key = draft.key.filter(|key| !key.is_empty());
+        check_text("key", key.as_deref().unwrap_or_default(), split::Unit::Bytes, MAX_KEY_BYTES)?;
+        let scheduled_at = draft.at.unwrap_or(now);
+        Ok(NewPost {
+            id: PostId::generate(),
+            target,
+            content: fit(Content { body: draft.body, details }, kind, overflow)?,
+            scheduled_at,
+            zone: draft.zone,
+            expires_at: draft.expires_after.map(|grace| scheduled_at.plus(grace)),
+            key,
+            created_at: now,
+        })
+    }
+
+    /// `post` as it would be after `edit`, checked like a new one.
+    pub fn revise(&self, post: &Post, edit: Edit) -> Result<NewPost> {
+        let old = &post.given;
+        let kept_url = old.target.url.as_ref().filter(|_| edit.channel.is_none()).map(|url| url.expose().as_str());
+        let channel = edit.channel.as_ref().unwrap_or(&old.target.channel);
+        let (target, kind) = self.target(channel, edit.webhook_url.as_deref().or(kept_url))?;
+
+        let mut content = old.content.clone();
+        content.body = edit.body.unwrap_or(content.body);
+        content.details.title = edit.title.or(content.details.title).filter(|title| !title.trim().is_empty());
+        content.details.mentions = edit.mentions.unwrap_or(content.details.mentions);
+        let kept_overflow = if content.details.split { Overflow::Split } else { Overflow::Refuse };
+        let content = fit(content, kind, edit.overflow.unwrap_or(kept_overflow))?;
+        if post.parts_sent > 0 && (content != old.content || target.channel != old.target.channel) {
+            return Err(super::error::Error::PartlySent(old.id.clone()));
+        }
+
+        let scheduled_at = edit.at.unwrap_or(old.scheduled_at);
+        let expires_at = old.expires_at.map(|expiry| scheduled_at.plus(expiry.after(old.scheduled_at)));
+        Ok(NewPost { target, content, scheduled_at, expires_at, zone: edit.zone.or(old.zone.clone()), ..old.clone() })
+    }
+}
+
+fn check_text(what: &'static str, text: &str, unit: split::Unit, limit: usize) -> Result<(), ContentError> {
+    if unit.measure(text) > limit {
+        Err(ContentError::OverLimit { what, limit, unit: unit.name() })
+    } else if text.contains('\0') {
+        Err(ContentError::Nul(what))
+    } else {
+        Ok(())
+    }
+}
+
+/// Makes `content` acceptable to `kind` in the way that `overflow` allows.
+fn fit(mut content: Content, kind: &'static dyn Kind, overflow: Overflow) -> Result<Content, ContentError> {
+    check_text("body", &content.body, split::Unit::Bytes, MAX_BODY_BYTES)?;
+    check_text(
+        "title",
+        content.details.title.as_deref().unwrap_or_default(),
+        split::Unit::CodePoints,
+        MAX_TITLE_CHARS,
+    )?;
+    if content.body.trim().is_empty() {
+        return Err(ContentError::Blank);
+    }
+    if content.details.payload {
+        if content.details.title.is_some() || !content.details.mentions.is_empty() {
+            return Err(ContentError::Payload("it goes out as it is, so put the title and mentions inside it".into()));
+        }
+        let json = serde_json::from_str(&content.body);
+        kind.check_payload(&json.map_err(|error| ContentError::Payload(format!("it is not JSON: {error}")))?)?;
+        return Ok(content);
+    }
+
+    let profile = kind.profile();
+    let (length, room) = (profile.unit.measure(&content.body), kind.room(&content));
+    content.details.split = overflow == Overflow::Split;
+    match overflow {
+        _ if length <= room => {}
+        Overflow::Truncate => content.body = split::truncate(&content.body, profile.unit, room),
+        Overflow::Split if kind.parts(&content).is_some_and(|mut parts| parts.nth(MAX_PARTS).is_none()) => {}
+        Overflow::Split => return Err(ContentError::OverLimit { what: "post", limit: MAX_PARTS, unit: "messages" }),
+        Overflow::Refuse => {
+            let length = length + profile.limit - room;
+            return Err(ContentError::TooLong {
+                kind: profile.name,
+                length,
+                limit: profile.limit,
+                unit: profile.unit.name(),
+            });
+        }
+    }
+    Ok(content)
+}

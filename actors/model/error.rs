@@ -1,0 +1,154 @@
+//! What can go wrong, each with its cause and the next step.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::post::{PostId, Status};
+use super::secret::SecretError;
+use super::when::TimeError;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Whose fault an error is. The CLI's exit status follows from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Runtime,
+    Usage,
+    Content,
+    Interrupted,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Time(#[from] TimeError),
+    #[error(transparent)]
+    Content(#[from] ContentError),
+    #[error("cannot {action} {}: {source}", path.display())]
+    File { action: &'static str, path: PathBuf, source: io::Error },
+    #[error("{setting}: {problem}")]
+    Setting { setting: String, problem: String },
+    #[error("unknown channel {name:?}; {hint}")]
+    UnknownChannel { name: String, hint: String },
+    #[error("channel {0:?} has its URL in the config; leave out the webhook URL, or name a kind as the channel")]
+    ChannelHasUrl(String),
+    #[error("channel {channel:?} cannot be resolved: {source}")]
+    Unresolved { channel: String, source: SecretError },
+    #[error("the webhook URL is not usable: {0}")]
+    BadUrl(&'static str),
+    #[error("no post has the id {0:?}; `ak content queue list` shows the ids")]
+    PostNotFound(PostId),
+    #[error("post {id} is {status}, so it cannot be {action}; see `ak content queue show {id}`")]
+    WrongStatus { id: PostId, status: Status, action: &'static str },
+    #[error("part of post {0} has arrived, so its text cannot change; cancel it and publish the rest")]
+    PartlySent(PostId),
+    #[error("post {0} changed meanwhile; look at it and edit it again")]
+    EditConflict(PostId),
+    #[error("post {id} was not delivered: {cause}")]
+    NotDelivered { id: PostId, cause: String },
+    #[error("{} cannot be taken in and was left untouched: {problem}; mend it or move it away", path.display())]
+    QueueFile { path: PathBuf, problem: String },
+    #[error("nothing was imported; mend these rows and import the file again:\n{0}")]
+    Rows(super::import::BadRows),
+    #[error(
+        "nothing was imported, because this process was paused for so long that another took it for dead; run it again"
+    )]
+    ImportLost,
+    #[error(
+        "the import is stored, but its posts are not all in place; the next queue command or pass finishes it: {0}"
+    )]
+    ImportNotLanded(Box<Error>),
+    #[error("interrupted; `ak content queue show {0}` says whether the post went out")]
+    Interrupted(PostId),
+    #[error("the scheduler has stopped")]
+    Stopped,
+}
+
+impl Error {
+    pub fn class(&self) -> Class {
+        match self {
+            Self::Time(_) | Self::UnknownChannel { .. } | Self::ChannelHasUrl(_) => Class::Usage,
+            Self::Content(_) | Self::Rows(_) | Self::BadUrl(_) | Self::Unresolved { .. } => Class::Content,
+            Self::Interrupted(_) => Class::Interrupted,
+            _ => Class::Runtime,
+        }
+    }
+
+    /// The error of a failed commit, for each of those who waited on it.
+    pub(crate) fn duplicate(&self) -> Self {
+        if let Self::Store(error) = self { error.clone().into() } else { Self::Stopped }
+    }
+
+    /// For `map_err`: says what was being done to which file.
+    pub fn file(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::File { action, path: path.to_owned(), source }
+    }
+
+    pub fn setting(setting: impl Into<String>, problem: impl ToString) -> Self {
+        Self::Setting { setting: setting.into(), problem: problem.to_string() }
+    }
+}
+
+impl From<actix::MailboxError> for Error {
+    fn from(_: actix::MailboxError) -> Self {
+        Self::Stopped
+    }
+}
+
+/// Why a post, or a file of posts, cannot go out as written.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ContentError {
+    #[error("channel {0:?} needs a URL; give --webhook-url, or save one with `ak content channel add NAME URL`")]
+    NoUrl(String),
+    #[error("the body is blank; give the text to post")]
+    Blank,
+    #[error("the {0} holds a NUL character; is it a binary file?")]
+    Nul(&'static str),
+    #[error(
+        "the post is {length} {unit} long and {kind} takes {limit}; shorten it, or set --overflow to split or truncate"
+    )]
+    TooLong { kind: &'static str, length: usize, limit: usize, unit: &'static str },
+    #[error("the {what} is over the limit of {limit} {unit}; make it smaller")]
+    OverLimit { what: &'static str, limit: usize, unit: &'static str },
+    #[error("the payload is not usable: {0}")]
+    Payload(String),
+    #[error("the template failed: {0}")]
+    Template(String),
+    #[error("the text is not UTF-8 or UTF-16; save the file as UTF-8")]
+    Encoding,
+    #[error("{0}")]
+    Format(String),
+}
+
+type Cause = Arc<dyn std::error::Error + Send + Sync>;
+
+/// A failure of the database. It is `Clone` because one failed commit answers many callers.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    #[error(
+        "the database {place} is damaged and was left untouched ({cause}); restore a backup, or move it away to start empty"
+    )]
+    Damaged { place: String, cause: Cause },
+    #[error(
+        "the database {place} has format {found}, newer than the {known} that this ak knows, and was left untouched; upgrade ak"
+    )]
+    Newer { place: String, found: i64, known: i64 },
+    #[error(
+        "the database {place} belongs to another program and was left untouched; move it away, or use another home"
+    )]
+    Foreign { place: String },
+    #[error(
+        "the database {place} cannot be used now ({cause}); check its disk, its permissions and what else has it open"
+    )]
+    Unavailable { place: String, cause: Cause },
+    #[error("the database refused a statement: {0}")]
+    Statement(Cause),
+    #[error("the database holds a value that ak cannot read: {0}")]
+    Unreadable(String),
+}

@@ -1,0 +1,125 @@
+//! Rows from JSON or JSON Lines, read as a stream.
+
+use std::cell::Cell;
+use std::fmt;
+use std::io::{self, BufReader, Read};
+
+use serde::Deserializer;
+use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
+
+use super::{Place, Row};
+use crate::model::draft::MAX_BODY_BYTES;
+use crate::model::error::{ContentError, Error, Result};
+use crate::model::secret::hide_urls;
+
+/// Room for the longest body with every character escaped.
+const MAX_ROW_BYTES: usize = 8 * MAX_BODY_BYTES;
+
+/// Hands `each` the rows of `input`: an array of objects, an object with `entries`, or one object after another.
+pub fn read_json(input: impl Read, each: &mut dyn FnMut(Place, Row) -> Result<()>) -> Result<()> {
+    let row_bytes = Cell::new(0);
+    let text = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
+    let mut json =
+        serde_json::Deserializer::from_reader(BufReader::new(Metered { input: text, row_bytes: &row_bytes }));
+    let mut rows = Rows { each, count: 0, row_bytes: &row_bytes, refusal: None };
+    while json.end().is_err() {
+        if let Err(error) = (&mut rows).deserialize(&mut json) {
+            let problem =
+                format!("{} is not valid JSON: {}", Place::Row(rows.count + 1), hide_urls(&error.to_string()));
+            return Err(rows.refusal.unwrap_or(ContentError::Format(problem).into()));
+        }
+    }
+    Ok(())
+}
+
+/// Fails a read once a single row has taken more than its share.
+struct Metered<'a, R> {
+    input: R,
+    row_bytes: &'a Cell<usize>,
+}
+
+impl<R: Read> Read for Metered<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.row_bytes.get() > MAX_ROW_BYTES {
+            return Err(io::Error::other(format!("it is over the limit of {MAX_ROW_BYTES} bytes")));
+        }
+        self.input.read(buffer).inspect(|count| self.row_bytes.set(self.row_bytes.get() + count))
+    }
+}
+
+struct Rows<'a> {
+    each: &'a mut dyn FnMut(Place, Row) -> Result<()>,
+    count: usize,
+    row_bytes: &'a Cell<usize>,
+    /// Why `each` ended the reading.
+    refusal: Option<Error>,
+}
+
+impl Rows<'_> {
+    fn emit<E: de::Error>(&mut self, row: Row) -> Result<(), E> {
+        self.count += 1;
+        self.row_bytes.set(0);
+        (self.each)(Place::Row(self.count), row).map_err(|error| E::custom(self.refusal.insert(error)))
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Rows<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Rows<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object with `channel`, `body` and `scheduled_at`")
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        while items.next_element_seed(&mut *self)?.is_some() {}
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
+        let (mut row, mut wraps_rows, mut has_values) = (Row::default(), false, false);
+        while let Some(name) = fields.next_key::<String>()? {
+            if name.eq_ignore_ascii_case("entries") {
+                fields.next_value_seed(&mut *self)?;
+                wraps_rows = true;
+                continue;
+            }
+            let value: Value = fields.next_value()?;
+            has_values |= !value.is_null() && value != "";
+            match value {
+                Value::Object(metadata) if name.eq_ignore_ascii_case("metadata") => {
+                    metadata.into_iter().for_each(|(name, value)| row.set(&name, as_text(value)));
+                }
+                value => row.set(&name, as_text(value)),
+            }
+        }
+        match (wraps_rows, has_values) {
+            (true, _) => Ok(()),
+            (_, true) if row.is_blank() => self.emit(Row::unreadable("it has no `body` or `scheduled_at`".to_owned())),
+            _ => self.emit(row),
+        }
+    }
+}
+
+fn as_text(value: Value) -> Result<String, &'static str> {
+    match value {
+        Value::String(text) => Ok(text),
+        Value::Number(number) => Ok(number.to_string()),
+        Value::Null => Ok(String::new()),
+        Value::Bool(_) => Err("true or false"),
+        Value::Array(_) => Err("a list"),
+        Value::Object(_) => Err("an object"),
+    }
+}

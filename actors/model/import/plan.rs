@@ -1,0 +1,195 @@
+//! What an import changes, given what is already stored.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{BadRows, Options, Place};
+use crate::model::post::{NewPost, PostId, Status, fingerprint};
+
+/// What a plan needs to know of a stored post.
+#[derive(Clone, Debug)]
+pub struct Known {
+    pub seq: i64,
+    pub id: PostId,
+    pub key: Option<String>,
+    /// Of the post as it was submitted, so that importing again does not undo `queue edit`.
+    pub fingerprint: i64,
+    pub status: Status,
+    pub scheduled_at: Timestamp,
+    pub lane_key: String,
+    pub body_digest: i64,
+    pub in_batch: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Change {
+    Add(NewPost),
+    /// Replaces the post with the same id, unless that has begun to go out.
+    Update(NewPost),
+    /// Makes a stored post part of the batch.
+    Adopt(PostId),
+    Remove(PostId),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Summary {
+    pub added: u64,
+    pub updated: u64,
+    pub existing: u64,
+    pub removed: u64,
+    /// Pending posts from an earlier import of the file that it no longer has, and that stay.
+    pub left_over: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub summary: Summary,
+    pub bad_rows: BadRows,
+    /// The pending posts of the batch that no row has accounted for yet.
+    unmatched: HashMap<i64, Known>,
+    /// Stored posts that a row without a key may turn out to be: their rows, and their ids if outside the batch.
+    lookalikes: HashMap<i64, Vec<(i64, Option<PostId>)>>,
+    noted: HashSet<i64>,
+    times_noted: HashSet<Timestamp>,
+    keys_seen: HashMap<i64, Place>,
+    /// Digests of the lane and time, and of the lane and body, of the rows added.
+    added_slots: Vec<(i64, i64)>,
+}
+
+impl Plan {
+    /// Starts from the pending posts that earlier imports of this batch or file made.
+    pub fn new(earlier: Vec<Known>) -> Self {
+        let mut plan = Self::default();
+        plan.note(&earlier);
+        plan.unmatched = earlier.into_iter().map(|known| (known.seq, known)).collect();
+        plan
+    }
+
+    fn note(&mut self, stored: &[Known]) {
+        for known in stored.iter().filter(|known| self.noted.insert(known.seq)) {
+            let outsider = (!known.in_batch).then(|| known.id.clone());
+            self.lookalikes.entry(known.fingerprint).or_default().push((known.seq, outsider));
+        }
+    }
+
+    /// The keys and times to look up in the store before `rows` can be planned.
+    pub fn questions(&self, rows: &[(Place, NewPost)]) -> (Vec<String>, Vec<Timestamp>) {
+        let keys = rows.iter().filter_map(|(_, post)| post.key.clone()).collect();
+        let times = rows.iter().filter(|(_, post)| post.key.is_none()).map(|(_, post)| post.scheduled_at);
+        let times: HashSet<_> = times.filter(|time| !self.times_noted.contains(time)).collect();
+        (keys, times.into_iter().collect())
+    }
+
+    /// The changes for `rows`, given the stored posts with their keys and at their times.
+    pub fn add(
+        &mut self,
+        rows: Vec<(Place, NewPost)>,
+        with_keys: &[Known],
+        at_times: &[Known],
+        options: &Options,
+        now: Timestamp,
+    ) -> Vec<Change> {
+        self.note(at_times);
+        self.times_noted.extend(at_times.iter().map(|known| known.scheduled_at));
+        let by_key: HashMap<_, _> = with_keys.iter().map(|known| (known.key.as_deref(), known)).collect();
+        let change = |(place, post): (Place, NewPost)| {
+            let stored = by_key.get(&post.key.as_deref()).copied();
+            self.row(place, post, stored, options, now).unwrap_or_else(|problem| {
+                self.bad_rows.add(place, problem);
+                None
+            })
+        };
+        rows.into_iter().filter_map(change).collect()
+    }
+
+    fn row(
+        &mut self,
+        place: Place,
+        post: NewPost,
+        stored: Option<&Known>,
+        options: &Options,
+        now: Timestamp,
+    ) -> Result<Option<Change>, String> {
+        if let Some(first) =
+            post.key.as_ref().and_then(|key| self.keys_seen.insert(fingerprint(&[key.as_bytes()]), place))
+        {
+            return Err(format!("its key is also the key of {first}"));
+        }
+        let same = match stored {
+            Some(known) if known.fingerprint == post.fingerprint() || known.status != Status::Pending => {
+                Some((known.seq, (!known.in_batch).then(|| known.id.clone())))
+            }
+            None if post.key.is_none() && !self.lookalikes.is_empty() => {
+                self.lookalikes.get_mut(&post.fingerprint()).and_then(Vec::pop)
+            }
+            _ => None,
+        };
+        if let Some((seq, outsider)) = same {
+            self.unmatched.remove(&seq);
+            self.summary.existing += 1;
+            return Ok(outsider.filter(|_| options.batch.is_some()).map(Change::Adopt));
+        }
+        let moved = stored.is_none_or(|known| known.scheduled_at != post.scheduled_at);
+        if moved && post.scheduled_at < now && !options.allow_past {
+            return Err(format!(
+                "{} is in the past; correct it, or give --allow-past to send it now",
+                post.scheduled_at
+            ));
+        }
+        if let Some(known) = stored {
+            self.unmatched.remove(&known.seq);
+            self.summary.updated += 1;
+            return Ok(Some(Change::Update(NewPost { id: known.id.clone(), ..post })));
+        }
+        if !self.unmatched.is_empty() {
+            let body_digest = fingerprint(&[post.content.body.as_bytes()]);
+            self.added_slots.push(slots(&post.target.lane_key(), post.scheduled_at, body_digest));
+        }
+        self.summary.added += 1;
+        Ok(Some(Change::Add(post)))
+    }
+
+    /// The removals that follow once every row is known.
+    ///
+    /// A named batch loses every pending post that the file no longer has. Otherwise a post goes only if a new
+    /// row plainly corrects it: one for the same destination and time, or with the same text in a file that is
+    /// recognisably the earlier one. A script that reuses a file name for new posts so loses none.
+    pub fn finish(&mut self, options: &Options) -> Vec<Change> {
+        let mut stale: Vec<Known> = std::mem::take(&mut self.unmatched).into_values().collect();
+        stale.sort_by_key(|known| known.seq);
+        let mut rows_in_slot = HashMap::<i64, Vec<usize>>::new();
+        for (row, (time, body)) in self.added_slots.iter().enumerate() {
+            rows_in_slot.entry(*time).or_default().push(row);
+            if self.summary.existing > 0 || options.batch.is_some() {
+                rows_in_slot.entry(*body).or_default().push(row);
+            }
+        }
+        let mut corrections = HashSet::new();
+        let mut removals = Vec::new();
+        for known in stale {
+            let (time, body) = slots(&known.lane_key, known.scheduled_at, known.body_digest);
+            let mut take_row = |slot| {
+                let rows = rows_in_slot.get_mut(&slot)?;
+                std::iter::from_fn(|| rows.pop()).find(|row| corrections.insert(*row))
+            };
+            if known.key.is_none() && take_row(time).or_else(|| take_row(body)).is_some() {
+                self.summary.added -= 1;
+                self.summary.updated += 1;
+            } else if options.batch.is_some() {
+                self.summary.removed += 1;
+            } else {
+                self.summary.left_over += 1;
+                continue;
+            }
+            removals.push(Change::Remove(known.id));
+        }
+        removals
+    }
+}
+
+fn slots(lane_key: &str, time: Timestamp, body_digest: i64) -> (i64, i64) {
+    let slot = |tag: &[u8], value: i64| fingerprint(&[tag, lane_key.as_bytes(), &value.to_be_bytes()]);
+    (slot(b"time", time.as_microsecond()), slot(b"body", body_digest))
+}

@@ -1,0 +1,122 @@
+//! A lane is the line of posts for one destination. These types cross between its store and its sender.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::channel::Destination;
+use super::clock::Moment;
+use super::post::{Attempt, Content, NewPost, PostId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct LaneId(pub i64);
+
+/// How far a post has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    pub attempts: u32,
+    /// Attempts made before the last `queue retry`, which no longer count against the limit.
+    pub forgiven: u32,
+    pub parts_sent: u32,
+    /// Requests on record, including those that used no attempt.
+    pub records: u32,
+}
+
+/// Whether a command is waiting for a post that it wants sent now or never.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Waiter {
+    #[default]
+    Nobody,
+    Present,
+    Gone,
+}
+
+/// A post that is marked in the store as being sent.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    /// The post's row in the store.
+    pub seq: i64,
+    pub id: PostId,
+    pub content: Content,
+    pub scheduled_at: Timestamp,
+    /// Its place in the lane.
+    pub due_at: Timestamp,
+    pub expires_at: Option<Timestamp>,
+    pub progress: Progress,
+    /// Its last owner died while sending it.
+    pub interrupted: bool,
+    pub waiter: Waiter,
+}
+
+/// Where a post goes after its claim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    Published,
+    Failed,
+    /// Back into the lane, due at this time.
+    Due(Timestamp),
+    /// Aside, until the pass after this time.
+    NextPass(Timestamp),
+}
+
+/// The end of a claim.
+#[derive(Clone, Debug)]
+pub struct Settlement {
+    pub seq: i64,
+    pub next: Next,
+    pub progress: Progress,
+    /// `None` if no request was made.
+    pub attempt: Option<Attempt>,
+    pub error: Option<String>,
+    /// Queued in the same transaction, so that no crash loses it.
+    pub alert: Option<Box<NewPost>>,
+}
+
+/// What a destination has said about its rate limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Pacing {
+    /// The epoch if the lane has never paused.
+    pub paused_until: Timestamp,
+    /// Pauses for a 429 since a post last got through.
+    pub strikes: u32,
+}
+
+/// How many posts of a lane may be claimed at once.
+///
+/// A lane that may claim ahead gets as many extra posts as it lately finished. So a fast one
+/// never waits for the store, and a hung one ties up no more than its concurrency.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Window {
+    period_start: Timestamp,
+    finished: [usize; 2],
+    largest_body: usize,
+}
+
+impl Window {
+    const PERIOD: Duration = Duration::from_millis(25);
+    const MAX_AHEAD: usize = 1024;
+    const MAX_AHEAD_BYTES: usize = 4 << 20;
+
+    pub fn note_finished(&mut self, count: usize, now: Timestamp) {
+        let age = now.after(self.period_start);
+        if age >= Self::PERIOD || now < self.period_start {
+            self.finished = [0, if age < 2 * Self::PERIOD { self.finished[0] } else { 0 }];
+            self.period_start = now;
+        }
+        self.finished[0] += count;
+    }
+
+    pub fn note_claimed(&mut self, claims: &[Claim]) {
+        self.largest_body = claims.iter().map(|claim| claim.content.body.len()).max().unwrap_or(0);
+    }
+
+    pub fn size(&self, destination: &Destination, pacing: Pacing) -> usize {
+        if pacing.strikes > 0 {
+            // One request finds out whether the limit has lifted.
+            return 1;
+        }
+        let affordable = (Self::MAX_AHEAD_BYTES / self.largest_body.max(1)).min(Self::MAX_AHEAD);
+        let ahead = if destination.may_claim_ahead() { self.finished.iter().sum::<usize>().min(affordable) } else { 0 };
+        destination.concurrency + ahead
+    }
+}

@@ -1,0 +1,20 @@
+//! Plain types and the rules over them. Nothing here opens a store or a connection.
+
+pub mod alert;
+pub mod channel;
+pub mod clock;
+pub mod draft;
+pub mod entry;
+pub mod error;
+pub mod import;
+pub mod kind;
+pub mod lane;
+pub mod owner;
+pub mod post;
+pub mod retry;
+pub mod secret;
+pub mod settings;
+pub mod split;
+pub mod template;
+pub mod text;
+pub mod when;

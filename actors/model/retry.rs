@@ -1,0 +1,164 @@
+//! What becomes of a post and its lane after a request, or instead of one.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::clock::Moment;
+use super::lane::{Claim, Next, Pacing, Settlement, Waiter};
+use super::post::{Attempt, Outcome};
+
+pub const MIN_PAUSE: Duration = Duration::from_millis(100);
+pub const MAX_PAUSE: Duration = Duration::from_secs(3600);
+/// After this many pauses in a row for a 429, the post fails.
+pub const MAX_STRIKES: u32 = 10;
+const FIRST_BACKOFF: Duration = Duration::from_secs(2);
+const MAX_BACKOFF: Duration = Duration::from_secs(3600);
+
+/// The place in a lane ahead of every scheduled post.
+pub const URGENT: Timestamp = Timestamp::constant(-200_000_000_000, 0);
+/// The place ahead of that, for the rest of a post that has begun to go out.
+pub const FRONT: Timestamp = Timestamp::constant(-200_000_000_001, 0);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Backoff {
+    /// Try again in the next pass.
+    #[default]
+    None,
+    Exponential,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum UnknownOutcome {
+    /// Risk a repeat.
+    #[default]
+    Resend,
+    /// Risk a gap: fail the post, for a person to check.
+    Hold,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    pub max_attempts: u32,
+    pub backoff: Backoff,
+    pub unknown_outcome: UnknownOutcome,
+}
+
+/// What came of one request.
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub attempt: Attempt,
+    /// The post has more messages to send.
+    pub more_parts: bool,
+    /// How long the destination asked to be left alone.
+    pub wait: Option<Duration>,
+    /// Our own process cut the request short, which is no fault of the post's.
+    pub cut_short: bool,
+}
+
+impl Report {
+    pub fn cut_short(claim: &Claim, why: &str, now: Timestamp) -> Self {
+        let attempt = Attempt {
+            at: now,
+            outcome: Outcome::Unknown,
+            part: claim.progress.parts_sent + 1,
+            duration_ms: 0,
+            http_status: None,
+            reply: why.to_owned(),
+            remote_id: None,
+        };
+        Self { attempt, more_parts: false, wait: None, cut_short: true }
+    }
+}
+
+/// The claim given back as if it had never been made.
+pub fn unsent(claim: &Claim) -> Settlement {
+    let next = Next::Due(claim.due_at.min(claim.scheduled_at));
+    Settlement { seq: claim.seq, next, progress: claim.progress, attempt: None, error: None, alert: None }
+}
+
+/// The settlement of a claim that must not be sent, if this is one.
+pub fn before_sending(claim: &Claim, policy: Policy, now: Timestamp) -> Option<Settlement> {
+    let give_up = |why: String| Some(Settlement { next: Next::Failed, error: Some(why), ..unsent(claim) });
+    if claim.interrupted {
+        let report = Report::cut_short(claim, "the process that was sending it died", now);
+        return Some(after_sending(claim, report, policy, &mut Pacing::default(), now, 0.0));
+    }
+    match claim.expires_at {
+        _ if claim.waiter == Waiter::Gone => give_up("not sent: the command that was waiting for it ended".into()),
+        Some(expiry) if now > expiry && claim.progress.parts_sent == 0 => {
+            give_up(format!("not sent: it expired at {expiry}"))
+        }
+        _ => None,
+    }
+}
+
+/// Settles `claim` by `report`, and updates its lane's `pacing`. `jitter` lies in `0.0..1.0`.
+pub fn after_sending(
+    claim: &Claim,
+    report: Report,
+    policy: Policy,
+    pacing: &mut Pacing,
+    now: Timestamp,
+    jitter: f64,
+) -> Settlement {
+    let Report { attempt, more_parts, wait, cut_short } = report;
+    pace(pacing, attempt.outcome, wait, now);
+    let Settlement { mut progress, next: same_place, .. } = unsent(claim);
+    progress.records += 1;
+    let one_shot = claim.waiter != Waiter::Nobody;
+    let may_resend = !one_shot && policy.unknown_outcome == UnknownOutcome::Resend;
+
+    let next = match attempt.outcome {
+        Outcome::Delivered if more_parts => {
+            progress.parts_sent += 1;
+            Next::Due(FRONT)
+        }
+        Outcome::RateLimited if pacing.strikes < MAX_STRIKES => same_place,
+        Outcome::Unknown if cut_short && may_resend => same_place,
+        Outcome::Unknown if cut_short => Next::Failed,
+        outcome => {
+            progress.attempts += 1;
+            let spent = progress.attempts - progress.forgiven;
+            match outcome {
+                Outcome::Delivered => Next::Published,
+                Outcome::RateLimited => {
+                    // The next post gets its own run of chances.
+                    pacing.strikes = 1;
+                    Next::Failed
+                }
+                Outcome::Gone => Next::Failed,
+                Outcome::Unknown if !may_resend => Next::Failed,
+                _ if one_shot || spent >= policy.max_attempts => Next::Failed,
+                _ if policy.backoff == Backoff::Exponential => Next::Due(now.plus(backoff(spent, jitter))),
+                _ => Next::NextPass(now),
+            }
+        }
+    };
+    let error = (attempt.outcome != Outcome::Delivered).then(|| attempt.summary());
+    Settlement { seq: claim.seq, next, progress, attempt: Some(attempt), error, alert: None }
+}
+
+fn pace(pacing: &mut Pacing, outcome: Outcome, mut wait: Option<Duration>, now: Timestamp) {
+    match outcome {
+        Outcome::RateLimited => {
+            wait = wait.or(Some(Duration::from_secs(1 << pacing.strikes.min(6))));
+            // Requests that were under way together earn one strike.
+            pacing.strikes += u32::from(pacing.paused_until <= now);
+        }
+        Outcome::Unknown => {}
+        _ => pacing.strikes = 0,
+    }
+    if let Some(wait) = wait {
+        pacing.paused_until = pacing.paused_until.max(now.plus(wait.clamp(MIN_PAUSE, MAX_PAUSE)));
+    }
+}
+
+/// Doubles with each failure. The upper half is random, so that posts that failed together spread out.
+pub fn backoff(failures: u32, jitter: f64) -> Duration {
+    let full = FIRST_BACKOFF.saturating_mul(1 << failures.saturating_sub(1).min(20)).min(MAX_BACKOFF);
+    full.mul_f64(0.5 + jitter / 2.0)
+}

@@ -1,0 +1,79 @@
+//! What a user configures, as it is written in `ak.toml`.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+
+use super::error::{Error, Result};
+use super::retry::{Backoff, UnknownOutcome};
+use super::secret::Secret;
+use super::when;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Settings {
+    /// The zone for times that name none. Default: the system's.
+    pub timezone: Option<String>,
+    /// The channel that is told when a post fails for good.
+    pub alert_channel: Option<String>,
+    /// PEM certificates to trust besides the system's.
+    pub ca_file: Option<PathBuf>,
+    /// The most deliveries that one process has under way.
+    pub max_in_flight: Option<NonZeroU32>,
+    pub channels: BTreeMap<String, ChannelSettings>,
+    /// Where relative paths in these settings start.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+impl Settings {
+    pub fn max_in_flight(&self) -> usize {
+        self.max_in_flight.map_or(2048, |limit| limit.get() as usize)
+    }
+
+    /// The zone named `chosen`, else the configured one, else the system's.
+    pub fn zone(&self, chosen: Option<&str>) -> Result<TimeZone> {
+        match (chosen, &self.timezone) {
+            (Some(name), _) => Ok(when::zone(name)?),
+            (None, Some(name)) => when::zone(name).map_err(|error| Error::setting("timezone", error)),
+            (None, None) => Ok(TimeZone::system()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ChannelSettings {
+    pub kind: String,
+    pub url: Secret,
+    /// Signs each request, for kinds that can.
+    pub secret: Option<Secret>,
+    pub concurrency: Option<NonZeroU32>,
+    #[serde(default, deserialize_with = "when::optional_duration")]
+    pub timeout: Option<Duration>,
+    pub max_attempts: Option<NonZeroU32>,
+    #[serde(default)]
+    pub backoff: Backoff,
+    #[serde(default)]
+    pub unknown_outcome: UnknownOutcome,
+}
+
+impl ChannelSettings {
+    /// A channel with the defaults of its kind.
+    pub fn new(kind: &str, url: Secret) -> Self {
+        Self {
+            kind: kind.to_owned(),
+            url,
+            secret: None,
+            concurrency: None,
+            timeout: None,
+            max_attempts: None,
+            backoff: Backoff::default(),
+            unknown_outcome: UnknownOutcome::default(),
+        }
+    }
+}

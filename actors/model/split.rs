@@ -1,0 +1,128 @@
+//! Cutting text to a destination's length limit.
+
+use unicode_segmentation::UnicodeSegmentation;
+
+/// What a destination counts when it measures a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    CodePoints,
+    Bytes,
+}
+
+impl Unit {
+    pub fn measure(self, text: &str) -> usize {
+        match self {
+            Self::CodePoints => text.chars().count(),
+            Self::Bytes => text.len(),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::CodePoints => "characters",
+            Self::Bytes => "bytes",
+        }
+    }
+
+    /// The longest start of `text` within `room` that keeps graphemes whole, unless the first is itself too long.
+    fn fit(self, text: &str, room: usize) -> &str {
+        let longest = |pieces: &mut dyn Iterator<Item = &str>| {
+            let mut used = 0;
+            let fitting = pieces.take_while(|piece| {
+                used += self.measure(piece);
+                used <= room
+            });
+            fitting.map(str::len).sum::<usize>()
+        };
+        match longest(&mut text.graphemes(true)) {
+            0 => &text[..longest(&mut text.split_inclusive(|_| true))],
+            end => &text[..end],
+        }
+    }
+}
+
+const FENCE: &str = "```";
+const CLOSE_FENCE: &str = "\n```";
+const MAX_LANGUAGE: usize = 16;
+
+/// The least room for which [`parts`] is sure to make progress, with a fence reopened and closed.
+pub const MIN_ROOM: usize = 64;
+
+/// Cuts `text` into messages of at most `limit`, the first `reserved` shorter to leave room for a title.
+///
+/// A cut falls on a paragraph, line, word or grapheme boundary, whichever is the first to fill half of the
+/// message. A code block that is cut is closed, and opened again in the next part.
+pub fn parts(text: &str, unit: Unit, limit: usize, reserved: usize) -> impl Iterator<Item = String> {
+    let mut rest = text;
+    let mut room = limit.saturating_sub(reserved).max(MIN_ROOM);
+    let mut fence: Option<&str> = None;
+    std::iter::from_fn(move || {
+        rest = if fence.is_some() { rest.trim_start_matches(['\r', '\n']) } else { skip_blank_lines(rest) };
+        while !rest.is_empty() {
+            let opening = fence.map(|language| format!("{FENCE}{language}\n")).unwrap_or_default();
+            let space = room - unit.measure(&opening);
+            let mut piece = cut(rest, unit, space);
+            if piece.len() < rest.len() && open_fence(piece, fence).is_some() {
+                piece = cut(rest, unit, space - CLOSE_FENCE.len());
+            }
+            rest = &rest[piece.len()..];
+            if piece.trim().is_empty() {
+                continue;
+            }
+            fence = open_fence(piece, fence);
+            room = limit.max(MIN_ROOM);
+            let closing = if fence.is_some() && !rest.is_empty() { CLOSE_FENCE } else { "" };
+            return Some(format!("{opening}{}{closing}", piece.trim_end()));
+        }
+        None
+    })
+}
+
+/// `text` cut to `room`, with an ellipsis where something is missing.
+pub fn truncate(text: &str, unit: Unit, room: usize) -> String {
+    const ELLIPSIS: &str = "…";
+    if unit.measure(text) <= room {
+        return text.to_owned();
+    }
+    let mut piece = unit.fit(text, room.saturating_sub(unit.measure(ELLIPSIS)));
+    if open_fence(piece, None).is_some() {
+        piece = unit.fit(text, room.saturating_sub(unit.measure(ELLIPSIS) + CLOSE_FENCE.len()));
+    }
+    let closing = if open_fence(piece, None).is_some() { CLOSE_FENCE } else { "" };
+    format!("{}{ELLIPSIS}{closing}", piece.trim_end())
+}
+
+fn skip_blank_lines(text: &str) -> &str {
+    let blank = &text[..text.len() - text.trim_start().len()];
+    &text[blank.rfind('\n').map_or(0, |at| at + 1)..]
+}
+
+fn cut(text: &str, unit: Unit, room: usize) -> &str {
+    let fitting = unit.fit(text, room);
+    if fitting.len() == text.len() {
+        return text;
+    }
+    let after = |separator: &str| fitting.rfind(separator).map(|at| at + separator.len());
+    let paragraph = after("\n\n").max(after("\n\r\n"));
+    let word = fitting.grapheme_indices(true).rfind(|(_, g)| g.trim().is_empty()).map(|(at, g)| at + g.len());
+    let boundaries = [paragraph, after("\n"), word].into_iter().flatten();
+    let filling = boundaries.clone().find(|&end| end >= fitting.len() / 2);
+    // An early boundary still beats cutting a word, such as a link, that would fit whole in the next part.
+    let next_word_fits = |&end: &usize| {
+        let next = unit.fit(&text[end..], room);
+        next.contains(char::is_whitespace) || end + next.len() == text.len()
+    };
+    let inside_fence_mark = text[fitting.len()..].starts_with('`') && !fitting.trim_end_matches('`').is_empty();
+    let hard = if inside_fence_mark { fitting.trim_end_matches('`') } else { fitting };
+    filling.or(word.filter(next_word_fits)).map_or(hard, |end| &text[..end])
+}
+
+/// The language of the code block that is open at the end of `text`, given the one open at its start.
+fn open_fence<'a>(text: &'a str, mut open: Option<&'a str>) -> Option<&'a str> {
+    for after in text.split(FENCE).skip(1) {
+        let language = after.split_once('\n').map_or("", |(line, _)| line.trim());
+        let is_name = language.len() <= MAX_LANGUAGE && !language.contains([' ', '`']);
+        open = open.is_none().then_some(if is_name { language } else { "" });
+    }
+    open
+}

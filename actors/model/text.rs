@@ -1,0 +1,75 @@
+//! Users' text on its way in from files and out to terminals.
+
+use std::borrow::Cow;
+
+use super::error::ContentError;
+
+/// The text of a file, which a byte-order mark may declare to be UTF-16.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, ContentError> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed { Err(ContentError::Encoding) } else { Ok(text) }
+}
+
+/// Whether printing `c` could end a line, steer a terminal or reorder the text around it.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` with everything unprintable escaped, except line breaks and tabs.
+pub fn printable(text: &str) -> String {
+    escape(text, |c| is_unprintable(c) && !matches!(c, '\n' | '\t'))
+}
+
+/// The first `max` characters of `text` on one printable line.
+pub fn excerpt(text: &str, max: usize) -> String {
+    let text = text.trim();
+    let cut = text.char_indices().nth(max).map_or(text.len(), |(at, _)| at);
+    let line = escape(&text[..cut].replace(['\n', '\r', '\t'], " "), is_unprintable);
+    if cut < text.len() { line + "…" } else { line }
+}
+
+fn escape(text: &str, needs_escape: impl Fn(char) -> bool) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        if needs_escape(c) { out.extend(c.escape_default()) } else { out.push(c) }
+    }
+    out
+}
+
+/// The candidate that `word` is most likely a misspelling of.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    let scored = candidates.into_iter().map(|name| (strsim::jaro_winkler(&word, &name.to_lowercase()), name));
+    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}
+
+/// "did you mean …?" if a candidate is close to `word`, else the list of them.
+pub fn suggest(word: &str, candidates: &[&str]) -> String {
+    match nearest(word, candidates.iter().copied()) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None if candidates.is_empty() => "there are none".to_owned(),
+        None => format!("use one of: {}", candidates[..candidates.len().min(30)].join(", ")),
+    }
+}
+
+/// Rewrites serde's "unknown field `x`, expected …" with a suggestion.
+pub fn explain_unknown(message: &str) -> Option<String> {
+    let noun = [("unknown field `", "key"), ("unknown variant `", "value")];
+    let (rest, noun) = noun.iter().find_map(|(prefix, noun)| Some((message.split_once(prefix)?.1, noun)))?;
+    let (word, expected) = rest.split_once('`')?;
+    let expected = expected.trim_start_matches(", expected").trim_start_matches(" one of");
+    let names: Vec<&str> = expected.split(['`', ',', ' ']).filter(|name| !["", "or"].contains(name)).collect();
+    Some(format!("unknown {noun} `{}`; {}", excerpt(word, 60), suggest(word, &names)))
+}
+
+/// An error and its causes on one line, without the repeats that nested messages bring.
+pub fn causes(error: &dyn std::error::Error) -> String {
+    let mut line = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        let cause = cause.to_string();
+        if !line.contains(&cause) {
+            line = format!("{line}: {cause}");
+        }
+    }
+    line
+}

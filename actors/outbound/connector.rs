@@ -1,0 +1,163 @@
+//! Opening a connection: directly or through the proxy that the environment names, then TLS.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_util::future::BoxFuture;
+use http::uri::Scheme;
+use http::{HeaderValue, Uri};
+use hyper::rt::{Read, ReadBufCursor, Write};
+use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
+use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
+use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
+use hyper_util::client::proxy::matcher::Matcher;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+use tower_service::Service;
+
+use super::tls::Trust;
+use crate::model::error::{Error, Result};
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Connector(Arc<Routes>);
+
+struct Routes {
+    tcp: HttpConnector,
+    proxies: Matcher,
+    trust: Trust,
+}
+
+impl Connector {
+    pub fn new(trust: Trust) -> Result<Self> {
+        let mut tcp = HttpConnector::new();
+        tcp.set_nodelay(true);
+        tcp.enforce_http(false);
+        let variable =
+            |name: &str| std::env::var(name).or_else(|_| std::env::var(name.to_uppercase())).unwrap_or_default();
+        let proxies = Matcher::builder().all(variable("all_proxy")).no(variable("no_proxy"));
+        // Strictly, because going around a proxy that was misspelt would be a leak.
+        let proxies = proxies.http(variable("http_proxy")).https(variable("https_proxy")).build_strict();
+        let proxies = proxies.map_err(|error| Error::setting("the proxy variables", error))?;
+        Ok(Self(Arc::new(Routes { tcp, proxies, trust })))
+    }
+
+    /// The header that a plain HTTP request shows its proxy.
+    pub fn proxy_authorization(&self, uri: &Uri) -> Option<HeaderValue> {
+        self.0.proxies.intercept(uri).filter(|_| uri.scheme() == Some(&Scheme::HTTP))?.basic_auth().cloned()
+    }
+
+    async fn connect(self, uri: Uri) -> Result<MaybeHttpsStream<Link>, BoxError> {
+        let mut route = Route(self.0.clone());
+        if uri.scheme() == Some(&Scheme::HTTPS) {
+            HttpsConnector::from((route, self.0.trust.config()?)).call(uri).await
+        } else {
+            route.call(uri).await.map(MaybeHttpsStream::Http)
+        }
+    }
+}
+
+/// The way to a server, below TLS.
+#[derive(Clone)]
+struct Route(Arc<Routes>);
+
+impl Route {
+    async fn connect(self, uri: Uri) -> Result<Link, BoxError> {
+        let mut tcp = self.0.tcp.clone();
+        let Some(proxy) = self.0.proxies.intercept(&uri) else {
+            return Ok(Link { stream: tcp.call(uri).await?, forwards: false });
+        };
+        let address = proxy.uri().clone();
+        let stream = match address.scheme_str().unwrap_or_default() {
+            "http" if uri.scheme() == Some(&Scheme::HTTP) => {
+                return Ok(Link { stream: tcp.call(address).await?, forwards: true });
+            }
+            "http" => {
+                proxy
+                    .basic_auth()
+                    .into_iter()
+                    .cloned()
+                    .fold(Tunnel::new(address, tcp), Tunnel::with_auth)
+                    .call(uri)
+                    .await?
+            }
+            scheme @ ("socks5" | "socks5h") => {
+                let mut socks = SocksV5::new(address.clone(), tcp).local_dns(scheme == "socks5");
+                if let Some((user, password)) = proxy.raw_auth() {
+                    socks = socks.with_auth(user.to_owned(), password.to_owned());
+                }
+                socks.call(uri).await?
+            }
+            scheme => return Err(format!("{scheme}:// proxies are not supported; use http:// or socks5://").into()),
+        };
+        Ok(Link { stream, forwards: false })
+    }
+}
+
+macro_rules! connects_to {
+    ($service:ty => $stream:ty) => {
+        impl Service<Uri> for $service {
+            type Response = $stream;
+            type Error = BoxError;
+            type Future = BoxFuture<'static, Result<$stream, BoxError>>;
+
+            fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+                Poll::Ready(Ok(()))
+            }
+
+            fn call(&mut self, uri: Uri) -> Self::Future {
+                Box::pin(self.clone().connect(uri))
+            }
+        }
+    };
+}
+
+connects_to!(Connector => MaybeHttpsStream<Link>);
+connects_to!(Route => Link);
+
+/// A TCP stream that can tell hyper that its other end is a forwarding proxy, which wants whole URLs.
+pub struct Link {
+    stream: TokioIo<TcpStream>,
+    forwards: bool,
+}
+
+impl Connection for Link {
+    fn connected(&self) -> Connected {
+        Connected::new().proxy(self.forwards)
+    }
+}
+
+impl Read for Link {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(cx, buffer)
+    }
+}
+
+impl Write for Link {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write_vectored(cx, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,231 @@
+//! The embedded store: SQLite in WAL mode, synced at every commit.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+use rusqlite::types::{Assign, ValueRef};
+use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags, ToSql};
+use tokio::sync::mpsc;
+
+use super::presence::Presence;
+use super::{Access, Cells, Columns, Driver, Outcome, Param};
+use crate::model::error::StoreError;
+use crate::model::owner::{Lease, OwnerId};
+use crate::queue::files::open_private;
+
+const MIGRATIONS: &[&str] = &[include_str!("../migrations/sqlite/001_posts.sql")];
+/// "akdb", in the file's header.
+const APPLICATION_ID: i64 = 0x616b_6462;
+/// A database up to this size is checked page by page when it is opened. In a larger one that would hold
+/// up every command, so damage there shows when it is read.
+const FULL_CHECK_BYTES: u64 = 4 << 20;
+/// SQLite's own wait backs off to 100 ms, and would seldom find the gaps between a busy daemon's commits.
+const BUSY_STEP: Duration = Duration::from_micros(250);
+const BUSY_STEPS: i32 = 100_000;
+
+pub struct Sqlite {
+    connection: Connection,
+    path: PathBuf,
+    presence: Presence,
+    /// Statements with lists, in SQLite's spelling.
+    translated: HashMap<String, String>,
+    /// Once damage has shown, nothing more is written.
+    damage: Option<StoreError>,
+}
+
+impl Sqlite {
+    pub fn open(folder: &Path) -> Outcome<Self> {
+        let path = folder.join("queue.db");
+        // Creating the file here gives it its mode, which SQLite then gives its other files. An existing
+        // one must not be opened: closing it would drop the locks of this process's connections.
+        if !path.exists() {
+            open_private(&path).map_err(|error| unavailable(&path, error))?;
+        }
+        let mut this = Self::connect(folder)?;
+        if this.version()? < MIGRATIONS.len() {
+            // Changing the journal mode does not wait for other connections, so newcomers take turns.
+            let _turn =
+                File::open(folder).and_then(|f| f.lock().map(|()| f)).map_err(|error| unavailable(&path, error))?;
+            this.migrate()?;
+        }
+        this.checked(|db| db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false))?;
+        Ok(this)
+    }
+
+    pub fn connect(folder: &Path) -> Outcome<Self> {
+        let path = folder.join("queue.db");
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = Connection::open_with_flags(&path, flags).map_err(|error| unavailable(&path, error))?;
+        connection.set_prepared_statement_cache_capacity(128);
+        let mut this =
+            Self { connection, path, presence: Presence::new(folder), translated: HashMap::new(), damage: None };
+        this.checked(|db| {
+            // Until the file is known to be ours and sound, not even closing it may change it.
+            db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+            db.busy_handler(Some(|step| {
+                std::thread::sleep(BUSY_STEP);
+                step < BUSY_STEPS
+            }))?;
+            db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 16777216")
+        })?;
+        Ok(this)
+    }
+
+    /// How many migrations the file has had, if it is ours and sound.
+    fn version(&mut self) -> Outcome<usize> {
+        let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+                   FROM pragma_application_id, pragma_user_version";
+        let (id, found, objects): (i64, i64, i64) = self.checked(|db| db.query_row(sql, [], |row| row.try_into()))?;
+        let (place, known) = (self.place(), MIGRATIONS.len() as i64);
+        if found > known {
+            return Err(StoreError::Newer { place, found, known });
+        }
+        if id != APPLICATION_ID && (objects > 0 || id != 0) {
+            return Err(StoreError::Foreign { place });
+        }
+        if self.path.metadata().is_ok_and(|file| file.len() <= FULL_CHECK_BYTES) {
+            let verdict: String = self.checked(|db| db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0)))?;
+            if verdict != "ok" {
+                let cause = Arc::new(std::io::Error::other(verdict.lines().last().unwrap_or_default()));
+                return Err(StoreError::Damaged { place, cause });
+            }
+        }
+        Ok(found.try_into().unwrap_or(0))
+    }
+
+    fn migrate(&mut self) -> Outcome {
+        let pending = MIGRATIONS[self.version()?..].concat();
+        let version = MIGRATIONS.len();
+        self.checked(|db| {
+            db.execute_batch(&format!(
+                "PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {pending}
+                 PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {version}; COMMIT;"
+            ))
+        })
+    }
+
+    fn checked<T>(&mut self, act: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Outcome<T> {
+        act(&mut self.connection).map_err(|error| self.classify(error))
+    }
+
+    fn classify(&mut self, error: rusqlite::Error) -> StoreError {
+        use ErrorCode::*;
+        match error.sqlite_error_code() {
+            Some(DatabaseCorrupt | NotADatabase) => {
+                let _ = self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
+                self.damage.insert(StoreError::Damaged { place: self.place(), cause: Arc::new(error) }).clone()
+            }
+            None | Some(ConstraintViolation | TooBig | TypeMismatch | Unknown) => {
+                StoreError::Statement(Arc::new(error))
+            }
+            Some(_) => unavailable(&self.path, error),
+        }
+    }
+
+    fn run<T>(
+        &mut self,
+        sql: &str,
+        params: &[Param<'_>],
+        act: impl FnOnce(&mut CachedStatement<'_>) -> rusqlite::Result<T>,
+    ) -> Outcome<T> {
+        let has_list = params.iter().any(|param| matches!(param, Param::Ints(_) | Param::Texts(_)));
+        let translate = || {
+            let lists = 1..=params.len();
+            lists.fold(sql.to_owned(), |sql, n| {
+                sql.replace(&format!("LIST(?{n})"), &format!("(SELECT value FROM json_each(?{n}))"))
+            })
+        };
+        let sql = if has_list { self.translated.entry(sql.to_owned()).or_insert_with(translate) } else { sql };
+        let result = self.connection.prepare_cached(sql).and_then(|mut statement| {
+            params.iter().enumerate().try_for_each(|(index, param)| statement.raw_bind_parameter(index + 1, param))?;
+            act(&mut statement)
+        });
+        result.map_err(|error| self.classify(error))
+    }
+}
+
+fn unavailable(path: &Path, cause: impl std::error::Error + Send + Sync + 'static) -> StoreError {
+    StoreError::Unavailable { place: path.display().to_string(), cause: Arc::new(cause) }
+}
+
+impl Driver for Sqlite {
+    fn place(&self) -> String {
+        self.path.display().to_string()
+    }
+
+    fn begin(&mut self, access: Access) -> Outcome {
+        match (&self.damage, access) {
+            (Some(damage), _) => Err(damage.clone()),
+            (None, Access::Read) => self.write("BEGIN", &[]),
+            (None, Access::Write) => self.write("BEGIN IMMEDIATE", &[]),
+        }
+    }
+
+    fn commit(&mut self) -> Outcome {
+        self.write("COMMIT", &[])
+    }
+
+    fn rollback(&mut self) {
+        // It fails only when SQLite has already rolled back by itself.
+        let _ = self.connection.execute_batch("ROLLBACK");
+    }
+
+    fn query(&mut self, sql: &str, params: &[Param<'_>], each: &mut dyn FnMut(Columns<'_>) -> Outcome) -> Outcome {
+        self.run(sql, params, |statement| {
+            let mut rows = statement.raw_query();
+            while let Some(row) = rows.next()? {
+                if let Err(error) = each(Columns::new(row)) {
+                    return Ok(Err(error));
+                }
+            }
+            Ok(Ok(()))
+        })?
+    }
+
+    fn write(&mut self, sql: &str, params: &[Param<'_>]) -> Outcome {
+        self.run(sql, params, |statement| statement.raw_execute().map(drop))
+    }
+
+    fn attend(&mut self, owner: OwnerId, wakeups: Option<mpsc::Sender<()>>) -> Outcome<Lease> {
+        self.presence.attend(owner, wakeups).map_err(|error| unavailable(&self.path, error))?;
+        Ok(Lease::new(owner))
+    }
+
+    fn is_present(&mut self, owner: OwnerId) -> Outcome<bool> {
+        self.presence.is_present(owner).map_err(|error| unavailable(&self.path, error))
+    }
+
+    fn depart(&mut self, owner: OwnerId) {
+        self.presence.depart(owner);
+    }
+
+    fn nudge_others(&mut self) {
+        self.presence.nudge_others();
+    }
+}
+
+impl ToSql for Param<'_> {
+    fn to_sql(&self, to: Assign<'_>) -> rusqlite::Result<()> {
+        match self {
+            Self::Null => to.assign_null(),
+            Self::Int(n) => to.assign_int(*n),
+            Self::Text(text) => to.assign_transient_text(text),
+            list => to.assign_transient_text(serde_json::json!(list).to_string()),
+        }
+    }
+}
+
+impl Cells for rusqlite::Row<'_> {
+    fn cell(&self, index: usize) -> Outcome<Param<'_>> {
+        let unreadable = |error: &dyn std::error::Error| StoreError::Unreadable(error.to_string());
+        match self.get_ref(index).map_err(|error| unreadable(&error))? {
+            ValueRef::Null => Ok(Param::Null),
+            ValueRef::Integer(n) => Ok(Param::Int(n)),
+            other => other.as_str().map(Param::Text).map_err(|error| unreadable(&error)),
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Taking in AgentKit's `queue.json`.
+
+use std::fs;
+use std::io::{ErrorKind, Read};
+use std::os::unix::fs::PermissionsExt;
+
+use super::QueueActor;
+use super::store::{Adopt, Write};
+use crate::model::entry::parse_queue_file;
+use crate::model::error::{Error, Result};
+
+const MAX_BYTES: u64 = 512 << 20;
+
+impl QueueActor {
+    /// Stores the file's posts, then renames it. After a crash in between, their ids are found already taken.
+    pub(super) fn take_in_queue_file(&mut self) -> Result<u64> {
+        let path = self.folder.join("queue.json");
+        let broken = |problem: String| Error::QueueFile { path: path.clone(), problem };
+        let mut file = match fs::File::open(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(0),
+            file => file.map_err(|error| broken(error.to_string()))?,
+        };
+        if file.metadata().is_ok_and(|metadata| metadata.len() > MAX_BYTES) {
+            return Err(broken(format!("it is over the limit of {} MiB", MAX_BYTES >> 20)));
+        }
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).map_err(|error| broken(error.to_string()))?;
+        let now = self.clock.now();
+        let posts = Adopt(parse_queue_file(&bytes, now).map_err(broken)?);
+        let added = self.transact(|tx| posts.apply(tx))?;
+        self.db.nudge_others();
+
+        let kept = self.folder.join(format!("queue.json.imported-{}", now.strftime("%Y%m%dT%H%M%S%.6fZ")));
+        // It holds webhook URLs.
+        let _ = file.set_permissions(fs::Permissions::from_mode(0o600));
+        match fs::rename(&path, &kept) {
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(Error::file("rename", &path)(error)),
+            _ => tracing::info!(entries = posts.0.len(), added, kept_as = %kept.display(), "took in queue.json"),
+        }
+        Ok(added)
+    }
+}

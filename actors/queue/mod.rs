@@ -1,0 +1,266 @@
+//! The actor that owns all persistence. It has its own thread, and folds all waiting writes into one
+//! synced transaction.
+
+mod commit;
+mod dispatch;
+mod drivers;
+mod files;
+mod intake;
+mod pass;
+mod replies;
+mod store;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::prelude::*;
+use tokio::sync::{Notify, mpsc, oneshot};
+
+use self::dispatch::Dispatcher;
+pub use self::drivers::Location;
+use self::drivers::{Access, Driver};
+use self::pass::Pass;
+use self::replies::{Later, Readers, Writes};
+use self::store::{Adopt, LandStep, Tx};
+use crate::messages::*;
+use crate::model::channel::Channels;
+use crate::model::clock::Clock;
+use crate::model::error::{Error, Result};
+use crate::model::owner::{Lease, Owner, OwnerId};
+
+/// The gap between the steps of a long change, in which other processes get the write lock.
+pub const BREATHER: Duration = Duration::from_millis(1);
+
+/// An open store, ready for a [`QueueActor`].
+pub struct Store {
+    db: Box<dyn Driver>,
+    location: Location,
+    folder: PathBuf,
+}
+
+impl Store {
+    /// Opens the store of the content folder `folder`, creating both if need be.
+    pub fn open(folder: &Path) -> Result<Self> {
+        files::create_private_folder(folder).map_err(Error::file("use the folder", folder))?;
+        let location = Location::Embedded(folder.to_owned());
+        Ok(Self { db: location.open()?, location, folder: folder.to_owned() })
+    }
+}
+
+/// The actors that a queue hands work and news to. It waits for none of them.
+pub struct Neighbours {
+    pub publisher: Recipient<Deliver>,
+    pub scheduler: Recipient<Outlook>,
+    /// Notified when a due post names a channel that the settings lack.
+    pub unknown_channel: Arc<Notify>,
+}
+
+pub struct QueueActor {
+    db: Box<dyn Driver>,
+    readers: Readers,
+    folder: PathBuf,
+    clock: Clock,
+    neighbours: Neighbours,
+    writes: Writes,
+    dispatcher: Dispatcher,
+    pass: Pass,
+    /// Set once this process has registered as an owner.
+    lease: Option<Lease>,
+    daemon: Option<(Duration, mpsc::Sender<()>)>,
+    /// The weightiest reason given for a round since the last one.
+    tick: Option<Reason>,
+    outlook: Outlook,
+    idle_waiters: Vec<oneshot::Sender<Result<Idle>>>,
+    commit_armed: bool,
+    /// What the last round failed with, until one succeeds.
+    trouble: Option<String>,
+    landing: bool,
+    winding_down: bool,
+}
+
+impl QueueActor {
+    pub fn new(store: Store, clock: Clock, channels: Arc<Channels>, neighbours: Neighbours) -> Self {
+        Self {
+            db: store.db,
+            readers: Readers::new(store.location, clock.clone()),
+            pass: Pass::new(&store.folder),
+            folder: store.folder,
+            clock,
+            dispatcher: Dispatcher::new(channels, neighbours.unknown_channel.clone()),
+            neighbours,
+            writes: Writes::default(),
+            lease: None,
+            daemon: None,
+            tick: None,
+            outlook: Outlook::default(),
+            idle_waiters: Vec::new(),
+            commit_armed: false,
+            trouble: None,
+            landing: false,
+            winding_down: false,
+        }
+    }
+
+    /// One write transaction, outside the group commit.
+    fn transact<T>(&mut self, body: impl FnOnce(&mut Tx<'_>) -> Result<T>) -> Result<T> {
+        store::transact(&mut *self.db, Access::Write, &self.clock, self.lease.as_ref().map(|lease| lease.owner), body)
+    }
+
+    /// This process's lease, for which it registers at the first need.
+    fn lease(&mut self) -> Result<Lease> {
+        if let Some(lease) = &self.lease {
+            return Ok(lease.clone());
+        }
+        let (poll_interval, wakeups) = self.daemon.clone().unzip();
+        let owner = Owner {
+            id: OwnerId((uuid::Uuid::now_v7().as_u64_pair().1 << 2 >> 2) as i64),
+            pid: std::process::id(),
+            host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            started_at: self.clock.now(),
+            poll_interval_seconds: poll_interval.map(|interval| interval.as_secs().try_into().unwrap_or(i64::MAX)),
+        };
+        let lease = self.db.attend(owner.id, wakeups)?;
+        self.transact(|tx| Ok(tx.register(&owner)?)).inspect_err(|_| self.db.depart(owner.id))?;
+        Ok(self.lease.insert(lease).clone())
+    }
+
+    /// Gives up this process's registration and all that it owns.
+    fn resign(&mut self) -> Result<()> {
+        let Some(lease) = self.lease.take() else { return Ok(()) };
+        lease.revoke();
+        self.dispatcher.disown();
+        self.pass.end();
+        let dismissed = self.transact(|tx| Ok(tx.dismiss(lease.owner)?));
+        self.db.depart(lease.owner);
+        self.db.nudge_others();
+        dismissed
+    }
+}
+
+impl Actor for QueueActor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        // Senders wait for their answers, which bounds the mailbox; a small one would only shrink the groups.
+        ctx.set_mailbox_capacity(0);
+    }
+}
+
+macro_rules! handle_with {
+    ($method:ident: $($message:ty),* $(,)?) => {$(
+        impl Handler<$message> for QueueActor {
+            type Result = Later<<$message as Message>::Result>;
+
+            fn handle(&mut self, message: $message, ctx: &mut Context<Self>) -> Self::Result {
+                self.$method(message, ctx)
+            }
+        }
+    )*};
+}
+
+handle_with!(write: Submit, SubmitNow, Withdraw, Revise, Cancel, Retry, RetryFailed, Prune, Reap, Adopt);
+handle_with!(write: BeginImport, Stage, CommitImport, AbandonImport, LandStep);
+handle_with!(read: GetPost, ListPosts, Daemons, Survey, FindKnown);
+
+impl Handler<Tick> for QueueActor {
+    type Result = ();
+
+    fn handle(&mut self, Tick { scope, reason }: Tick, ctx: &mut Context<Self>) {
+        if self.winding_down {
+            return;
+        }
+        match (&mut self.dispatcher.scope, scope) {
+            // A daemon's scope takes in every other.
+            (Some(Scope::Everything { .. }), Scope::DueBy(_) | Scope::Posts(_)) => {}
+            (Some(Scope::Posts(listed)), Scope::Posts(more)) => listed.extend(more),
+            (current, scope) => *current = Some(scope),
+        }
+        self.tick = self.tick.max(Some(reason));
+        self.commit_soon(ctx);
+    }
+}
+
+impl Handler<Settled> for QueueActor {
+    type Result = ();
+
+    fn handle(&mut self, Settled(reports): Settled, ctx: &mut Context<Self>) {
+        let (me, now) = (self.lease.as_ref().map(|lease| lease.owner), self.clock.now());
+        reports
+            .into_iter()
+            .filter(|report| Some(report.owner) == me)
+            .for_each(|report| self.dispatcher.receive(report, now));
+        self.commit_soon(ctx);
+    }
+}
+
+impl Handler<AwaitIdle> for QueueActor {
+    type Result = ResponseFuture<Result<Idle>>;
+
+    fn handle(&mut self, _: AwaitIdle, ctx: &mut Context<Self>) -> Self::Result {
+        let (waiter, idle) = oneshot::channel();
+        self.idle_waiters.push(waiter);
+        self.commit_soon(ctx);
+        Box::pin(async move { idle.await.unwrap_or(Err(Error::Stopped)) })
+    }
+}
+
+impl Handler<Enlist> for QueueActor {
+    type Result = Result<mpsc::Receiver<()>>;
+
+    fn handle(&mut self, Enlist { poll_interval }: Enlist, _: &mut Context<Self>) -> Self::Result {
+        let (wakeups, receiver) = mpsc::channel(1);
+        self.daemon = Some((poll_interval, wakeups));
+        self.resign()?;
+        self.lease().map(|_| receiver)
+    }
+}
+
+impl Handler<TakeInQueueFile> for QueueActor {
+    type Result = Result<u64>;
+
+    fn handle(&mut self, _: TakeInQueueFile, _: &mut Context<Self>) -> Result<u64> {
+        self.take_in_queue_file()
+    }
+}
+
+impl Handler<LandImport> for QueueActor {
+    type Result = ResponseFuture<Result<()>>;
+
+    fn handle(&mut self, _: LandImport, ctx: &mut Context<Self>) -> Self::Result {
+        let queue = ctx.address();
+        Box::pin(async move {
+            while queue.send(LandStep).await?? {
+                tokio::time::sleep(BREATHER).await;
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Handler<Reconfigure> for QueueActor {
+    type Result = ();
+
+    fn handle(&mut self, message: Reconfigure, _: &mut Context<Self>) {
+        self.dispatcher.reconfigure(message.channels);
+    }
+}
+
+impl Handler<WindDown> for QueueActor {
+    type Result = ();
+
+    fn handle(&mut self, _: WindDown, _: &mut Context<Self>) {
+        (self.winding_down, self.dispatcher.scope) = (true, None);
+    }
+}
+
+impl Handler<Close> for QueueActor {
+    type Result = Result<()>;
+
+    fn handle(&mut self, _: Close, ctx: &mut Context<Self>) -> Result<()> {
+        (self.winding_down, self.dispatcher.scope) = (true, None);
+        let saved = self.commit(ctx);
+        self.readers.close();
+        saved.and(self.resign())
+    }
+}

@@ -1,0 +1,129 @@
+//! Marking posts as being sent, and recording what became of them.
+
+use jiff::Timestamp;
+
+use super::posts::{Placing, Stage, Standing};
+use super::{DueLane, Horizon, Tx};
+use crate::model::lane::{Claim, LaneId, Next, Progress, Settlement, Waiter};
+use crate::model::owner::OwnerId;
+use crate::model::post::Content;
+use crate::queue::drivers::{Columns, Outcome, params};
+
+const CLAIMABLE: &str = "SELECT p.seq, c.id, c.body, c.details, p.scheduled_at, p.due_at, p.expires_at,
+        p.attempts, p.forgiven, p.parts_sent, p.records, p.interrupted, p.waiter, p.stage
+    FROM posts p JOIN contents c ON c.seq = p.seq WHERE p.status = 0";
+
+struct Candidate {
+    claim: Claim,
+    waiter: Option<OwnerId>,
+    /// A post that stood aside comes back at its scheduled place.
+    place: Timestamp,
+}
+
+fn candidate(row: &mut Columns<'_>) -> Outcome<Candidate> {
+    let claim = Claim {
+        seq: row.take()?,
+        id: row.take()?,
+        content: Content { body: row.take()?, details: row.json()? },
+        scheduled_at: row.take()?,
+        due_at: row.take()?,
+        expires_at: row.take()?,
+        progress: Progress {
+            attempts: row.take()?,
+            forgiven: row.take()?,
+            parts_sent: row.take()?,
+            records: row.take()?,
+        },
+        interrupted: row.take()?,
+        waiter: Waiter::Nobody,
+    };
+    let (waiter, stage): (_, i64) = (row.take()?, row.take()?);
+    let place = if stage == Stage::Aside as i64 { claim.scheduled_at } else { claim.due_at };
+    Ok(Candidate { claim, waiter, place })
+}
+
+impl Tx<'_> {
+    /// Claims the first `limit` due posts of `lane`.
+    pub fn claim_due(&mut self, lane: &DueLane, horizon: Horizon, limit: usize) -> Outcome<Vec<Claim>> {
+        let sql = format!(
+            "{CLAIMABLE} AND p.lane = ?1 AND p.stage = ?2 AND p.due_at <= ?3 ORDER BY p.due_at, p.seq LIMIT ?4"
+        );
+        let mut candidates = Vec::new();
+        let lines =
+            [(Stage::InLine, lane.next_due, horizon.due_by), (Stage::Aside, lane.first_aside, horizon.failed_by)];
+        for (stage, _, by) in lines.into_iter().filter(|(_, first, by)| first.is_some_and(|first| first <= *by)) {
+            candidates.append(&mut self.rows(&sql, params![lane.id, stage as i64, by, limit], candidate)?);
+        }
+        candidates.sort_by_key(|candidate| (candidate.place, candidate.claim.seq));
+        candidates.truncate(limit);
+        self.claim(lane.id, candidates)
+    }
+
+    /// Claims up to `limit` of the posts `ids` that are due in `lane` and have had no attempt.
+    pub fn claim_listed(&mut self, lane: LaneId, ids: &[String], limit: usize) -> Outcome<Vec<Claim>> {
+        let sql = format!(
+            "{CLAIMABLE} AND c.id IN LIST(?1) AND +p.lane = ?2 AND p.stage = 0 AND p.due_at <= ?3 AND p.attempts = p.forgiven
+             ORDER BY p.due_at, p.seq LIMIT ?4"
+        );
+        let candidates = self.rows(&sql, params![ids, lane, self.now, limit], candidate)?;
+        self.claim(lane, candidates)
+    }
+
+    fn claim(&mut self, lane: LaneId, candidates: Vec<Candidate>) -> Outcome<Vec<Claim>> {
+        let mut claims = Vec::with_capacity(candidates.len());
+        for Candidate { mut claim, waiter, .. } in candidates {
+            if let Some(waiter) = waiter {
+                claim.waiter = if self.db.is_present(waiter)? { Waiter::Present } else { Waiter::Gone };
+            }
+            self.db.write_row("UPDATE posts SET stage = 2 WHERE seq = ?1", params![claim.seq])?;
+            claims.push(claim);
+        }
+        self.count_move(lane, None, None);
+        Ok(claims)
+    }
+
+    /// Ends claims of `lane`. The caller has checked that it still owns the lane.
+    pub fn settle(&mut self, lane: LaneId, settlements: &[Settlement]) -> Outcome {
+        for Settlement { seq, next, progress, attempt, error, .. } in settlements {
+            let (standing, stage, due_at) = match *next {
+                Next::Published => (Standing::Published, Stage::InLine, self.now),
+                Next::Failed => (Standing::Failed, Stage::InLine, self.now),
+                Next::Due(at) => (Standing::Pending, Stage::InLine, at),
+                Next::NextPass(failed_at) => (Standing::Pending, Stage::Aside, failed_at),
+            };
+            let keeps_error = attempt.is_none() && error.is_none();
+            let sql = "UPDATE posts SET status = ?2, stage = ?3, due_at = ?4, interrupted = 0, attempts = ?5, parts_sent = ?6,
+                records = ?7, last_error = CASE WHEN ?8 = 1 THEN last_error ELSE ?9 END WHERE seq = ?1";
+            let Progress { attempts, parts_sent, records, .. } = *progress;
+            self.db.write_row(
+                sql,
+                params![
+                    *seq,
+                    standing as i64,
+                    stage as i64,
+                    due_at,
+                    attempts,
+                    parts_sent,
+                    records,
+                    keeps_error,
+                    error.as_ref()
+                ],
+            )?;
+            self.count_move(lane, Some(Standing::Pending), Some(standing));
+            if let Some(a) = attempt {
+                let sql =
+                    "INSERT INTO attempts (post, number, at, outcome, part, duration_ms, http_status, reply, remote_id)
+                    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)";
+                let (outcome, remote_id) = (a.outcome as i64, a.remote_id.as_ref());
+                self.db.write_row(
+                    sql,
+                    params![*seq, records, a.at, outcome, a.part, a.duration_ms, a.http_status, &a.reply, remote_id],
+                )?;
+            }
+        }
+        for alert in settlements.iter().filter_map(|settlement| settlement.alert.as_deref()) {
+            self.insert_post(alert, Placing::urgent(None))?;
+        }
+        Ok(())
+    }
+}

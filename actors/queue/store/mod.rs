@@ -1,0 +1,103 @@
+//! Every statement, written once for all drivers, and split by subject.
+
+mod claims;
+mod imports;
+mod lanes;
+mod listing;
+mod owners;
+mod posts;
+
+use std::collections::{BTreeMap, HashMap};
+
+pub use imports::LandStep;
+use jiff::Timestamp;
+pub use lanes::{DueLane, Horizon};
+pub use posts::Adopt;
+
+use super::drivers::{Access, Cell, Columns, Driver, Outcome, Param};
+use crate::model::clock::Clock;
+use crate::model::error::{Error, Result};
+use crate::model::lane::LaneId;
+use crate::model::owner::OwnerId;
+
+/// A message that changes the store. It may be applied again after a rollback, and must refuse before it
+/// changes anything: only a failure of the store undoes the transaction that it shares with others.
+pub trait Write: actix::Message<Result = Result<Self::Answer>> + 'static {
+    type Answer: 'static;
+    /// Whether this process must be registered as an owner first.
+    const NEEDS_OWNER: bool = false;
+
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Self::Answer>;
+}
+
+/// A message that is answered from a snapshot, on a connection and a thread of its own.
+pub trait Read: actix::Message<Result = Result<Self::Answer>> + Send + 'static {
+    type Answer: Send + 'static;
+    /// Whether it must not see an import half landed.
+    const NEEDS_WHOLE_IMPORTS: bool = false;
+
+    fn answer(&self, tx: &mut Tx<'_>) -> Result<Self::Answer>;
+}
+
+/// An open transaction.
+pub struct Tx<'a> {
+    db: &'a mut dyn Driver,
+    pub now: Timestamp,
+    me: Option<OwnerId>,
+    /// Lanes whose summary is out of date, with the change in their counts by status.
+    touched: BTreeMap<LaneId, [i64; 3]>,
+    lane_ids: HashMap<String, LaneId>,
+    last_seq: Option<i64>,
+    /// Something changed that a scheduler should look at.
+    pub news: bool,
+}
+
+/// Runs `body` in a transaction, which is committed unless `body` fails.
+pub fn transact<T>(
+    db: &mut dyn Driver,
+    access: Access,
+    clock: &Clock,
+    me: Option<OwnerId>,
+    body: impl FnOnce(&mut Tx<'_>) -> Result<T>,
+) -> Result<T> {
+    db.begin(access)?;
+    let (touched, lane_ids) = Default::default();
+    let mut tx = Tx { db, now: clock.now(), me, touched, lane_ids, last_seq: None, news: false };
+    let result = body(&mut tx).and_then(|answer| {
+        tx.sum_up_lanes()?;
+        tx.db.commit()?;
+        Ok(answer)
+    });
+    result.inspect_err(|_| db.rollback())
+}
+
+impl Tx<'_> {
+    fn me(&self) -> Result<OwnerId> {
+        self.me.ok_or(Error::Stopped)
+    }
+
+    fn rows<T>(
+        &mut self,
+        sql: &str,
+        params: &[Param<'_>],
+        mut read: impl FnMut(&mut Columns<'_>) -> Outcome<T>,
+    ) -> Outcome<Vec<T>> {
+        let mut rows = Vec::new();
+        self.db.query(sql, params, &mut |mut columns| read(&mut columns).map(|row| rows.push(row)))?;
+        Ok(rows)
+    }
+
+    fn row<T>(
+        &mut self,
+        sql: &str,
+        params: &[Param<'_>],
+        read: impl FnMut(&mut Columns<'_>) -> Outcome<T>,
+    ) -> Outcome<Option<T>> {
+        Ok(self.rows(sql, params, read)?.pop())
+    }
+
+    /// The first column of the only row; `None` if there is no row or it is NULL.
+    fn value<T: for<'c> Cell<'c>>(&mut self, sql: &str, params: &[Param<'_>]) -> Outcome<Option<T>> {
+        Ok(self.row(sql, params, |row| row.take::<Option<T>>())?.flatten())
+    }
+}

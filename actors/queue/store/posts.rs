@@ -1,0 +1,356 @@
+//! Adding, changing and removing posts.
+
+use jiff::Timestamp;
+
+use super::{Tx, Write};
+use crate::messages::{Cancel, Prune, Retry, RetryFailed, Revise, Submit, SubmitNow, Submitted, Withdraw};
+use crate::model::channel::Target;
+use crate::model::error::{Error, Result, StoreError};
+use crate::model::lane::LaneId;
+use crate::model::owner::OwnerId;
+use crate::model::post::{Content, Details, NewPost, Post, PostId, Status};
+use crate::model::retry::URGENT;
+use crate::queue::drivers::{Cell, Columns, Outcome, Param, params};
+
+/// How many posts one step of a long change takes, so that it holds the write lock only briefly.
+const STEP: usize = 1000;
+
+/// The `status` column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
+#[repr(i64)]
+pub enum Standing {
+    Pending,
+    Published,
+    Failed,
+}
+
+/// The `stage` column, which means something while a post is pending.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
+#[repr(i64)]
+pub enum Stage {
+    InLine,
+    Aside,
+    Sending,
+}
+
+impl From<Status> for Standing {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Pending | Status::Sending => Self::Pending,
+            Status::Published => Self::Published,
+            Status::Failed => Self::Failed,
+        }
+    }
+}
+
+/// The columns `status, stage`.
+pub(super) fn status(row: &mut Columns<'_>) -> Outcome<(Status, Stage)> {
+    let (standing, stage) = (row.take()?, row.take()?);
+    let status = match (standing, stage) {
+        (Standing::Pending, Stage::Sending) => Status::Sending,
+        (Standing::Pending, _) => Status::Pending,
+        (Standing::Published, _) => Status::Published,
+        (Standing::Failed, _) => Status::Failed,
+    };
+    Ok((status, stage))
+}
+
+impl Cell<'_> for Standing {
+    fn read(value: Param<'_>) -> Option<Self> {
+        Self::from_repr(i64::read(value)?)
+    }
+}
+
+impl Cell<'_> for Stage {
+    fn read(value: Param<'_>) -> Option<Self> {
+        Self::from_repr(i64::read(value)?)
+    }
+}
+
+/// A post with its place in the store.
+pub(super) struct Stored {
+    pub seq: i64,
+    pub lane: LaneId,
+    pub stage: Stage,
+    pub due_at: Timestamp,
+    pub post: Post,
+}
+
+pub(super) const POST_COLUMNS: &str =
+    "p.seq, p.lane, p.status, p.stage, p.due_at, c.id, l.channel, l.url, c.body, c.details,
+    p.scheduled_at, c.zone, p.expires_at, c.key, c.created_at, p.attempts, p.last_error, p.parts_sent";
+pub(super) const POST_TABLES: &str = "posts p JOIN contents c ON c.seq = p.seq JOIN lanes l ON l.id = p.lane";
+
+pub(super) fn stored(row: &mut Columns<'_>) -> Outcome<Stored> {
+    let (seq, lane, (status, stage), due_at) = (row.take()?, row.take()?, status(row)?, row.take()?);
+    let given = NewPost {
+        id: row.take()?,
+        target: Target { channel: row.take()?, url: row.take()? },
+        content: Content { body: row.take()?, details: row.json()? },
+        scheduled_at: row.take()?,
+        zone: row.take()?,
+        expires_at: row.take()?,
+        key: row.take()?,
+        created_at: row.take()?,
+    };
+    let post = Post { given, status, attempts: row.take()?, last_error: row.take()?, parts_sent: row.take()? };
+    Ok(Stored { seq, lane, stage, due_at, post })
+}
+
+/// How a post enters the store, where that is not as a pending post due at its time.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Placing<'a> {
+    pub urgent: bool,
+    pub waiter: Option<OwnerId>,
+    pub batch: Option<i64>,
+    /// How far it had come elsewhere.
+    pub past: Option<&'a Post>,
+}
+
+impl Placing<'_> {
+    pub fn urgent(waiter: Option<OwnerId>) -> Self {
+        Self { urgent: true, waiter, ..Self::default() }
+    }
+}
+
+fn details_json(details: &Details) -> Outcome<Option<String>> {
+    let json = (*details != Details::default()).then(|| serde_json::to_string(details)).transpose();
+    json.map_err(|error| StoreError::Unreadable(error.to_string()))
+}
+
+impl Tx<'_> {
+    fn post_where(&mut self, column: &str, value: &str) -> Outcome<Option<Stored>> {
+        self.row(&format!("SELECT {POST_COLUMNS} FROM {POST_TABLES} WHERE c.{column} = ?1"), params![value], stored)
+    }
+
+    pub(super) fn find_post(&mut self, id: &PostId) -> Outcome<Option<Stored>> {
+        self.post_where("id", &id.0)
+    }
+
+    pub(super) fn post(&mut self, id: &PostId) -> Result<Stored> {
+        self.find_post(id)?.ok_or_else(|| Error::PostNotFound(id.clone()))
+    }
+
+    /// The post `id`, if its status allows `action`.
+    fn post_for(&mut self, id: &PostId, action: &'static str, allowed: &[Status]) -> Result<Stored> {
+        let stored = self.post(id)?;
+        let status = stored.post.status;
+        if allowed.contains(&status) { Ok(stored) } else { Err(Error::WrongStatus { id: id.clone(), status, action }) }
+    }
+
+    pub(super) fn insert_post(&mut self, post: &NewPost, placing: Placing<'_>) -> Outcome<LaneId> {
+        let lane = self.lane(&post.target)?;
+        let last = match self.last_seq {
+            Some(seq) => seq,
+            None => self.value("SELECT max(seq) FROM posts", &[])?.unwrap_or(0),
+        };
+        let seq = *self.last_seq.insert(last + 1);
+        let Placing { urgent, waiter, batch, past } = placing;
+        let standing = past.map_or(Standing::Pending, |past| past.status.into());
+        let interrupted = past.is_some_and(|past| past.status == Status::Sending);
+        let (attempts, parts_sent) = past.map_or((0, 0), |past| (past.attempts, past.parts_sent));
+        let last_error = past.and_then(|past| past.last_error.as_ref());
+        let due_at = if urgent { URGENT } else { post.scheduled_at };
+
+        let sql = "INSERT INTO posts (seq, lane, status, stage, due_at, scheduled_at, expires_at, waiter, interrupted, attempts,
+            forgiven, parts_sent, records, last_error) VALUES (?1, ?2, ?3, 0, ?4, ?5, ?6, ?7, ?8, ?9, 0, ?10, 0, ?11)";
+        let NewPost { id, content, scheduled_at, zone, expires_at, key, created_at, .. } = post;
+        self.db.write_row(
+            sql,
+            params![
+                seq,
+                lane,
+                standing as i64,
+                due_at,
+                *scheduled_at,
+                *expires_at,
+                waiter,
+                interrupted,
+                attempts,
+                parts_sent,
+                last_error
+            ],
+        )?;
+        let sql = "INSERT INTO contents (seq, id, key, batch, fingerprint, created_at, zone, details, body)
+            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)";
+        let details = details_json(&content.details)?;
+        self.db.write_row(
+            sql,
+            params![
+                seq,
+                id,
+                key.as_ref(),
+                batch,
+                post.fingerprint(),
+                *created_at,
+                zone.as_ref(),
+                details.as_ref(),
+                &content.body
+            ],
+        )?;
+        self.count_move(lane, None, Some(standing));
+        self.news = true;
+        Ok(lane)
+    }
+
+    pub(super) fn submit(&mut self, post: &NewPost, placing: Placing<'_>) -> Outcome<Submitted> {
+        if let Some(key) = &post.key
+            && let Some(first) = self.post_where("key", key)?
+        {
+            return Ok(Submitted { post: first.post, is_new: false });
+        }
+        self.insert_post(post, placing)?;
+        let post = Post { given: post.clone(), status: Status::Pending, attempts: 0, last_error: None, parts_sent: 0 };
+        Ok(Submitted { post, is_new: true })
+    }
+
+    /// Gives `old` the destination, content and time of `new`.
+    pub(super) fn replace_post(&mut self, old: &Stored, new: &NewPost) -> Outcome<LaneId> {
+        let (lane, standing) = (self.lane(&new.target)?, old.post.status.into());
+        let moved = standing == Standing::Pending && new.scheduled_at != old.post.given.scheduled_at;
+        let (stage, due_at) = if moved { (Stage::InLine, new.scheduled_at) } else { (old.stage, old.due_at) };
+        let sql =
+            "UPDATE posts SET lane = ?2, stage = ?3, due_at = ?4, scheduled_at = ?5, expires_at = ?6 WHERE seq = ?1";
+        self.db.write(sql, params![old.seq, lane, stage as i64, due_at, new.scheduled_at, new.expires_at])?;
+        let details = details_json(&new.content.details)?;
+        let sql = "UPDATE contents SET zone = ?2, details = ?3, body = ?4 WHERE seq = ?1";
+        self.db.write(sql, params![old.seq, new.zone.as_ref(), details.as_ref(), &new.content.body])?;
+        self.count_move(old.lane, Some(standing), None);
+        self.count_move(lane, None, Some(standing));
+        self.news = true;
+        Ok(lane)
+    }
+
+    pub(super) fn remove_posts(&mut self, posts: &[(i64, LaneId, Standing)]) -> Outcome<u64> {
+        let seqs: Vec<i64> = posts.iter().map(|(seq, ..)| *seq).collect();
+        for (table, column) in [("attempts", "post"), ("contents", "seq"), ("posts", "seq")] {
+            self.db.write(&format!("DELETE FROM {table} WHERE {column} IN LIST(?1)"), params![&seqs[..]])?;
+        }
+        posts.iter().for_each(|(_, lane, standing)| self.count_move(*lane, Some(*standing), None));
+        Ok(posts.len() as u64)
+    }
+
+    fn revive(&mut self, seq: i64, lane: LaneId) -> Outcome {
+        let sql = "UPDATE posts SET status = 0, stage = 0, due_at = scheduled_at, expires_at = NULL, waiter = NULL,
+            forgiven = attempts WHERE seq = ?1";
+        self.count_move(lane, Some(Standing::Failed), Some(Standing::Pending));
+        self.news = true;
+        self.db.write_row(sql, params![seq])
+    }
+}
+
+impl Write for Submit {
+    type Answer = Submitted;
+
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Submitted> {
+        Ok(tx.submit(&self.0, Placing::default())?)
+    }
+}
+
+impl Write for SubmitNow {
+    type Answer = Submitted;
+    const NEEDS_OWNER: bool = true;
+
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Submitted> {
+        Ok(tx.submit(&self.0, Placing::urgent(Some(tx.me()?)))?)
+    }
+}
+
+impl Write for Withdraw {
+    type Answer = ();
+
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
+        let sql = "UPDATE posts SET status = 2, due_at = ?3, last_error = ?4
+            WHERE seq = (SELECT seq FROM contents WHERE id = ?1) AND waiter = ?2 AND status = 0 AND stage <> 2 RETURNING lane";
+        if let Some(lane) = tx.value(sql, params![&self.id, tx.me, tx.now, &self.why])? {
+            tx.count_move(lane, Some(Standing::Pending), Some(Standing::Failed));
+        }
+        Ok(())
+    }
+}
+
+impl Write for Revise {
+    type Answer = ();
+
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
+        let old = tx.post_for(&self.after.id, "edited", &[Status::Pending, Status::Failed])?;
+        if old.post.given != self.before.given || old.post.parts_sent != self.before.parts_sent {
+            return Err(Error::EditConflict(self.after.id.clone()));
+        }
+        tx.replace_post(&old, &self.after)?;
+        Ok(())
+    }
+}
+
+impl Write for Cancel {
+    type Answer = ();
+
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
+        let Stored { seq, lane, post, .. } =
+            tx.post_for(&self.0, "cancelled", &[Status::Pending, Status::Published, Status::Failed])?;
+        tx.remove_posts(&[(seq, lane, post.status.into())])?;
+        Ok(())
+    }
+}
+
+impl Write for Retry {
+    type Answer = ();
+
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
+        let Stored { seq, lane, post, .. } = tx.post_for(&self.0, "retried", &[Status::Pending, Status::Failed])?;
+        match post.status {
+            Status::Failed => tx.revive(seq, lane)?,
+            status if post.attempts == 0 => {
+                return Err(Error::WrongStatus { id: self.0.clone(), status, action: "retried" });
+            }
+            _ => {
+                tx.db.write("UPDATE posts SET stage = 0, due_at = scheduled_at WHERE seq = ?1", params![seq])?;
+                tx.count_move(lane, None, None);
+                tx.news = true;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Write for RetryFailed {
+    type Answer = u64;
+
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<u64> {
+        let sql = "SELECT seq, lane FROM posts WHERE status = 2 AND due_at <= ?1
+            AND lane IN (SELECT id FROM lanes WHERE channel = coalesce(?2, channel)) ORDER BY scheduled_at LIMIT ?3";
+        let posts =
+            tx.rows(sql, params![self.ended_by, self.channel.as_ref(), STEP], |row| Ok((row.take()?, row.take()?)))?;
+        posts.iter().try_for_each(|(seq, lane)| tx.revive(*seq, *lane))?;
+        Ok(posts.len() as u64)
+    }
+}
+
+impl Write for Prune {
+    type Answer = u64;
+
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<u64> {
+        let sql = "SELECT seq, lane, status FROM posts WHERE status IN (1, 2) AND scheduled_at <= ?1 AND due_at <= ?1 LIMIT ?2";
+        let posts = tx.rows(sql, params![self.ended_by, STEP], |row| Ok((row.take()?, row.take()?, row.take()?)))?;
+        Ok(if posts.is_empty() { 0 } else { tx.remove_posts(&posts)? })
+    }
+}
+
+/// Stores posts from a `queue.json` as they are, except those whose id or key is already here.
+#[derive(actix::Message)]
+#[rtype("Result<u64>")]
+pub struct Adopt(pub Vec<Post>);
+
+impl Write for Adopt {
+    type Answer = u64;
+
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<u64> {
+        let mut added = 0;
+        for post in &self.0 {
+            if tx.find_post(&post.given.id)?.is_none() {
+                added += u64::from(tx.submit(&post.given, Placing { past: Some(post), ..Placing::default() })?.is_new);
+            }
+        }
+        Ok(added)
+    }
+}

@@ -1,0 +1,108 @@
+//! Sending without a daemon: one pass, or one post now.
+
+use std::time::Duration;
+
+use super::Service;
+use crate::messages::{
+    AwaitIdle, Daemons, GetPost, Idle, LandImport, Reason, Scope, Story, SubmitNow, Tally, Tick, Withdraw,
+};
+use crate::model::clock::Moment;
+use crate::model::draft::Draft;
+use crate::model::error::{Error, Result};
+use crate::model::post::{PostId, Status};
+use crate::model::when::in_words;
+
+/// A pass sits out a rate-limit pause up to this long; a longer one is left to a later pass.
+const PASS_PATIENCE: Duration = Duration::from_secs(5);
+/// How long a post that is wanted now may wait for its lane.
+const COMMAND_PATIENCE: Duration = Duration::from_secs(45);
+/// How often to look at a post that another process is sending.
+const WATCH_EVERY: Duration = Duration::from_millis(15);
+
+impl Service {
+    async fn send_within(&self, scope: Scope, reason: Reason) -> Result<Idle> {
+        self.queue.do_send(Tick { scope, reason });
+        self.queue.send(AwaitIdle).await?
+    }
+
+    /// Tries once each post that is due or has failed before. `None` if another process has the pass lock.
+    pub async fn run_pending(&self) -> Result<Option<Tally>> {
+        self.queue.send(LandImport).await??;
+        let scope = Scope::DueBy(self.clock.now());
+        let mut idle = self.send_within(scope.clone(), Reason::Poll).await?;
+        if idle.skipped {
+            return Ok(None);
+        }
+        let mut total = idle.tally;
+        while let Some(pause) = idle.outlook.resumes_at.map(|end| end.after(self.clock.now()))
+            && pause <= PASS_PATIENCE
+            && !idle.skipped
+        {
+            tokio::time::sleep(pause).await;
+            idle = self.send_within(scope.clone(), Reason::Nudge).await?;
+            total += idle.tally;
+        }
+        Ok(Some(total))
+    }
+
+    /// Sends a post ahead of any backlog, with one attempt, and waits until it is published.
+    ///
+    /// If its key is taken by a post that is scheduled for later, that post is returned as it stands.
+    /// Should this process end or be `interrupted` first, the post is never sent later.
+    pub async fn publish_now(&self, draft: Draft, interrupted: impl Future<Output = ()>) -> Result<Story> {
+        let channels = self.channels();
+        let post = channels.admit(Draft { at: None, ..draft }, self.clock.now())?;
+        if let Err(unresolved) = channels.resolve(&post.target)
+            && self.queue.send(Daemons).await??.is_empty()
+        {
+            return Err(unresolved);
+        }
+        let post = self.queue.send(SubmitNow(post)).await??.post.given;
+        if post.scheduled_at > self.clock.now() {
+            return self.queue.send(GetPost(post.id)).await?;
+        }
+        let story = tokio::select! {
+            story = self.see_through(&post.id) => story?,
+            () = interrupted => {
+                self.queue.send(Withdraw { id: post.id.clone(), why: "not sent: the command was interrupted".into() }).await??;
+                return Err(Error::Interrupted(post.id));
+            }
+        };
+        match story.post.status {
+            Status::Published => Ok(story),
+            _ => Err(Error::NotDelivered {
+                id: post.id,
+                cause: story.post.last_error.unwrap_or("it is still queued".into()),
+            }),
+        }
+    }
+
+    /// Waits until the post `id` has had an attempt, and makes that attempt if its lane is free.
+    async fn see_through(&self, id: &PostId) -> Result<Story> {
+        let give_up_at = self.clock.now().plus(COMMAND_PATIENCE);
+        let mut withdrawn = false;
+        loop {
+            self.send_within(Scope::Posts(vec![id.clone()]), Reason::Nudge).await?;
+            let story = self.queue.send(GetPost(id.clone())).await??;
+            let (now, next_try) = (self.clock.now(), story.next_try.unwrap_or_default());
+            match story.post.status {
+                Status::Sending => withdrawn = false,
+                Status::Pending if story.post.attempts > 0 || withdrawn => return Ok(story),
+                Status::Pending if next_try.max(now) > give_up_at => {
+                    let why = match next_try > now {
+                        true => format!(
+                            "not sent: the destination's rate limit lifts only in {}",
+                            in_words(next_try.after(now))
+                        ),
+                        false => format!("not sent: no process could send it within {}", in_words(COMMAND_PATIENCE)),
+                    };
+                    self.queue.send(Withdraw { id: id.clone(), why }).await??;
+                    withdrawn = true;
+                }
+                Status::Pending => {}
+                Status::Published | Status::Failed => return Ok(story),
+            }
+            tokio::time::sleep(WATCH_EVERY).await;
+        }
+    }
+}

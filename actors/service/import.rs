@@ -1,0 +1,125 @@
+//! Importing rows: a thread reads and checks them while their changes are planned and staged here.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::mpsc;
+
+use super::Service;
+use crate::messages::{AbandonImport, BeginImport, CommitImport, FindKnown, LandImport, Lookup, Stage};
+use crate::model::channel::Channels;
+use crate::model::error::{Error, Result};
+use crate::model::import::{Change, Known, Options, Place, Plan, Row, Summary};
+use crate::model::post::NewPost;
+
+/// One chunk lands in one transaction, so these bound how long an import holds the write lock.
+const CHUNK_ROWS: usize = 2000;
+const CHUNK_BYTES: usize = 2 << 20;
+/// How often to ask whether another import has ended.
+const WAIT_FOR_TURN: Duration = Duration::from_millis(50);
+
+/// Receives the rows of a file.
+pub type RowSink<'a> = dyn FnMut(Place, Row) -> Result<()> + 'a;
+
+#[derive(Default)]
+struct Chunk {
+    posts: Vec<(Place, NewPost)>,
+    bad: Vec<(Place, Error)>,
+    /// Rows of an export whose posts have already ended.
+    ended: u64,
+    bytes: usize,
+}
+
+impl Service {
+    /// Stores all the rows that `read` yields, or none. `watch` sees each run of changes as it is planned.
+    pub async fn import(
+        &self,
+        read: impl FnOnce(&mut RowSink<'_>) -> Result<()> + Send + 'static,
+        options: Options,
+        watch: impl FnMut(&[Change]),
+    ) -> Result<Summary> {
+        let named = options.batch.as_ref().map(|name| format!("batch {name}"));
+        let batch = named.or(options.file.as_ref().map(|path| format!("file {path}")));
+        self.queue.send(LandImport).await??;
+        if options.dry_run {
+            return self.plan(read, &options, batch, watch).await;
+        }
+        while !self.queue.send(BeginImport { batch: batch.clone() }).await?? {
+            tokio::time::sleep(WAIT_FOR_TURN).await;
+            self.queue.send(LandImport).await??;
+        }
+        let summary =
+            self.plan(read, &options, batch, watch).await.inspect_err(|_| self.queue.do_send(AbandonImport))?;
+        self.queue.send(CommitImport).await??;
+        self.queue.send(LandImport).await?.map_err(|error| Error::ImportNotLanded(Box::new(error)))?;
+        Ok(summary)
+    }
+
+    async fn plan(
+        &self,
+        read: impl FnOnce(&mut RowSink<'_>) -> Result<()> + Send + 'static,
+        options: &Options,
+        batch: Option<String>,
+        mut watch: impl FnMut(&[Change]),
+    ) -> Result<Summary> {
+        let now = self.clock.now();
+        let (sender, mut chunks) = mpsc::channel(1);
+        let reader = (self.channels(), options.clone());
+        std::thread::spawn(move || sender.blocking_send(read_chunks(read, &reader.0, &reader.1, now, &sender)).is_ok());
+
+        let find =
+            async |by: Lookup| -> Result<Vec<Known>> { self.queue.send(FindKnown { by, batch: batch.clone() }).await? };
+        let mut stage = async |changes: &[Change], wanted: bool| -> Result<()> {
+            watch(changes);
+            if wanted && !options.dry_run && !changes.is_empty() {
+                self.queue.send(Stage::new(changes)).await?
+            } else {
+                Ok(())
+            }
+        };
+        let mut plan = Plan::new(find(Lookup::PendingInBatch).await?);
+        while let Some(chunk) = chunks.recv().await.ok_or(Error::Stopped)?? {
+            chunk.bad.into_iter().for_each(|(place, error)| plan.bad_rows.add(place, error));
+            plan.summary.existing += chunk.ended;
+            let (keys, times) = plan.questions(&chunk.posts);
+            let (with_keys, at_times) = (find(Lookup::Keys(keys)).await?, find(Lookup::Times(times)).await?);
+            let changes = plan.add(chunk.posts, &with_keys, &at_times, options, now);
+            stage(&changes, plan.bad_rows.is_empty()).await?;
+        }
+        if !plan.bad_rows.is_empty() {
+            return Err(Error::Rows(plan.bad_rows));
+        }
+        for removals in plan.finish(options).chunks(CHUNK_ROWS) {
+            stage(removals, true).await?;
+        }
+        Ok(plan.summary)
+    }
+}
+
+/// Sends `chunks` every row, and returns what should follow them: the end, or why there is none.
+fn read_chunks(
+    read: impl FnOnce(&mut RowSink<'_>) -> Result<()>,
+    channels: &Channels,
+    options: &Options,
+    now: Timestamp,
+    chunks: &mpsc::Sender<Result<Option<Chunk>>>,
+) -> Result<Option<Chunk>> {
+    let send = |chunk: Chunk| chunks.blocking_send(Ok(Some(chunk))).map_err(|_| Error::Stopped);
+    let mut chunk = Chunk::default();
+    read(&mut |place, row| {
+        if row.has_ended() {
+            chunk.ended += 1;
+        } else if !row.is_blank() {
+            match row.admit(channels, options, now) {
+                Ok(post) => {
+                    chunk.bytes += post.content.body.len();
+                    chunk.posts.push((place, post));
+                }
+                Err(error) => chunk.bad.push((place, error)),
+            }
+        }
+        let full = chunk.posts.len() + chunk.bad.len() >= CHUNK_ROWS || chunk.bytes >= CHUNK_BYTES;
+        if full { send(std::mem::take(&mut chunk)) } else { Ok(()) }
+    })?;
+    send(chunk).map(|()| None)
+}

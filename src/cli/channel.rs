@@ -1,0 +1,85 @@
+//! `ak content channel`.
+
+use std::path::Path;
+
+use ak::model::channel::Target;
+use ak::model::draft::Draft;
+use ak::model::post::Origin;
+use ak::model::secret::SecretUrl;
+use serde_json::json;
+
+use super::output::{compact, table};
+use super::{Session, input, publish};
+use crate::failure::{Failure, Result};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Save a destination in the config under a name
+    #[command(after_help = "Example:\n  ak content channel add news https://discord.com/api/webhooks/ID/TOKEN")]
+    Add {
+        name: String,
+        /// The webhook's URL; - reads it from standard input, which keeps it out of your shell's history
+        url: String,
+        /// The kind of destination [default: recognised from the URL, else webhook]
+        #[arg(long)]
+        kind: Option<String>,
+        /// Sign each request with this whsec_ secret
+        #[arg(long)]
+        secret: Option<String>,
+        /// Change the channel if it exists
+        #[arg(long)]
+        replace: bool,
+    },
+    /// List the configured channels
+    #[command(after_help = "Example:\n  ak content channel list --json")]
+    List,
+    /// Send a test post to a channel now
+    #[command(after_help = "Example:\n  ak content channel test news")]
+    Test { name: String },
+}
+
+pub async fn run(command: Command, session: &Session) -> Result {
+    match command {
+        Command::Add { name, url, kind, secret, replace } => {
+            let url = if url == "-" { input::text(Path::new("-"))? } else { url };
+            let parsed = SecretUrl::parse(&url)
+                .map_err(|problem| Failure::Usage(format!("the URL is not usable: {problem}")))?;
+            let recognised = ak::channels(Default::default())?.recognise(&parsed);
+            let kind = kind.as_deref().or(recognised).unwrap_or("webhook").to_lowercase();
+            let keys = [("kind", Some(&*kind)), ("url", Some(url.trim())), ("secret", secret.as_deref())];
+            let keys: Vec<_> = keys.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
+            session.home.save_channel(&name, &keys, replace)?;
+            session.out.done("content.channel_add", json!({ "name": name, "kind": kind }), None, || {
+                let next = if replace {
+                    "Send a running daemon SIGHUP to use it.".to_owned()
+                } else {
+                    format!("Try it with `ak content channel test {name}`.")
+                };
+                format!("Saved the {kind} channel {name} in {}.\n{next}", session.home.config.display())
+            })
+        }
+        Command::List => list(session),
+        Command::Test { name } => {
+            let text = "This is a test from ak. The channel works.";
+            let draft = Draft { origin: Some(Origin::ChannelTest), ..Draft::new(name, text) };
+            publish::send_now(&session.start(session.home.settings()?)?, draft, "content.channel_test", session).await
+        }
+    }
+}
+
+fn list(session: &Session) -> Result {
+    let channels = ak::channels(session.home.settings()?)?;
+    let (mut data, mut rows) = (Vec::new(), vec![["NAME", "KIND", "URL"].map(String::from)]);
+    for (name, settings) in &channels.settings.channels {
+        let url = channels.resolve(&Target { channel: name.clone(), url: None });
+        let url = url.map(|destination| destination.url.to_string()).map_err(|error| error.to_string());
+        data.push(compact(
+            json!({ "name": name, "kind": settings.kind, "url": url.as_ref().ok(), "problem": url.as_ref().err() }),
+        ));
+        rows.push([name.clone(), settings.kind.clone(), url.unwrap_or_else(|problem| problem)]);
+    }
+    session.out.answer("content.channel_list", json!({ "channels": data }), || match rows.len() {
+        1 => "No channels. Add one with `ak content channel add NAME URL`.".to_owned(),
+        _ => table(rows),
+    })
+}

@@ -1,0 +1,96 @@
+//! `queue import`.
+
+use std::path::PathBuf;
+
+use ak::model::draft::Overflow;
+use ak::model::import::{Change, Options, Summary, read_json};
+use ak::model::text::excerpt;
+use ak::model::when::{self, DateOrder};
+use serde_json::json;
+
+use super::output::{count, table};
+use super::{Session, input};
+use crate::failure::Result;
+
+const PREVIEW_ROWS: usize = 200;
+
+#[derive(clap::Args)]
+#[command(after_help = "Each row has channel, body and scheduled_at, and may have title, webhook_url and key.\n\n\
+    Example:\n  ak content queue import march.jsonl --batch march --tz Europe/Berlin --dry-run")]
+pub struct Args {
+    /// JSON or JSON Lines; - is standard input
+    file: PathBuf,
+    /// The channel of rows that name none
+    #[arg(long)]
+    channel: Option<String>,
+    /// The URL of rows whose channel is a kind and that have none
+    #[arg(long, value_name = "URL")]
+    webhook_url: Option<String>,
+    /// The zone of times that name none [default: the config's, else the system's]
+    #[arg(long, value_name = "ZONE")]
+    tz: Option<String>,
+    /// How to read a date such as 01/03/2027
+    #[arg(long, ignore_case = true)]
+    date_order: Option<DateOrder>,
+    /// What to do with text that is too long [default: refuse]
+    #[arg(long, ignore_case = true)]
+    overflow: Option<Overflow>,
+    /// Accept new rows whose time has passed; they go out at once
+    #[arg(long)]
+    allow_past: bool,
+    /// Make the pending posts of this batch match the file, removing those that it no longer has
+    #[arg(long, value_name = "NAME")]
+    batch: Option<String>,
+    /// Show what would change; store nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub async fn run(args: Args, session: &Session) -> Result {
+    let settings = session.home.settings()?;
+    let zone = settings.zone(args.tz.as_deref())?;
+    let source = input::open(&args.file)?;
+    let file =
+        args.file.canonicalize().ok().filter(|path| path.is_file()).map(|path| path.to_string_lossy().into_owned());
+    let Args { channel, webhook_url, date_order, overflow, allow_past, batch, dry_run, .. } = args;
+    let options =
+        Options { channel, webhook_url, zone: zone.clone(), date_order, overflow, allow_past, dry_run, batch, file };
+
+    let mut preview = Vec::new();
+    let watch = |changes: &[Change]| {
+        let shown = changes.iter().filter(|_| dry_run).filter_map(|change| match change {
+            Change::Add(post) => Some(("add", post.clone())),
+            Change::Update(post) => Some(("update", post.clone())),
+            Change::Adopt(_) | Change::Remove(_) => None,
+        });
+        preview.extend(shown.take(PREVIEW_ROWS - preview.len()));
+    };
+    let ak = session.open_queue(settings).await?;
+    let summary = ak.import(move |rows| read_json(source, rows), options, watch).await;
+    ak.stop().await?;
+    let Summary { added, updated, existing, removed, left_over } = summary?;
+
+    let mut data =
+        json!({ "added": added, "updated": updated, "existing": existing, "removed": removed, "dry_run": dry_run });
+    let mut text = format!("{added} added, {updated} updated, {existing} already there, {removed} removed.");
+    if dry_run {
+        preview.sort_by_key(|(_, post)| post.scheduled_at);
+        let row = |(action, post): &(&str, ak::model::post::NewPost)| json!({ "action": action, "channel": post.target.channel, "scheduled_at": post.scheduled_at, "title": post.content.details.title, "body": post.content.body });
+        data["preview"] = preview.iter().map(row).collect();
+        let rows = table(preview.iter().map(|(action, post)| {
+            [
+                action.to_string(),
+                when::local(post.scheduled_at, &zone),
+                post.target.channel.clone(),
+                excerpt(&post.content.body, 60),
+            ]
+        }));
+        text = format!("{rows}\nDry run, nothing stored: {text}").trim_start().to_owned();
+    }
+    session.out.done("content.queue_import", data, None, || text)?;
+    if left_over > 0 {
+        let posts = count(left_over, "pending post");
+        session.out.warn(format!("{posts} from an earlier import of this file stayed queued; `ak content queue cancel` removes one, and --batch NAME keeps a queue matched to its file"));
+    }
+    Ok(())
+}

@@ -1,0 +1,132 @@
+//! `queue list` and `queue export`, which stream.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+
+use ak::messages::Filter;
+use ak::model::entry::{Entry, Secrets};
+use ak::model::post::{Post, Status};
+use ak::model::text::excerpt;
+use ak::model::when;
+use ak::{Error, Service};
+use serde_json::json;
+
+use super::Session;
+use super::output::{count, envelope};
+use crate::failure::Result;
+
+const WRITE_BUFFER: usize = 64 << 10;
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// Only posts in this status
+    #[arg(long, ignore_case = true)]
+    status: Option<Status>,
+    /// Only this channel's posts
+    #[arg(long)]
+    channel: Option<String>,
+    /// Only the first N; 0 is all
+    #[arg(long, value_name = "N")]
+    limit: Option<u64>,
+}
+
+impl From<Selection> for Filter {
+    fn from(Selection { status, channel, limit }: Selection) -> Self {
+        Self { status, channel, limit: limit.filter(|limit| *limit > 0) }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ak content queue export --with-secrets --output queue.json")]
+pub struct ExportArgs {
+    #[command(flatten)]
+    selection: Selection,
+    /// Include the URLs of posts that were given one
+    #[arg(long)]
+    with_secrets: bool,
+    /// Write to this file, private to you, instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+pub async fn list(ak: &Service, selection: Selection, session: &Session) -> Result {
+    if session.out.json {
+        return print_json(ak, selection, Secrets::Redacted, "content.queue_list").await;
+    }
+    let zone = ak.channels().settings.zone(None)?;
+    let mut out = BufWriter::with_capacity(WRITE_BUFFER, io::stdout().lock());
+    let mut channel_width = None;
+    let print = |page: Vec<Post>| -> Result {
+        if session.out.quiet {
+            return Ok(page.iter().try_for_each(|post| writeln!(out, "{}", post.given.id))?);
+        }
+        if channel_width.is_none() {
+            let width = *channel_width
+                .insert(page.iter().map(|post| post.given.target.channel.len()).fold(7, usize::max).min(24));
+            writeln!(out, "{:36}  {:9}  {:28}  {:width$}  TRIES  BODY", "ID", "STATUS", "SCHEDULED", "CHANNEL")?;
+        }
+        for Post { given, status, attempts, .. } in page {
+            let (time, style) = (when::local(given.scheduled_at, &zone), session.out.style(&status.to_string()));
+            let (channel, body, width) =
+                (excerpt(&given.target.channel, 40), excerpt(&given.content.body, 40), channel_width.unwrap_or(0));
+            writeln!(
+                out,
+                "{:36}  {style}{status:9}{style:#}  {time:28}  {channel:width$}  {attempts:5}  {body}",
+                given.id
+            )?;
+        }
+        Ok(())
+    };
+    ak.list(selection.into(), print).await?;
+    if channel_width.is_none() && !session.out.quiet {
+        writeln!(out, "No posts.")?;
+    }
+    Ok(out.flush()?)
+}
+
+pub async fn export(ak: &Service, args: ExportArgs, session: &Session) -> Result {
+    let secrets = if args.with_secrets { Secrets::Shown } else { Secrets::Redacted };
+    let layout = ["[\n", ",\n", "\n]\n"];
+    match args.output {
+        None if session.out.json => print_json(ak, args.selection, secrets, "content.queue_export").await,
+        None => write_entries(ak, args.selection, secrets, layout, io::stdout().lock()).await.map(drop),
+        Some(path) => {
+            let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&path);
+            let exported =
+                write_entries(ak, args.selection, secrets, layout, file.map_err(Error::file("write", &path))?).await?;
+            let data = json!({ "exported": exported, "file": path.to_string_lossy() });
+            session.out.done("content.queue_export", data, None, || {
+                format!("Wrote {} to {}.", count(exported, "post"), path.display())
+            })
+        }
+    }
+}
+
+async fn print_json(ak: &Service, selection: Selection, secrets: Secrets, kind: &str) -> Result {
+    let empty = format!("{}\n", envelope(kind, json!({ "entries": [] })));
+    let (head, tail) = empty.split_at(empty.rfind(']').unwrap_or(0));
+    write_entries(ak, selection, secrets, [head, ",", tail], io::stdout().lock()).await.map(drop)
+}
+
+/// Writes the entries between `head` and `tail`, and counts them. A listing that fails at once writes nothing.
+async fn write_entries(
+    ak: &Service,
+    selection: Selection,
+    secrets: Secrets,
+    layout: [&str; 3],
+    to: impl Write,
+) -> Result<u64> {
+    let [head, separator, tail] = layout;
+    let (mut to, mut written) = (BufWriter::with_capacity(WRITE_BUFFER, to), 0);
+    let mut write = |post: Post| -> Result {
+        to.write_all(if written == 0 { head } else { separator }.as_bytes())?;
+        written += 1;
+        Ok(serde_json::to_writer(&mut to, &Entry::new(post, secrets)).map_err(io::Error::from)?)
+    };
+    ak.list(selection.into(), |page| page.into_iter().try_for_each(&mut write)).await?;
+    write!(to, "{}{tail}", if written == 0 { head.trim_end() } else { "" })?;
+    to.flush()?;
+    Ok(written)
+}

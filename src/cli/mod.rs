@@ -1,0 +1,198 @@
+//! The command line: a thin front on the library's messages.
+
+mod channel;
+mod import;
+mod input;
+mod listing;
+mod output;
+mod publish;
+mod queue;
+mod show;
+mod status;
+
+use std::io::{ErrorKind, IsTerminal};
+use std::path::PathBuf;
+
+use ak::messages::{Reap, TakeInQueueFile};
+use ak::model::secret::hide_urls;
+use ak::model::settings::Settings;
+use ak::model::text::printable;
+use ak::{Options, Service};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use tracing::Level;
+
+use self::output::Output;
+use crate::config::Home;
+use crate::failure::{Failure, Result};
+use crate::{daemon, logging, signals};
+
+/// Delivers scheduled posts to webhooks: on time, through crashes, with a record of what happened.
+#[derive(Parser)]
+#[command(name = "ak", version, disable_version_flag = true, max_term_width = 110)]
+#[command(after_help = "Example:\n  ak content channel add news https://discord.com/api/webhooks/ID/TOKEN\n  \
+    ak content publish --channel news --body 'Doors open' --at 'in 2h'\n  ak content schedule daemon")]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Print the version
+    #[arg(long, action = clap::ArgAction::Version)]
+    version: (),
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+struct Flags {
+    /// Print one line of JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// Print only ids, results and errors
+    #[arg(short, long, global = true)]
+    quiet: bool,
+    /// Log each step on stderr
+    #[arg(short = 'V', long, global = true)]
+    verbose: bool,
+    /// Answer yes to every question
+    #[arg(short, long, global = true)]
+    yes: bool,
+    /// Never ask a question
+    #[arg(long, global = true)]
+    no_interactive: bool,
+    /// The config file [default: ak.toml in the home]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Publish, queue and schedule posts
+    #[command(after_help = "Example:\n  ak content publish --channel news --body 'Doors open' --at 'in 2h'")]
+    Content {
+        #[command(subcommand)]
+        command: Option<Content>,
+    },
+    /// Show the store, the schedulers and what is due; exit 1 if posts are overdue with no scheduler
+    #[command(after_help = "Example:\n  ak status || echo 'posts are stuck'")]
+    Status,
+}
+
+#[derive(Subcommand)]
+enum Content {
+    /// Send a post now, or queue it for a time
+    Publish(Box<publish::Args>),
+    /// See and change the queue
+    #[command(after_help = "Example:\n  ak content queue list --status failed")]
+    Queue {
+        #[command(subcommand)]
+        command: Option<Box<queue::Command>>,
+    },
+    /// Name the places that posts go to
+    #[command(after_help = "Example:\n  ak content channel test news")]
+    Channel {
+        #[command(subcommand)]
+        command: Option<channel::Command>,
+    },
+    /// Run the scheduler
+    #[command(after_help = "Example:\n  ak content schedule daemon")]
+    Schedule {
+        #[command(subcommand)]
+        command: Option<Schedule>,
+    },
+}
+
+#[derive(Subcommand)]
+enum Schedule {
+    /// Deliver posts as they come due, in the foreground, until SIGINT or SIGTERM
+    Daemon(daemon::Args),
+}
+
+/// What every command has to hand.
+pub struct Session {
+    pub home: Home,
+    out: Output,
+    may_ask: bool,
+}
+
+impl Session {
+    pub fn start(&self, settings: Settings) -> Result<Service> {
+        Ok(Service::start(Options { settings, ..Options::new(&self.home.folder) })?)
+    }
+
+    /// Starts the actors on a queue that is up to date: dead processes' claims freed, `queue.json` taken in.
+    async fn open_queue(&self, settings: Settings) -> Result<Service> {
+        let ak = self.start(settings)?;
+        // What is stored can still be shown when the store cannot be written.
+        for result in [ak.queue.send(Reap).await?, ak.queue.send(TakeInQueueFile).await?.map(drop)] {
+            result.unwrap_or_else(|error| self.out.warn(error));
+        }
+        Ok(ak)
+    }
+
+    /// Asks on a terminal; anywhere else the command line is consent enough.
+    fn confirm(&self, question: &str) -> Result {
+        if !self.may_ask {
+            return Ok(());
+        }
+        logging::write(&format!("{question} [y/N] "), true);
+        let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+        if answer.trim().to_lowercase().starts_with('y') { Ok(()) } else { Err(Failure::Interrupted) }
+    }
+}
+
+/// Runs the command line and returns its exit status.
+pub async fn run() -> i32 {
+    let parsed = Cli::command().try_get_matches().and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
+    let result = match parsed {
+        Ok((cli, matches)) => dispatch(cli, &matches).await,
+        // The parser quotes what it refuses, which may be a webhook URL.
+        Err(error) if error.use_stderr() => {
+            logging::write(&printable(&hide_urls(&error.to_string())), true);
+            return error.exit_code();
+        }
+        Err(help) => help.print().map_err(Failure::from),
+    };
+    match result {
+        Ok(()) => 0,
+        Err(Failure::Output(error)) if error.kind() == ErrorKind::BrokenPipe => 0,
+        Err(failure) => {
+            logging::write(&format!("error: {}\n", printable(&failure.to_string())), true);
+            failure.exit_status()
+        }
+    }
+}
+
+async fn dispatch(Cli { command, flags, .. }: Cli, matches: &clap::ArgMatches) -> Result {
+    signals::install()?;
+    let path: Vec<&str> =
+        std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand()).map(|(name, _)| name).collect();
+    logging::start(match path.last() {
+        _ if flags.verbose => Some(Level::INFO),
+        Some(&"daemon") => Some(Level::INFO),
+        Some(&"run-pending") => Some(Level::WARN),
+        _ => None,
+    });
+    let session = || -> Result<Session> {
+        let may_ask = !flags.yes && !flags.no_interactive && !flags.json && std::io::stdin().is_terminal();
+        Ok(Session { home: Home::find(flags.config.clone())?, out: Output::new(flags.json, flags.quiet), may_ask })
+    };
+    match command {
+        Some(Command::Status) => status::run(&session()?).await,
+        Some(Command::Content { command: Some(command) }) => match command {
+            Content::Publish(args) => publish::run(*args, &session()?).await,
+            Content::Queue { command: Some(command) } => queue::run(*command, &session()?).await,
+            Content::Channel { command: Some(command) } => channel::run(command, &session()?).await,
+            Content::Schedule { command: Some(Schedule::Daemon(args)) } => daemon::run(args, &session()?).await,
+            _ => print_help(&path),
+        },
+        _ => print_help(&path),
+    }
+}
+
+/// A bare namespace is a question, not a mistake.
+fn print_help(path: &[&str]) -> Result {
+    let mut root = Cli::command();
+    root.build();
+    let namespace = path.iter().try_fold(&mut root, |command, name| command.find_subcommand_mut(name));
+    Ok(namespace.map_or(Ok(()), |command| command.print_help())?)
+}

@@ -1,0 +1,66 @@
+//! `queue show`: the whole story of one post.
+
+use ak::Service;
+use ak::messages::{GetPost, Story};
+use ak::model::entry::{Entry, Secrets};
+use ak::model::post::{NewPost, PostId};
+use ak::model::when;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde_json::json;
+
+use super::Session;
+use super::output::{compact, table};
+use super::publish::describe_time;
+use crate::failure::Result;
+
+pub async fn run(ak: &Service, id: PostId, session: &Session) -> Result {
+    let story = ak.queue.send(GetPost(id)).await??;
+    let own_zone = story.post.given.zone.as_deref().and_then(|name| when::zone(name).ok());
+    let zone = own_zone.map_or_else(|| ak.channels().settings.zone(None), Ok)?;
+    let mut data = json!(Entry::new(story.post.clone(), Secrets::Redacted));
+    data["remote_id"] = json!(remote_ids(&story).first());
+    data["waits_for"] = json!(story.wait);
+    data["next_try"] = json!(story.next_try);
+    data["history"] = json!(story.history);
+    session.out.answer("content.queue_show", compact(data), || describe(&story, &zone, ak.clock.now()))
+}
+
+fn remote_ids(story: &Story) -> Vec<&str> {
+    story.history.iter().filter_map(|attempt| attempt.remote_id.as_deref()).collect()
+}
+
+fn describe(story: &Story, zone: &TimeZone, now: Timestamp) -> String {
+    let Story { post, history, wait, next_try } = story;
+    let NewPost { id, target, content, scheduled_at, expires_at, key, .. } = &post.given;
+    let time = |time: Timestamp| describe_time(time, zone, now);
+    let facts = [
+        ("Post", Some(id.to_string())),
+        ("Status", Some(post.status.to_string())),
+        ("Channel", Some(target.channel.clone())),
+        ("URL", target.url.as_ref().map(ToString::to_string)),
+        ("Scheduled", Some(time(*scheduled_at))),
+        ("Expires", expires_at.map(time)),
+        ("Key", key.clone()),
+        ("From", content.details.origin.as_ref().map(ToString::to_string)),
+        ("Attempts", Some(post.attempts.to_string())),
+        ("Remote id", Some(remote_ids(story).join(", ")).filter(|ids| !ids.is_empty())),
+        ("Last error", post.last_error.clone()),
+        ("Waits for", wait.map(|wait| wait.to_string())),
+        ("Next try", next_try.filter(|at| *at > now && at != scheduled_at).map(time)),
+        ("Title", content.details.title.clone()),
+    ];
+    let mut sections = vec![table(facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])))];
+    sections.push(content.body.trim_end().to_owned());
+    if !history.is_empty() {
+        let header = ["WHEN", "PART", "OUTCOME", "TOOK", "REPLY"].map(String::from);
+        let rows = history.iter().map(|attempt| {
+            let reply =
+                attempt.http_status.map_or(attempt.reply.clone(), |status| format!("HTTP {status} {}", attempt.reply));
+            let took = format!("{}ms", attempt.duration_ms);
+            [when::local(attempt.at, zone), attempt.part.to_string(), attempt.outcome.to_string(), took, reply]
+        });
+        sections.push(table(std::iter::once(header).chain(rows)));
+    }
+    sections.join("\n\n")
+}

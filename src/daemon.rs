@@ -1,0 +1,94 @@
+//! `ak content schedule daemon`: the actors, kept running until a signal stops them.
+
+use std::time::{Duration, SystemTime};
+
+use ak::Service;
+use ak::messages::{Start, Stop};
+use ak::scheduler::STOP_GRACE;
+use futures_util::StreamExt;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use signal_hook::consts::SIGHUP;
+use signal_hook::low_level::signal_name;
+use signal_hook_tokio::Signals;
+use tracing::{error, info};
+
+use crate::cli::Session;
+use crate::config::Home;
+use crate::failure::{Failure, Result};
+use crate::signals;
+
+const DEFAULT_POLL_SECONDS: i64 = 60;
+/// What saving may take after the grace period, within the 10 s that Docker allows.
+const SAVE_TIME: Duration = Duration::from_millis(1200);
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ak content schedule daemon --poll-interval 30")]
+pub struct Args {
+    /// Seconds between full passes, and so between a post's attempts; 0 or less means 60
+    #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_POLL_SECONDS, allow_negative_numbers = true)]
+    poll_interval: i64,
+    #[arg(hide = true)]
+    ignored: Vec<String>,
+}
+
+pub async fn run(args: Args, session: &Session) -> Result {
+    let mut signals = signals::listen(&[SIGHUP])?;
+    let seconds = if args.poll_interval > 0 { args.poll_interval } else { DEFAULT_POLL_SECONDS }.unsigned_abs();
+    allow_many_connections();
+    let mut config_read = modified(&session.home);
+    let ak = session.start(session.home.settings()?)?;
+    let (version, pid, home) = (env!("CARGO_PKG_VERSION"), std::process::id(), session.home.folder.display());
+    info!(version, pid, %home, poll_interval = %format_args!("{seconds}s"), "daemon started");
+    ak.scheduler.send(Start { poll_interval: Duration::from_secs(seconds) }).await??;
+
+    let signal = loop {
+        tokio::select! {
+            signal = signals.next() => if signal != Some(SIGHUP) { break signal },
+            // A post for a channel that has just been added should not have to wait for a SIGHUP.
+            () = ak.unknown_channel() => if modified(&session.home) == config_read { continue },
+        }
+        config_read = modified(&session.home);
+        match reload(&ak, &session.home).await {
+            Ok(()) => info!("config reloaded"),
+            Err(error) => error!(%error, "config not reloaded, keeping the old one"),
+        }
+    };
+    info!(signal = signal.and_then(signal_name), "stopping");
+    if let Ok(stopped) = tokio::time::timeout(STOP_GRACE + SAVE_TIME, stop(&ak, signals)).await {
+        stopped.inspect(|()| info!("daemon stopped"))
+    } else {
+        // Dropping the service would wait for the store.
+        std::mem::forget(ak);
+        Err(Failure::StopTimedOut)
+    }
+}
+
+async fn reload(ak: &Service, home: &Home) -> Result {
+    Ok(ak.reconfigure(home.settings()?).await?)
+}
+
+async fn stop(ak: &Service, mut signals: Signals) -> Result {
+    let mut stopped = std::pin::pin!(ak.stop());
+    loop {
+        tokio::select! {
+            biased;
+            result = &mut stopped => return Ok(result?),
+            Some(signal) = signals.next() => if signal != SIGHUP {
+                info!(signal = signal_name(signal), "stopping at once");
+                ak.scheduler.do_send(Stop);
+            }
+        }
+    }
+}
+
+fn modified(home: &Home) -> Option<SystemTime> {
+    home.config.metadata().and_then(|file| file.modified()).ok()
+}
+
+/// The usual soft limit of 1,024 files would let a few hung destinations starve the rest.
+pub fn allow_many_connections() {
+    const ENOUGH: u64 = 65536;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.map_or(ENOUGH, |maximum| maximum.min(ENOUGH));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: current.map(|current| current.max(wanted)), maximum });
+}

@@ -1,0 +1,61 @@
+//! Why a command failed, and the exit status that says so.
+
+use std::io;
+use std::path::PathBuf;
+
+use ak::model::error::{Class, ContentError};
+use ak::model::when::TimeError;
+
+pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Ak(#[from] ak::Error),
+    #[error("cannot find the home folder; set AGENTKIT_HOME or HOME")]
+    NoHome,
+    #[error("{}{}: {problem}", path.display(), line.map(|line| format!(" line {line}")).unwrap_or_default())]
+    Config { path: PathBuf, line: Option<usize>, problem: String },
+    #[error("--channel is required; give a configured name, or a kind with --webhook-url")]
+    NoChannel,
+    #[error("{0}")]
+    Usage(String),
+    #[error("cannot write the output: {0}")]
+    Output(#[from] io::Error),
+    #[error("cannot listen for signals: {0}")]
+    Signals(io::Error),
+    #[error("{0} overdue and no scheduler is running; start `ak content schedule daemon`")]
+    Overdue(String),
+    #[error("the store did not answer in time, so the last outcomes are not saved; they will count as unknown")]
+    StopTimedOut,
+    #[error("interrupted")]
+    Interrupted,
+}
+
+impl Failure {
+    pub fn exit_status(&self) -> i32 {
+        let class = match self {
+            Self::Ak(error) => error.class(),
+            Self::Usage(_) => Class::Usage,
+            Self::Interrupted => Class::Interrupted,
+            _ => Class::Runtime,
+        };
+        match class {
+            Class::Runtime => 1,
+            Class::Usage => 2,
+            Class::Content | Class::Interrupted => 3,
+        }
+    }
+}
+
+macro_rules! through_the_library_error {
+    ($($error:ty),*) => {$(
+        impl From<$error> for Failure {
+            fn from(error: $error) -> Self {
+                Self::Ak(error.into())
+            }
+        }
+    )*};
+}
+
+through_the_library_error!(actix::MailboxError, ContentError, TimeError);

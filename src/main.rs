@@ -1,0 +1,19 @@
+//! The `ak` command.
+
+mod cli;
+mod config;
+mod daemon;
+mod failure;
+mod logging;
+mod signals;
+
+fn main() {
+    // Crash, don't limp: the store has all that recovery needs.
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!(%panic, "ak has a bug; please report it");
+        logging::exit(1);
+    }));
+    // The runtime is never dropped, because that would wait for a hung DNS lookup.
+    let system = actix::System::new();
+    logging::exit(system.block_on(cli::run()));
+}

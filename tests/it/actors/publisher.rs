@@ -1,0 +1,94 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::prelude::*;
+use ak::PublisherActor;
+use ak::messages::{Deliver, Settled, WindDown};
+use ak::model::channel::Target;
+use ak::model::clock::{Clock, Moment};
+use ak::model::lane::{LaneId, Next, Pacing, Settlement};
+use ak::model::owner::{Lease, OwnerId};
+use ak::model::post::Outcome;
+use ak::outbound::Outbound;
+use testkit::{Answer, Receiver};
+
+use super::{Probe, channels, claim, probe};
+
+/// Hands a new publisher `count` posts for `channel`.
+fn deliver(receiver: &Receiver, channel: &str, count: i64, lease: Lease) -> (Addr<PublisherActor>, Probe<Settled>) {
+    let (channels, (queue, settled)) = (channels(&receiver.url("/")), probe());
+    let destination = Arc::new(channels.resolve(&Target { channel: channel.into(), url: None }).unwrap());
+    let publisher =
+        PublisherActor::new(Clock::default(), channels.clone(), Outbound::new(&channels.settings).unwrap(), queue)
+            .start();
+    publisher.do_send(Deliver {
+        lane: LaneId(1),
+        lease,
+        destination,
+        pacing: Pacing::default(),
+        claims: (0..count).map(claim).collect(),
+    });
+    (publisher, settled)
+}
+
+async fn collect(settled: &mut Probe<Settled>, count: usize) -> (Vec<Settlement>, Pacing) {
+    let (mut settlements, mut pacing) = (Vec::new(), Pacing::default());
+    while settlements.len() < count {
+        for report in settled.next().await.0 {
+            settlements.extend(report.settlements);
+            pacing = report.pacing;
+        }
+    }
+    (settlements, pacing)
+}
+
+fn outcomes(settlements: &[Settlement]) -> Vec<Option<Outcome>> {
+    settlements.iter().map(|settlement| settlement.attempt.as_ref().map(|attempt| attempt.outcome)).collect()
+}
+
+#[actix::test]
+async fn every_claim_comes_back_settled() {
+    let receiver = Receiver::ok();
+    let (_publisher, mut settled) = deliver(&receiver, "hook", 200, Lease::new(OwnerId(1)));
+    assert!(collect(&mut settled, 200).await.0.iter().all(|settlement| settlement.next == Next::Published));
+    assert_eq!(receiver.hits.count(), 200);
+}
+
+#[actix::test]
+async fn each_way_of_asking_for_a_pause_hands_the_rest_back_unsent() {
+    let later = std::time::SystemTime::now() + Duration::from_secs(600);
+    let epoch = later.duration_since(std::time::UNIX_EPOCH).unwrap().as_secs();
+    let spent = || Answer::ok().header("x-ratelimit-remaining", 0);
+    let answers = [
+        (Answer::new(429, r#"{"retry_after":600.5}"#).header("x-ratelimit-reset-after", 1), Outcome::RateLimited),
+        (Answer::new(429, "<html>").header("retry-after", httpdate::fmt_http_date(later)), Outcome::RateLimited),
+        (Answer::new(503, "").header("retry-after", 600), Outcome::Failed),
+        (spent().header("x-ratelimit-reset-after", 600.5), Outcome::Delivered),
+        (spent().header("x-ratelimit-reset", epoch), Outcome::Delivered),
+    ];
+    for (answer, outcome) in answers {
+        let receiver = Receiver::script([answer]);
+        let (_publisher, mut settled) = deliver(&receiver, "chat", 3, Lease::new(OwnerId(1)));
+        let (settlements, pacing) = collect(&mut settled, 3).await;
+        assert_eq!(outcomes(&settlements), [Some(outcome), None, None]);
+        assert!((500..602).contains(&pacing.paused_until.after(Clock::default().now()).as_secs()));
+    }
+}
+
+#[actix::test]
+async fn nothing_leaves_under_a_lost_lease() {
+    let (receiver, lease) = (Receiver::ok(), Lease::new(OwnerId(1)));
+    lease.revoke();
+    let (_publisher, mut settled) = deliver(&receiver, "hook", 2, lease);
+    assert_eq!(outcomes(&collect(&mut settled, 2).await.0), [None, None]);
+}
+
+#[actix::test]
+async fn winding_down_cuts_off_what_is_under_way_and_hands_back_the_rest() {
+    let receiver = Receiver::script([Answer::hang()]);
+    let (publisher, mut settled) = deliver(&receiver, "chat", 2, Lease::new(OwnerId(1)));
+    publisher.send(WindDown { grace: Duration::ZERO }).await.unwrap();
+    let (settlements, _) = collect(&mut settled, 2).await;
+    assert_eq!(outcomes(&settlements), [None, Some(Outcome::Unknown)]);
+    assert!(settlements.iter().all(|settlement| settlement.progress.attempts == 0));
+}

@@ -1,0 +1,143 @@
+use std::time::Duration;
+
+use actix::prelude::*;
+use ak::QueueActor;
+use ak::messages::*;
+use ak::model::clock::{Clock, Moment};
+use ak::model::draft::Draft;
+use ak::model::lane::{Next, Settlement};
+use ak::model::post::{NewPost, Status};
+use ak::model::retry::unsent;
+use ak::queue::{Neighbours, Store};
+use futures_util::future::join_all;
+use testkit::Home;
+
+use super::{Probe, channels, probe};
+
+const MINUTE: Duration = Duration::from_secs(60);
+const URL: &str = "http://127.0.0.1/never-called";
+
+struct Rig {
+    queue: Addr<QueueActor>,
+    clock: Clock,
+    delivered: Probe<Deliver>,
+    outlooks: Probe<Outlook>,
+}
+
+impl Rig {
+    fn new(home: &Home) -> Self {
+        let ((publisher, delivered), (scheduler, outlooks), clock) = (probe(), probe(), Clock::default());
+        let neighbours = Neighbours { publisher, scheduler, unknown_channel: Default::default() };
+        let queue =
+            QueueActor::new(Store::open(&home.path("content")).unwrap(), clock.clone(), channels(URL), neighbours)
+                .start();
+        Self { queue, clock, delivered, outlooks }
+    }
+
+    fn post(&self, channel: &str, body: &str, ahead: Duration) -> NewPost {
+        let now = self.clock.now();
+        channels(URL).admit(Draft { at: Some(now.plus(ahead)), ..Draft::new(channel, body) }, now).unwrap()
+    }
+
+    async fn submit(&self, channel: &str, body: &str, ahead: Duration) -> NewPost {
+        self.queue.send(Submit(self.post(channel, body, ahead))).await.unwrap().unwrap().post.given
+    }
+
+    fn tick(&self) {
+        self.queue.do_send(Tick { scope: Scope::Everything { poll_interval: MINUTE }, reason: Reason::Nudge });
+    }
+
+    fn settle(&self, deliver: &Deliver, next: Next) {
+        let settlements = deliver.claims.iter().map(|claim| Settlement { next, ..unsent(claim) }).collect();
+        self.queue.do_send(Settled(vec![LaneReport {
+            lane: deliver.lane,
+            owner: deliver.lease.owner,
+            pacing: deliver.pacing,
+            settlements,
+        }]));
+    }
+
+    async fn status(&self, post: &NewPost) -> Status {
+        self.queue.send(GetPost(post.id.clone())).await.unwrap().unwrap().post.status
+    }
+}
+
+fn bodies(deliver: &Deliver) -> Vec<&str> {
+    deliver.claims.iter().map(|claim| claim.content.body.as_str()).collect()
+}
+
+#[actix::test]
+async fn a_tick_claims_what_is_due_and_reports_the_next_deadline() {
+    let home = crate::home();
+    let mut rig = Rig::new(&home);
+    let (later, due) = (rig.submit("hook", "later", MINUTE).await, rig.submit("hook", "due", Duration::ZERO).await);
+    rig.tick();
+    assert_eq!(bodies(&rig.delivered.next().await), ["due"]);
+    assert_eq!((rig.status(&due).await, rig.status(&later).await), (Status::Sending, Status::Pending));
+    assert_eq!(rig.outlooks.next().await.next_due, Some(later.scheduled_at));
+}
+
+#[actix::test]
+async fn a_chat_gets_its_next_post_only_when_the_last_is_saved_and_a_failed_one_steps_aside() {
+    let home = crate::home();
+    let mut rig = Rig::new(&home);
+    let first = rig.submit("chat", "first", Duration::ZERO).await;
+    rig.submit("chat", "second", Duration::ZERO).await;
+    rig.tick();
+    let deliver = rig.delivered.next().await;
+    assert_eq!(bodies(&deliver), ["first"]);
+    rig.settle(&deliver, Next::NextPass(rig.clock.now()));
+    let deliver = rig.delivered.next().await;
+    assert_eq!((bodies(&deliver), rig.status(&first).await), (vec!["second"], Status::Pending));
+    rig.settle(&deliver, Next::Published);
+    rig.queue.send(AwaitIdle).await.unwrap().unwrap();
+    assert!(rig.delivered.is_empty());
+    rig.clock.jump(MINUTE);
+    rig.tick();
+    assert_eq!(bodies(&rig.delivered.next().await), ["first"]);
+}
+
+#[actix::test]
+async fn one_bad_write_does_not_fail_its_neighbours() {
+    let home = crate::home();
+    let rig = Rig::new(&home);
+    let [a, b] = ["a", "b"].map(|body| rig.post("hook", body, MINUTE));
+    let answers = join_all([a.clone(), a, b].map(|post| rig.queue.send(Submit(post)))).await;
+    assert_eq!(answers.into_iter().map(|answer| answer.unwrap().is_ok()).collect::<Vec<_>>(), [true, false, true]);
+    assert_eq!(rig.queue.send(Survey).await.unwrap().unwrap().counts.pending, 2);
+}
+
+#[actix::test]
+async fn an_outcome_that_cannot_be_saved_is_kept_and_nothing_new_starts() {
+    let home = crate::home();
+    let mut rig = Rig::new(&home);
+    let first = rig.submit("chat", "first", Duration::ZERO).await;
+    rig.submit("chat", "second", Duration::ZERO).await;
+    rig.tick();
+    let deliver = rig.delivered.next().await;
+    let db = rusqlite::Connection::open(home.path("content/queue.db")).unwrap();
+    db.execute_batch(
+        "CREATE TRIGGER full BEFORE UPDATE ON posts WHEN NEW.status = 1 BEGIN SELECT RAISE(FAIL, 'full'); END",
+    )
+    .unwrap();
+    rig.settle(&deliver, Next::Published);
+    rig.queue.send(AwaitIdle).await.unwrap().unwrap_err();
+    assert!(rig.delivered.is_empty());
+    db.execute_batch("DROP TRIGGER full").unwrap();
+    assert_eq!(bodies(&rig.delivered.next().await), ["second"]);
+    assert_eq!(rig.status(&first).await, Status::Published);
+}
+
+#[actix::test]
+async fn the_late_writes_of_an_owner_taken_for_dead_are_refused() {
+    let home = crate::home();
+    let mut rig = Rig::new(&home);
+    rig.submit("chat", "hi", Duration::ZERO).await;
+    rig.tick();
+    let stale = rig.delivered.next().await;
+    std::fs::remove_dir_all(home.path("content/owners")).unwrap();
+    Rig::new(&home).queue.send(Reap).await.unwrap().unwrap();
+    rig.settle(&stale, Next::Published);
+    let again = rig.delivered.next().await;
+    assert!(again.claims[0].interrupted && again.lease.is_held() && !stale.lease.is_held());
+}

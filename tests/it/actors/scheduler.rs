@@ -1,0 +1,86 @@
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use actix::prelude::*;
+use ak::messages::{Close, Enlist, Outlook, Reason, Start, Stop, Tick, WindDown};
+use ak::model::clock::{Clock, Moment};
+use ak::scheduler::{Neighbours, SchedulerActor};
+use tokio::sync::mpsc;
+
+use super::{Probe, probe, stand_in};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+struct Rig {
+    scheduler: Addr<SchedulerActor>,
+    clock: Clock,
+    ticks: Probe<Tick>,
+    wakeups: mpsc::Sender<()>,
+    stop_steps: Rc<RefCell<Vec<String>>>,
+}
+
+/// A started scheduler whose timers run in virtual time, while its wall clock moves only when told to.
+async fn rig(poll_interval: Duration) -> Rig {
+    tokio::time::pause();
+    let ((tick, mut ticks), (wakeups, woken)) = (probe(), mpsc::channel(1));
+    let (clock, mut woken, stop_steps) = (Clock::default(), Some(woken), Rc::<RefCell<Vec<String>>>::default());
+    let step = |name: &'static str| {
+        let steps = stop_steps.clone();
+        stand_in(move |WindDown { grace }| steps.borrow_mut().push(format!("{name} {grace:?}")))
+    };
+    let steps = stop_steps.clone();
+    let close = stand_in(move |Close| {
+        steps.borrow_mut().push("close".into());
+        Ok(())
+    });
+    let enlist = stand_in(move |_: Enlist| Ok(woken.take().unwrap()));
+    let scheduler = SchedulerActor::new(
+        clock.clone(),
+        Neighbours { enlist, tick, source: step("queue"), workers: vec![step("worker")], close },
+    );
+    let scheduler = scheduler.start();
+    scheduler.send(Start { poll_interval }).await.unwrap().unwrap();
+    assert_eq!(ticks.next().await.reason, Reason::Poll);
+    Rig { scheduler, clock, ticks, wakeups, stop_steps }
+}
+
+#[actix::test]
+async fn it_polls_each_interval_and_passes_on_wake_ups() {
+    let mut rig = rig(Duration::from_secs(30)).await;
+    let started = tokio::time::Instant::now();
+    rig.wakeups.send(()).await.unwrap();
+    assert_eq!(rig.ticks.next().await.reason, Reason::Nudge);
+    assert_eq!((rig.ticks.next().await.reason, started.elapsed().as_secs()), (Reason::Poll, 30));
+}
+
+#[actix::test]
+async fn a_deadline_follows_the_wall_clock_not_the_timers() {
+    let mut rig = rig(100 * HOUR).await;
+    rig.scheduler.send(Outlook { next_due: Some(rig.clock.now().plus(HOUR)), ..Outlook::default() }).await.unwrap();
+    tokio::time::sleep(2 * HOUR).await;
+    assert!(rig.ticks.is_empty(), "nothing goes early");
+    let woke = tokio::time::Instant::now();
+    rig.clock.jump(HOUR);
+    assert_eq!(rig.ticks.next().await.reason, Reason::Deadline);
+    assert!(woke.elapsed() < Duration::from_secs(2));
+}
+
+#[actix::test]
+async fn contested_work_is_looked_at_again_within_a_second() {
+    let mut rig = rig(HOUR).await;
+    let asked = tokio::time::Instant::now();
+    rig.scheduler.do_send(Outlook { contested: true, ..Outlook::default() });
+    assert_eq!((rig.ticks.next().await.reason, asked.elapsed().as_secs()), (Reason::Nudge, 0));
+}
+
+#[actix::test]
+async fn a_stop_winds_down_the_queue_then_the_workers_and_a_second_gives_no_grace() {
+    let rig = rig(HOUR).await;
+    for _ in 0..2 {
+        rig.scheduler.send(Stop).await.unwrap().unwrap();
+    }
+    assert_eq!(*rig.stop_steps.borrow(), ["queue 8s", "worker 8s", "close", "queue 0ns", "worker 0ns", "close"]);
+    tokio::time::sleep(2 * HOUR).await;
+    assert!(rig.ticks.is_empty());
+}

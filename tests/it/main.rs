@@ -1,0 +1,36 @@
+//! All the tests, in one binary: rules as properties, actors by messages, and the real `ak` against real receivers.
+
+mod actors;
+mod channels;
+mod crashes;
+mod daemon;
+mod delivery;
+mod import;
+mod network;
+mod publish;
+mod queue;
+mod queue_file;
+mod refusals;
+mod rules;
+
+use testkit::{Home, Receiver};
+
+fn home() -> Home {
+    Home::new(env!("CARGO_BIN_EXE_ak"))
+}
+
+/// A home whose channel `news` is of `kind` and leads to `receiver`.
+fn home_with(kind: &str, receiver: &Receiver, extra: &str) -> Home {
+    let home = home();
+    home.channel("news", kind, &receiver.url("/hook"), extra);
+    home
+}
+
+/// One field of each of `items`, for comparing with a JSON literal.
+fn column(items: &[serde_json::Value], field: &str) -> serde_json::Value {
+    items.iter().map(|item| item[field].clone()).collect()
+}
+
+fn outcomes(story: &serde_json::Value) -> serde_json::Value {
+    column(story["history"].as_array().unwrap(), "outcome")
+}
