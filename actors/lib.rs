@@ -1,4 +1,5 @@
 //! Delivers scheduled posts to webhooks: on time, through crashes, with a record of what happened.
+//! Runs the DAG jobs that produce them.
 //!
 //! [`Service::start`] opens a home's store and starts the actors. Its methods are short conversations in
 //! [`messages`], which you can also send yourself through its public addresses.
@@ -8,6 +9,7 @@
 //! | [`SchedulerActor`] | Time: passes, deadlines and wake-ups |
 //! | [`QueueActor`] | Everything that is stored |
 //! | [`PublisherActor`] | One lane per destination: order, concurrency and rate limits |
+//! | [`DagRegistryActor`] | Live jobs and their concurrency limits; see [`dag`] |
 //!
 //! ```
 //! use std::time::Duration;
@@ -36,6 +38,7 @@
 //! # }
 //! ```
 
+pub mod dag;
 pub mod messages;
 pub mod model;
 pub mod outbound;
@@ -44,6 +47,7 @@ pub mod queue;
 pub mod scheduler;
 mod service;
 
+pub use dag::DagRegistryActor;
 pub use model::error::{Error, Result};
 pub use publisher::PublisherActor;
 pub use queue::QueueActor;

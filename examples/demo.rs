@@ -1,4 +1,5 @@
-//! `make demo`: a real daemon in a scratch home delivers a scheduled post to a receiver on loopback.
+//! `make demo`: a real daemon in a scratch home delivers a scheduled post to a receiver on loopback,
+//! and a job ends in another.
 
 use testkit::{Home, Receiver};
 
@@ -12,6 +13,10 @@ fn main() {
     let daemon = home.daemon("");
     run("content publish --channel news --title Hello --body 'This post was scheduled.' --at 'in 2s'");
     println!("\nThe receiver got: {}", receiver.wait_for(1)[0].json());
+
+    home.write("fan-out.yaml", include_str!("../config/fan-out.yaml"));
+    run(r#"dag run fan-out.yaml --context '{"channel": "news"}'"#);
+    println!("\nThe receiver got: {}", receiver.wait_for(2)[1].json());
 
     let log = daemon.stop().stderr;
     run("content queue list");

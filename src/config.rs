@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use ak::Error;
-use ak::model::secret::{REDACTED, hide_urls};
+use ak::model::secret::hide_urls;
 use ak::model::settings::Settings;
 use ak::model::text::{decode, explain_unknown};
 use toml_edit::{DocumentMut, Item, Table};
@@ -110,7 +110,7 @@ impl Home {
 fn explain(message: &str) -> String {
     let message = hide_urls(message);
     let without_value = message.split_once("string \"").zip(message.rsplit_once('"'));
-    let without_value = without_value.map(|((before, _), (_, after))| format!("{before}string {REDACTED}{after}"));
+    let without_value = without_value.map(|((before, _), (_, after))| format!("{before}text in quotes{after}"));
     explain_unknown(&message).or(without_value).unwrap_or(message)
 }
 

@@ -18,6 +18,7 @@ use crate::failure::{Failure, Result};
 use crate::signals;
 
 const DEFAULT_POLL_SECONDS: i64 = 60;
+const WATCH_CONFIG: Duration = Duration::from_secs(1);
 /// What saving may take after the grace period, within the 10 s that Docker allows.
 const SAVE_TIME: Duration = Duration::from_millis(1200);
 
@@ -44,8 +45,8 @@ pub async fn run(args: Args, session: &Session) -> Result {
     let signal = loop {
         tokio::select! {
             signal = signals.next() => if signal != Some(SIGHUP) { break signal },
-            // A post for a channel that has just been added should not have to wait for a SIGHUP.
-            () = ak.unknown_channel() => if modified(&session.home) == config_read { continue },
+            // A channel that was added or rotated should not have to wait for a SIGHUP.
+            () = tokio::time::sleep(WATCH_CONFIG) => if modified(&session.home) == config_read { continue },
         }
         config_read = modified(&session.home);
         match reload(&ak, &session.home).await {

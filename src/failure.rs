@@ -28,6 +28,8 @@ pub enum Failure {
     Overdue(String),
     #[error("the store did not answer in time, so the last outcomes are not saved; they will count as unknown")]
     StopTimedOut,
+    #[error("{0}")]
+    JobDidNotSucceed(String),
     #[error("interrupted")]
     Interrupted,
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::Message;
-use tokio::sync::mpsc;
 
 use crate::model::channel::Channels;
 use crate::model::error::Result;
@@ -28,9 +27,9 @@ pub struct Stop;
 #[rtype("()")]
 pub struct Nudge;
 
-/// To the queue: register this process as a daemon. The answer yields when another process nudges it.
+/// To the queue: register this process as a daemon.
 #[derive(Debug, Message)]
-#[rtype("Result<mpsc::Receiver<()>>")]
+#[rtype("Result<()>")]
 pub struct Enlist {
     pub poll_interval: Duration,
 }

@@ -47,12 +47,21 @@ pub struct Tick {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Message)]
 #[rtype("()")]
 pub struct Outlook {
-    /// When the next post comes due.
+    pub subject: Subject,
+    /// When the next thing comes due.
     pub next_due: Option<Timestamp>,
     /// When the first pause ends that holds back a due post.
     pub resumes_at: Option<Timestamp>,
     /// Another process has work that falls to this one if it stops.
     pub contested: bool,
+}
+
+/// What a deadline is for, and so who is told when it comes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Subject {
+    #[default]
+    Posts,
+    Jobs,
 }
 
 /// What this process has delivered since it was last asked.

@@ -48,7 +48,8 @@ pub struct FindKnown {
 
 #[derive(Debug)]
 pub enum Lookup {
-    PendingInBatch,
+    /// The pending posts of this batch.
+    PendingIn(String),
     Keys(Vec<String>),
     Times(Vec<Timestamp>),
 }

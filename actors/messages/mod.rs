@@ -3,9 +3,11 @@
 mod control;
 mod delivery;
 mod import;
+mod jobs;
 mod posts;
 
 pub use control::*;
 pub use delivery::*;
 pub use import::*;
+pub use jobs::*;
 pub use posts::*;

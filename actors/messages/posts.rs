@@ -148,6 +148,8 @@ pub struct Overview {
     pub next_due: Option<Timestamp>,
     /// The lanes that are paused, and those of named channels with posts to send.
     pub lanes: Vec<LaneSummary>,
+    /// The jobs with a node that waits for approval.
+    pub waiting: Vec<crate::model::job::JobRecord>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::channel::Channels;
 use super::clock::Moment;
 use super::draft::{Draft, Overflow, Source};
+use super::job::JobRecord;
 use super::lane::Claim;
 use super::post::{NewPost, Origin};
 use super::text::excerpt;
@@ -42,6 +43,23 @@ impl Alerts {
         let more =
             format!("More posts to {channel} are failing. `ak content queue list --status failed` shows them all.");
         self.raise(channels, channel, text, more, now)
+    }
+
+    pub fn job_failed(
+        &mut self,
+        channels: &Channels,
+        job: &JobRecord,
+        node: &str,
+        error: &str,
+        now: Timestamp,
+    ) -> Option<NewPost> {
+        let JobRecord { id, name, .. } = job;
+        let text = format!(
+            "Job {name} ({id}) failed at {node}: {}\nGo on from there with `ak dag retry {id}`.",
+            excerpt(error, 500)
+        );
+        let more = format!("More {name} jobs are failing. `ak dag list` shows them all.");
+        self.raise(channels, &format!("job {name}"), text, more, now)
     }
 
     fn raise(

@@ -13,7 +13,7 @@ use super::error::{ContentError, Error, Result};
 use super::kind::Kind;
 use super::retry::{Policy, UnknownOutcome};
 use super::secret::{Scrubber, Secret, SecretError, SecretUrl, hide_urls};
-use super::settings::{ChannelSettings, Settings};
+use super::settings::{Api, ChannelSettings, Settings};
 use super::text::{excerpt, suggest};
 
 const DEFAULT_CONCURRENCY: usize = 32;
@@ -90,6 +90,11 @@ impl Channels {
                 format!("no channel is named {name:?}; {}", suggest(name, &names)),
             ));
         }
+        let unnamed =
+            this.settings.models.iter().find(|(_, model)| model.model.is_none() && model.api != Api::ClaudeCli);
+        unnamed.map_or(Ok(()), |(name, _)| {
+            Err(Error::setting(format!("models.{name}.api"), "this API needs `model` too"))
+        })?;
         Ok(this)
     }
 

@@ -4,8 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::job::{Flaws, JobId, JobStatus};
 use super::post::{PostId, Status};
 use super::secret::SecretError;
+use super::secret::hide_urls;
 use super::when::TimeError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -40,7 +42,7 @@ pub enum Error {
     Unresolved { channel: String, source: SecretError },
     #[error("the webhook URL is not usable: {0}")]
     BadUrl(&'static str),
-    #[error("no post has the id {0:?}; `ak content queue list` shows the ids")]
+    #[error("no post has the id {:?}; `ak content queue list` shows the ids", hide_urls(&.0.0))]
     PostNotFound(PostId),
     #[error("post {id} is {status}, so it cannot be {action}; see `ak content queue show {id}`")]
     WrongStatus { id: PostId, status: Status, action: &'static str },
@@ -64,6 +66,34 @@ pub enum Error {
     ImportNotLanded(Box<Error>),
     #[error("interrupted; `ak content queue show {0}` says whether the post went out")]
     Interrupted(PostId),
+    #[error(
+        "the key belongs to post {id}, which failed earlier: {cause}; `ak content queue retry {id}` sends it again"
+    )]
+    FailedEarlier { id: PostId, cause: String },
+    #[error(transparent)]
+    Dag(#[from] Flaws),
+    #[error("no job {0:?} is in the registry; `ak dag list` and `ak dag history` show the ids")]
+    JobNotFound(JobId),
+    #[error("job {id} is {status}, so it cannot be {action}")]
+    WrongJobStatus { id: JobId, status: JobStatus, action: &'static str },
+    #[error("`{task}` of job {id} does not wait for approval; what does: {waiting}")]
+    NotWaiting { id: JobId, task: String, waiting: String },
+    #[error("the job has no node {name:?}; {hint}")]
+    UnknownNode { name: String, hint: String },
+    #[error(
+        "a later run has taken over the items of job {id}, and going on would repeat them; retry it with --from {node}"
+    )]
+    Superseded { id: JobId, node: String },
+    #[error("{name} cannot run here:\n  {lacks}")]
+    CannotRun { name: String, lacks: String },
+    #[error(
+        "the process that has job {0} does not answer; the request stays stored, and `ak dag status` shows when it is applied"
+    )]
+    OwnerSilent(JobId),
+    #[error("another process has taken over job {0}; ask again")]
+    JobTakenOver(JobId),
+    #[error("another process took this one for dead; try again")]
+    Fenced,
     #[error("the scheduler has stopped")]
     Stopped,
 }
@@ -71,8 +101,12 @@ pub enum Error {
 impl Error {
     pub fn class(&self) -> Class {
         match self {
-            Self::Time(_) | Self::UnknownChannel { .. } | Self::ChannelHasUrl(_) => Class::Usage,
-            Self::Content(_) | Self::Rows(_) | Self::BadUrl(_) | Self::Unresolved { .. } => Class::Content,
+            Self::Time(_) | Self::UnknownChannel { .. } | Self::ChannelHasUrl(_) | Self::UnknownNode { .. } => {
+                Class::Usage
+            }
+            Self::Content(_) | Self::Dag(_) | Self::Rows(_) | Self::BadUrl(_) | Self::Unresolved { .. } => {
+                Class::Content
+            }
             Self::Interrupted(_) => Class::Interrupted,
             _ => Class::Runtime,
         }
@@ -80,7 +114,11 @@ impl Error {
 
     /// The error of a failed commit, for each of those who waited on it.
     pub(crate) fn duplicate(&self) -> Self {
-        if let Self::Store(error) = self { error.clone().into() } else { Self::Stopped }
+        match self {
+            Self::Store(error) => error.clone().into(),
+            Self::Fenced => Self::Fenced,
+            _ => Self::Stopped,
+        }
     }
 
     /// For `map_err`: says what was being done to which file.

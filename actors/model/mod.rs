@@ -7,6 +7,7 @@ pub mod draft;
 pub mod entry;
 pub mod error;
 pub mod import;
+pub mod job;
 pub mod kind;
 pub mod lane;
 pub mod owner;

@@ -58,6 +58,7 @@ pub enum Mention {
 pub enum Origin {
     Alert,
     ChannelTest,
+    Job { id: super::job::JobId, node: String },
 }
 
 impl fmt::Display for Origin {
@@ -65,6 +66,7 @@ impl fmt::Display for Origin {
         match self {
             Self::Alert => f.write_str("alert"),
             Self::ChannelTest => f.write_str("channel test"),
+            Self::Job { id, node } => write!(f, "job {id}, node {node}"),
         }
     }
 }
@@ -116,15 +118,14 @@ impl NewPost {
     /// The same for two posts that say the same thing to the same place at the same time.
     pub fn fingerprint(&self) -> i64 {
         let url = self.target.url.as_ref().map_or("", |url| url.expose().as_str());
-        let title = self.content.details.title.as_deref().unwrap_or_default();
-        let time = self.scheduled_at.as_microsecond().to_be_bytes();
-        fingerprint(&[
-            self.target.channel.as_bytes(),
-            url.as_bytes(),
-            title.as_bytes(),
-            self.content.body.as_bytes(),
-            &time,
-        ])
+        let Details { title, payload, split, mentions, .. } = &self.content.details;
+        let times = [Some(self.scheduled_at), self.expires_at]
+            .map(|time| time.unwrap_or_default().as_microsecond().to_be_bytes());
+        let options: Vec<u8> =
+            [*payload, *split].map(u8::from).into_iter().chain(mentions.iter().map(|m| *m as u8)).collect();
+        let texts =
+            [&self.target.channel, url, title.as_deref().unwrap_or_default(), &self.content.body].map(str::as_bytes);
+        fingerprint(&[&texts[..], &[times.as_flattened(), &options]].concat())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::clock::Moment;
 use super::lane::{Claim, Next, Pacing, Settlement, Waiter};
@@ -21,7 +21,7 @@ pub const URGENT: Timestamp = Timestamp::constant(-200_000_000_000, 0);
 /// The place ahead of that, for the rest of a post that has begun to go out.
 pub const FRONT: Timestamp = Timestamp::constant(-200_000_000_001, 0);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Backoff {
     /// Try again in the next pass.

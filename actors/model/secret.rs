@@ -149,7 +149,7 @@ pub fn hide_urls(message: &str) -> String {
 /// Removes known secrets from text that came from outside, in the spellings that echoes use.
 #[derive(Clone, Default)]
 pub struct Scrubber {
-    /// Longest first, so that a whole URL goes before its parts do.
+    /// In lower case, and longest first, so that a whole URL goes before its parts do.
     needles: Vec<String>,
 }
 
@@ -165,6 +165,7 @@ impl Scrubber {
             let in_url = utf8_percent_encode(form, URL_COMPONENT).to_string();
             self.needles.extend([form.to_owned(), in_json.to_owned(), in_json.replace('/', "\\/"), in_url]);
         }
+        self.needles.iter_mut().for_each(|needle| needle.make_ascii_lowercase());
         self.needles.retain(|needle| !needle.is_empty());
         self.needles.sort_by(|a, b| b.len().cmp(&a.len()).then_with(|| a.cmp(b)));
         self.needles.dedup();
@@ -181,9 +182,21 @@ impl Scrubber {
     }
 
     pub fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.needles.iter().fold(Cow::Borrowed(text), |text, needle| {
-            if text.contains(needle) { text.replace(needle, REDACTED).into() } else { text }
-        })
+        let mut text = Cow::Borrowed(text);
+        let mut lower = if self.needles.is_empty() { String::new() } else { text.to_ascii_lowercase() };
+        for needle in &self.needles {
+            if lower.contains(needle) {
+                let mut start = 0;
+                let between = lower.split(needle).map(|piece| {
+                    let kept = &text[start..start + piece.len()];
+                    start += piece.len() + needle.len();
+                    kept
+                });
+                text = between.collect::<Vec<_>>().join(REDACTED).into();
+                lower = text.to_ascii_lowercase();
+            }
+        }
+        text
     }
 }
 

@@ -18,13 +18,16 @@ use super::when;
 pub struct Settings {
     /// The zone for times that name none. Default: the system's.
     pub timezone: Option<String>,
-    /// The channel that is told when a post fails for good.
+    /// The channel that is told when a post or job fails for good.
     pub alert_channel: Option<String>,
     /// PEM certificates to trust besides the system's.
     pub ca_file: Option<PathBuf>,
     /// The most deliveries that one process has under way.
     pub max_in_flight: Option<NonZeroU32>,
     pub channels: BTreeMap<String, ChannelSettings>,
+    pub models: BTreeMap<String, Model>,
+    /// Limits per category of node, over all the jobs of one process.
+    pub concurrency: BTreeMap<String, NonZeroU32>,
     /// Where relative paths in these settings start.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -33,6 +36,15 @@ pub struct Settings {
 impl Settings {
     pub fn max_in_flight(&self) -> usize {
         self.max_in_flight.map_or(2048, |limit| limit.get() as usize)
+    }
+
+    /// The environment variables that hold these settings' secrets.
+    pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
+        let channels = self.channels.values().flat_map(|channel| [Some(&channel.url), channel.secret.as_ref()]);
+        let models = self.models.values().flat_map(|model| [model.url.as_ref(), model.api_key.as_ref()]);
+        channels
+            .chain(models)
+            .filter_map(|secret| if let Some(Secret::Env(name)) = secret { Some(name.as_str()) } else { None })
     }
 
     /// The zone named `chosen`, else the configured one, else the system's.
@@ -53,7 +65,7 @@ pub struct ChannelSettings {
     /// Signs each request, for kinds that can.
     pub secret: Option<Secret>,
     pub concurrency: Option<NonZeroU32>,
-    #[serde(default, deserialize_with = "when::optional_duration")]
+    #[serde(default, with = "when::optional_duration")]
     pub timeout: Option<Duration>,
     pub max_attempts: Option<NonZeroU32>,
     #[serde(default)]
@@ -76,4 +88,23 @@ impl ChannelSettings {
             unknown_outcome: UnknownOutcome::default(),
         }
     }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Model {
+    pub api: Api,
+    /// Default: the provider's own.
+    pub url: Option<Secret>,
+    /// The provider's name for it. Only the `claude` command can do without.
+    pub model: Option<String>,
+    pub api_key: Option<Secret>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Api {
+    Openai,
+    Anthropic,
+    ClaudeCli,
 }

@@ -11,7 +11,7 @@ const MAX_RANGE_ITERATIONS: u64 = 1_000_000;
 
 /// Renders `source` over `vars`. A missing key is an error, and so is endless output.
 pub fn render(name: &str, source: &str, vars: &serde_json::Value) -> Result<String, ContentError> {
-    let failed = |error: &dyn fmt::Display| ContentError::Template(error.to_string());
+    let failed = |error: &dyn fmt::Display| ContentError::Template(format!("{name}: {error}"));
     let template = Template::new(name).missing_key(MissingKey::Error).max_range_iters(MAX_RANGE_ITERATIONS);
     let template = template.parse(source).map_err(|error| failed(&error))?;
     let vars = gotmpl::to_value(vars).map_err(|error| failed(&error))?;

@@ -73,3 +73,12 @@ pub fn causes(error: &dyn std::error::Error) -> String {
     }
     line
 }
+
+/// A value where text is wanted: a string as it is, null as nothing, and anything else as JSON.
+pub fn value_as_text(value: &serde_json::Value) -> Cow<'_, str> {
+    match value {
+        serde_json::Value::String(text) => text.into(),
+        serde_json::Value::Null => "".into(),
+        other => other.to_string().into(),
+    }
+}

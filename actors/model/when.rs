@@ -6,7 +6,6 @@ use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use jiff::{Span, SpanRelativeTo, Timestamp, ZonedDateTime};
-use serde::{Deserialize, Deserializer};
 
 use super::clock::from_micros;
 use super::text::excerpt;
@@ -67,10 +66,20 @@ pub fn in_words(duration: Duration) -> String {
     }
 }
 
-/// For `#[serde(deserialize_with)]`: a duration such as `"30s"`.
-pub fn optional_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-    let text = Option::<String>::deserialize(deserializer)?;
-    text.map(|text| duration(&text).map_err(serde::de::Error::custom)).transpose()
+/// For `#[serde(with)]`: a duration such as `"30s"`.
+pub mod optional_duration {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(duration: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
+        duration.map(|duration| format!("{}.{:09}s", duration.as_secs(), duration.subsec_nanos())).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+        let text = Option::<String>::deserialize(deserializer)?;
+        text.map(|text| super::duration(&text).map_err(serde::de::Error::custom)).transpose()
+    }
 }
 
 /// A time that may also be relative: `now`, or `in 2h`.

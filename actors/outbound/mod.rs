@@ -2,6 +2,7 @@
 
 mod connector;
 mod tls;
+mod waits;
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use tokio::time::{Instant, timeout_at};
 
 use self::connector::Connector;
+pub use self::waits::{budget_reset, retry_after, seconds};
 use crate::model::error::Result;
 use crate::model::settings::Settings;
 use crate::model::text::causes;
@@ -25,6 +27,8 @@ use crate::model::when::in_words;
 
 /// Shorter than any common server's keep-alive, so that a connection is seldom closed under a request.
 const IDLE_TIMEOUT: Duration = Duration::from_millis(1500);
+
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86400);
 
 #[derive(Clone)]
 pub struct Outbound(Arc<Clients>);
@@ -73,7 +77,7 @@ impl Outbound {
     }
 
     pub async fn send(&self, request: Request<Bytes>, limits: Limits) -> Result<Reply, SendError> {
-        let deadline = Instant::now() + limits.timeout;
+        let deadline = Instant::now() + limits.timeout.min(LONGEST_TIMEOUT);
         let mut request = request.map(Full::new);
         if let Some(credentials) = self.0.connector.proxy_authorization(request.uri()) {
             request.headers_mut().insert(PROXY_AUTHORIZATION, credentials);

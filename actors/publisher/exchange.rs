@@ -1,11 +1,9 @@
 //! One request for one message, and what its reply means.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
-use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
-use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
+use http::{HeaderValue, Request, StatusCode};
 use jiff::Timestamp;
 
 use crate::model::channel::Destination;
@@ -15,7 +13,7 @@ use crate::model::lane::Claim;
 use crate::model::post::{Attempt, Outcome};
 use crate::model::retry::Report;
 use crate::model::text::excerpt;
-use crate::outbound::{Limits, Outbound, Reply, SendError};
+use crate::outbound::{Limits, Outbound, Reply, SendError, budget_reset, retry_after};
 
 const MAX_REPLY_BYTES: usize = 64 << 10;
 const KEPT_REPLY_CHARS: usize = 300;
@@ -94,38 +92,10 @@ impl Sent {
                     _ if reading.gone || status == StatusCode::GONE => Outcome::Gone,
                     _ => Outcome::Failed,
                 };
-                wait = reading.retry_after.or_else(|| asked_wait(&response, now));
+                let asked = reading.retry_after.or_else(|| retry_after(response.headers(), now));
+                wait = asked.filter(|_| !status.is_success()).or_else(|| budget_reset(response.headers(), now));
             }
         }
         Report { attempt, more_parts: self.more_parts, wait, cut_short: false }
     }
-}
-
-/// How long the standard headers ask a sender to wait.
-fn asked_wait(response: &Response<Bytes>, now: Timestamp) -> Option<Duration> {
-    let headers = response.headers();
-    let retry_after = header(headers, RETRY_AFTER.as_str()).filter(|_| !response.status().is_success());
-    let retry_after =
-        retry_after.and_then(|text| seconds(text).or_else(|| until(httpdate::parse_http_date(text).ok()?, now)));
-    retry_after.or_else(|| {
-        header(headers, "x-ratelimit-remaining").filter(|left| *left == "0")?;
-        header(headers, "x-ratelimit-reset-after").and_then(seconds).or_else(|| {
-            let reset = seconds(header(headers, "x-ratelimit-reset")?)?;
-            // Services differ on whether this is a time or a delay; no delay is a year long.
-            let is_time = reset > Duration::from_secs(365 * 86400);
-            Some(if is_time { Timestamp::UNIX_EPOCH.plus(reset).after(now) } else { reset })
-        })
-    })
-}
-
-fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok().map(str::trim)
-}
-
-fn seconds(text: &str) -> Option<Duration> {
-    text.parse().ok().map(super::channels::seconds)
-}
-
-fn until(time: SystemTime, now: Timestamp) -> Option<Duration> {
-    Some(Timestamp::try_from(time).ok()?.after(now))
 }

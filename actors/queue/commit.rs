@@ -16,12 +16,14 @@ use crate::model::error::{Error, Result, StoreError};
 /// How soon a round that could not be committed is tried again.
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 
+/// A single pass takes no posts that come due later, so one that only waits for replies lets go of the lock.
+const STALLED_AFTER: Duration = Duration::from_secs(3);
+
 /// What a transaction leaves to be done once it is on disk.
 #[derive(Default)]
 struct Committed {
     news: bool,
     round: Option<Round>,
-    fenced: bool,
     orphaned_import: bool,
 }
 
@@ -41,7 +43,14 @@ impl QueueActor {
     pub(super) fn commit(&mut self, ctx: &mut Context<Self>) -> Result<()> {
         let mut writes = self.writes.take();
         let tick = self.tick;
-        let result = match self.attempt(&mut writes, true) {
+        let mut first = self.attempt(&mut writes, true);
+        if let Err(Error::Fenced) = first {
+            warn!("another process took this one for dead and has its work; joining again");
+            let _ = self.resign();
+            self.tick = self.tick.max(Some(Reason::Nudge));
+            first = self.attempt(&mut writes, true);
+        }
+        let result = match first {
             // Find the write that is at fault, so that it fails alone.
             Err(Error::Store(StoreError::Statement(_) | StoreError::Unreadable(_))) if !writes.is_empty() => {
                 for mut write in writes.drain(..) {
@@ -68,27 +77,28 @@ impl QueueActor {
         if writes.is_empty() && !wants_round {
             return Ok(Committed::default());
         }
-        if scheduling || writes.iter().any(|write| write.needs_owner()) {
-            self.lease()?;
-        }
+        let acts_as_owner = scheduling || wants_round || writes.iter().any(|write| write.needs_owner());
+        let own = acts_as_owner.then(|| self.lease()).transpose()?;
 
         let Self { db, clock, lease, dispatcher, pass, .. } = self;
-        transact(&mut **db, Access::Write, clock, lease.as_ref().map(|lease| lease.owner), |tx| {
+        transact(&mut **db, Access::Write, clock, lease.as_ref(), |tx| {
+            if let Some(own) = &own
+                && !(own.is_held() && tx.is_registered(own.owner)?)
+            {
+                return Err(Error::Fenced);
+            }
             let mut committed = Committed::default();
             writes.iter_mut().try_for_each(|write| write.apply(tx))?;
-            if let Some(lease) = lease.as_ref().filter(|_| wants_round || (scheduling && tx.news)) {
-                committed.fenced = !tx.is_registered(lease.owner)?;
-                if !committed.fenced {
-                    if tick > Some(Reason::Deadline) {
-                        tx.reap()?;
-                        let importer = tx.landing_import()?;
-                        committed.orphaned_import =
-                            importer.map(|owner| tx.is_registered(owner)).transpose()? == Some(false);
-                    }
-                    committed.round = Some(dispatcher.plan(tx, lease, || pass.enter())?);
+            if let Some(own) = own.filter(|_| wants_round || (scheduling && tx.news)) {
+                if tick > Some(Reason::Deadline) {
+                    tx.reap()?;
+                    let importer = tx.landing_import()?;
+                    committed.orphaned_import =
+                        importer.map(|owner| tx.is_registered(owner)).transpose()? == Some(false);
                 }
+                committed.round = Some(dispatcher.plan(tx, &own, || pass.enter())?);
             }
-            committed.news = tx.news;
+            committed.news = tx.news || tx.job_news;
             Ok(committed)
         })
     }
@@ -107,19 +117,13 @@ impl QueueActor {
     }
 
     fn act_on(&mut self, committed: Committed, ctx: &mut Context<Self>) {
-        let Committed { mut news, round, fenced, orphaned_import } = committed;
+        let Committed { mut news, round, orphaned_import } = committed;
         let ticked = self.tick.take().is_some();
-        if fenced {
-            warn!("another process took this one for dead and has its work; joining again");
-            let _ = self.resign();
-            self.tick = Some(Reason::Nudge);
-            return self.commit_soon(ctx);
-        }
         if let Some(round) = round {
             // What a short-lived process leaves behind, such as a retry, is for the daemons.
             news |= round.released_any() && self.daemon.is_none();
             let mut outlook = round.outlook;
-            outlook.contested |= self.pass.is_shut_out();
+            outlook.contested |= self.pass.wants_another_try();
             self.dispatcher.conclude(round).into_iter().for_each(|deliver| self.neighbours.publisher.do_send(deliver));
             if std::mem::replace(&mut self.outlook, outlook) != outlook || ticked {
                 self.neighbours.scheduler.do_send(outlook);
@@ -128,6 +132,10 @@ impl QueueActor {
         if !self.dispatcher.is_busy() {
             self.pass.end();
             self.tell_idle();
+        }
+        self.stall_timer.take().map(|timer| ctx.cancel_future(timer));
+        if self.daemon.is_none() && self.dispatcher.is_busy() {
+            self.stall_timer = Some(ctx.run_later(STALLED_AFTER, |this, _| this.pass.end()));
         }
         if news {
             self.db.nudge_others();

@@ -7,18 +7,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::sync::Notify;
 
 use super::drivers::Outcome;
 use super::store::{DueLane, Horizon, Tx};
-use crate::messages::{Deliver, LaneReport, Outlook, Scope, Tally};
+use crate::messages::{Deliver, LaneReport, Outlook, Scope, Subject, Tally};
 use crate::model::channel::{Channels, Destination};
 use crate::model::clock::Moment;
-use crate::model::error::Error;
 use crate::model::lane::{LaneId, Next, Pacing, Window};
 use crate::model::owner::Lease;
 use crate::model::post::Outcome as AttemptOutcome;
-use crate::model::secret::SecretError;
 
 /// How long a busy lane goes on with the secrets that it has read.
 const RESOLVE_EVERY: Duration = Duration::from_secs(1);
@@ -33,7 +30,6 @@ pub struct Dispatcher {
     unsaved: Vec<LaneReport>,
     /// Lanes that the log has called unresolvable in this pass.
     reported: HashSet<LaneId>,
-    unknown_channel: Arc<Notify>,
 }
 
 struct Held {
@@ -53,9 +49,9 @@ pub struct Round {
 }
 
 impl Dispatcher {
-    pub fn new(channels: Arc<Channels>, unknown_channel: Arc<Notify>) -> Self {
+    pub fn new(channels: Arc<Channels>) -> Self {
         let (tally, held, unsaved, reported) = Default::default();
-        Self { channels, scope: None, tally, held, unsaved, reported, unknown_channel }
+        Self { channels, scope: None, tally, held, unsaved, reported }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -126,7 +122,12 @@ impl Dispatcher {
 
         let ([next_due, next_aside, resumes_at], contested) = tx.look_ahead(lease.owner, horizon)?;
         let next_retry = next_aside.map(|failed_at| failed_at.plus(horizon.due_by.after(horizon.failed_by)));
-        round.outlook = Outlook { next_due: next_due.into_iter().chain(next_retry).min(), resumes_at, contested };
+        round.outlook = Outlook {
+            subject: Subject::Posts,
+            next_due: next_due.into_iter().chain(next_retry).min(),
+            resumes_at,
+            contested,
+        };
         Ok(round)
     }
 
@@ -179,9 +180,6 @@ impl Dispatcher {
         match tx.lane_target(lane)?.map(|target| self.channels.resolve(&target)).transpose() {
             Ok(destination) => Ok(destination.map(|destination| (Arc::new(destination), tx.now))),
             Err(error) => {
-                if matches!(error, Error::Unresolved { source: SecretError::NotConfigured, .. }) {
-                    self.unknown_channel.notify_one();
-                }
                 if self.reported.insert(lane) {
                     tracing::warn!(%error, "posts are waiting for their channel");
                 }

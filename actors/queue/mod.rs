@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::prelude::*;
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 
 use self::dispatch::Dispatcher;
 pub use self::drivers::Location;
@@ -52,8 +52,8 @@ impl Store {
 pub struct Neighbours {
     pub publisher: Recipient<Deliver>,
     pub scheduler: Recipient<Outlook>,
-    /// Notified when a due post names a channel that the settings lack.
-    pub unknown_channel: Arc<Notify>,
+    /// Gets other processes' nudges.
+    pub wakeups: mpsc::Sender<()>,
 }
 
 pub struct QueueActor {
@@ -67,7 +67,9 @@ pub struct QueueActor {
     pass: Pass,
     /// Set once this process has registered as an owner.
     lease: Option<Lease>,
-    daemon: Option<(Duration, mpsc::Sender<()>)>,
+    /// A daemon's poll interval.
+    daemon: Option<Duration>,
+    stall_timer: Option<SpawnHandle>,
     /// The weightiest reason given for a round since the last one.
     tick: Option<Reason>,
     outlook: Outlook,
@@ -87,11 +89,12 @@ impl QueueActor {
             pass: Pass::new(&store.folder),
             folder: store.folder,
             clock,
-            dispatcher: Dispatcher::new(channels, neighbours.unknown_channel.clone()),
+            dispatcher: Dispatcher::new(channels),
             neighbours,
             writes: Writes::default(),
             lease: None,
             daemon: None,
+            stall_timer: None,
             tick: None,
             outlook: Outlook::default(),
             idle_waiters: Vec::new(),
@@ -104,7 +107,7 @@ impl QueueActor {
 
     /// One write transaction, outside the group commit.
     fn transact<T>(&mut self, body: impl FnOnce(&mut Tx<'_>) -> Result<T>) -> Result<T> {
-        store::transact(&mut *self.db, Access::Write, &self.clock, self.lease.as_ref().map(|lease| lease.owner), body)
+        store::transact(&mut *self.db, Access::Write, &self.clock, self.lease.as_ref(), body)
     }
 
     /// This process's lease, for which it registers at the first need.
@@ -112,15 +115,14 @@ impl QueueActor {
         if let Some(lease) = &self.lease {
             return Ok(lease.clone());
         }
-        let (poll_interval, wakeups) = self.daemon.clone().unzip();
         let owner = Owner {
             id: OwnerId((uuid::Uuid::now_v7().as_u64_pair().1 << 2 >> 2) as i64),
             pid: std::process::id(),
             host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             started_at: self.clock.now(),
-            poll_interval_seconds: poll_interval.map(|interval| interval.as_secs().try_into().unwrap_or(i64::MAX)),
+            poll_interval_seconds: self.daemon.map(|interval| interval.as_secs().try_into().unwrap_or(i64::MAX)),
         };
-        let lease = self.db.attend(owner.id, wakeups)?;
+        let lease = self.db.attend(owner.id, self.neighbours.wakeups.clone())?;
         self.transact(|tx| Ok(tx.register(&owner)?)).inspect_err(|_| self.db.depart(owner.id))?;
         Ok(self.lease.insert(lease).clone())
     }
@@ -161,6 +163,8 @@ macro_rules! handle_with {
 
 handle_with!(write: Submit, SubmitNow, Withdraw, Revise, Cancel, Retry, RetryFailed, Prune, Reap, Adopt);
 handle_with!(write: BeginImport, Stage, CommitImport, AbandonImport, LandStep);
+handle_with!(write: Commit, ClaimJobs, AcquireJob, Sift);
+handle_with!(read: LoadJob, ReadJobLog, ListJobs, DuePostsOf, PostWithKey);
 handle_with!(read: GetPost, ListPosts, Daemons, Survey, FindKnown);
 
 impl Handler<Tick> for QueueActor {
@@ -173,7 +177,9 @@ impl Handler<Tick> for QueueActor {
         match (&mut self.dispatcher.scope, scope) {
             // A daemon's scope takes in every other.
             (Some(Scope::Everything { .. }), Scope::DueBy(_) | Scope::Posts(_)) => {}
-            (Some(Scope::Posts(listed)), Scope::Posts(more)) => listed.extend(more),
+            (Some(Scope::Posts(listed)), Scope::Posts(more)) => {
+                *listed = listed.drain(..).chain(more).collect::<indexmap::IndexSet<_>>().into_iter().collect();
+            }
             (current, scope) => *current = Some(scope),
         }
         self.tick = self.tick.max(Some(reason));
@@ -206,13 +212,12 @@ impl Handler<AwaitIdle> for QueueActor {
 }
 
 impl Handler<Enlist> for QueueActor {
-    type Result = Result<mpsc::Receiver<()>>;
+    type Result = Result<()>;
 
     fn handle(&mut self, Enlist { poll_interval }: Enlist, _: &mut Context<Self>) -> Self::Result {
-        let (wakeups, receiver) = mpsc::channel(1);
-        self.daemon = Some((poll_interval, wakeups));
-        self.resign()?;
-        self.lease().map(|_| receiver)
+        self.daemon = Some(poll_interval);
+        let owner = self.lease()?.owner;
+        self.transact(|tx| Ok(tx.enlist(owner, poll_interval)?))
     }
 }
 

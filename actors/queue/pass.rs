@@ -49,6 +49,11 @@ impl Pass {
         self.lock.release();
     }
 
+    /// The lock may also have come free between the start of a round and its claims.
+    pub fn wants_another_try(&self) -> bool {
+        self.shut_out || self.owed
+    }
+
     pub fn is_shut_out(&self) -> bool {
         self.shut_out
     }

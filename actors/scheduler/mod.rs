@@ -6,8 +6,9 @@ use actix::prelude::*;
 use futures_util::future::join_all;
 use futures_util::stream::poll_fn;
 use jiff::Timestamp;
+use tokio::sync::mpsc;
 
-use crate::messages::{Close, Enlist, Nudge, Outlook, Reason, Scope, Start, Stop, Tick, WindDown};
+use crate::messages::{Close, Enlist, Look, Nudge, Outlook, Reason, Scope, Start, Stop, Subject, Tick, WindDown};
 use crate::model::clock::{Clock, Moment};
 use crate::model::error::Result;
 
@@ -18,10 +19,13 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 /// How often to look whether another process has let go of its work.
 const RECHECK: Duration = Duration::from_millis(250);
 
+const SUBJECTS: [Subject; 2] = [Subject::Posts, Subject::Jobs];
+
 /// The actors that a scheduler drives.
 pub struct Neighbours {
     pub enlist: Recipient<Enlist>,
     pub tick: Recipient<Tick>,
+    pub look: Recipient<Look>,
     /// The queue, which must stop handing out work before the workers wind down.
     pub source: Recipient<WindDown>,
     pub workers: Vec<Recipient<WindDown>>,
@@ -31,40 +35,68 @@ pub struct Neighbours {
 pub struct SchedulerActor {
     clock: Clock,
     neighbours: Neighbours,
+    /// Other processes' nudges, until the actor starts listening to them.
+    wakeups: Option<mpsc::Receiver<()>>,
     /// Set between `Start` and `Stop`.
     scope: Option<Scope>,
-    deadline: Option<Timestamp>,
+    /// By subject.
+    deadlines: [Option<Timestamp>; SUBJECTS.len()],
+    rechecks: [bool; SUBJECTS.len()],
     timer: Option<SpawnHandle>,
-    recheck_armed: bool,
     stopping: bool,
 }
 
 impl SchedulerActor {
-    pub fn new(clock: Clock, neighbours: Neighbours) -> Self {
-        Self { clock, neighbours, scope: None, deadline: None, timer: None, recheck_armed: false, stopping: false }
-    }
-
-    fn tick(&self, reason: Reason) {
-        if let Some(scope) = self.scope.clone() {
-            self.neighbours.tick.do_send(Tick { scope, reason });
+    pub fn new(clock: Clock, neighbours: Neighbours, wakeups: mpsc::Receiver<()>) -> Self {
+        let (deadlines, rechecks) = Default::default();
+        Self {
+            clock,
+            neighbours,
+            wakeups: Some(wakeups),
+            scope: None,
+            deadlines,
+            rechecks,
+            timer: None,
+            stopping: false,
         }
     }
 
-    fn watch_deadline(&mut self, ctx: &mut Context<Self>) {
+    /// Only a daemon sends posts unasked, but any process runs the jobs that it has.
+    fn wake(&self, subject: Subject, reason: Reason) {
+        match (subject, &self.scope) {
+            (Subject::Posts, Some(scope)) => self.neighbours.tick.do_send(Tick { scope: scope.clone(), reason }),
+            (Subject::Posts, None) => {}
+            (Subject::Jobs, scope) => self.neighbours.look.do_send(Look { as_daemon: scope.is_some(), reason }),
+        }
+    }
+
+    fn poll(&mut self, interval: Duration, ctx: &mut Context<Self>) {
+        SUBJECTS.into_iter().for_each(|subject| self.wake(subject, Reason::Poll));
+        ctx.run_later(interval, move |this, ctx| this.poll(interval, ctx));
+    }
+
+    fn watch_deadlines(&mut self, ctx: &mut Context<Self>) {
         self.timer.take().map(|timer| ctx.cancel_future(timer));
-        let Some(deadline) = self.deadline else { return };
-        let left = deadline.after(self.clock.now());
-        if left.is_zero() {
-            self.deadline = None;
-            self.tick(Reason::Deadline);
-        } else {
-            self.timer = Some(ctx.run_later(left.min(LONGEST_SLEEP), Self::watch_deadline));
+        let now = self.clock.now();
+        for subject in SUBJECTS {
+            if self.deadlines[subject as usize].take_if(|deadline| *deadline <= now).is_some() {
+                self.wake(subject, Reason::Deadline);
+            }
         }
+        let earliest = self.deadlines.into_iter().flatten().min();
+        self.timer =
+            earliest.map(|deadline| ctx.run_later(deadline.after(now).min(LONGEST_SLEEP), Self::watch_deadlines));
     }
 }
 
 impl Actor for SchedulerActor {
     type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        if let Some(mut wakeups) = self.wakeups.take() {
+            ctx.add_message_stream(poll_fn(move |cx| wakeups.poll_recv(cx).map(|wakeup| wakeup.map(|()| Nudge))));
+        }
+    }
 }
 
 impl Handler<Start> for SchedulerActor {
@@ -72,10 +104,9 @@ impl Handler<Start> for SchedulerActor {
 
     fn handle(&mut self, Start { poll_interval }: Start, _: &mut Context<Self>) -> Self::Result {
         let enlisted = self.neighbours.enlist.send(Enlist { poll_interval });
-        Box::pin(enlisted.into_actor(self).map(move |wakeups, this, ctx| {
-            let mut wakeups = wakeups??;
+        Box::pin(enlisted.into_actor(self).map(move |enlisted, this, ctx| {
+            enlisted??;
             if !this.stopping && this.scope.replace(Scope::Everything { poll_interval }).is_none() {
-                ctx.add_message_stream(poll_fn(move |cx| wakeups.poll_recv(cx).map(|wakeup| wakeup.map(|()| Nudge))));
                 this.poll(poll_interval, ctx);
             }
             Ok(())
@@ -83,34 +114,24 @@ impl Handler<Start> for SchedulerActor {
     }
 }
 
-impl SchedulerActor {
-    fn poll(&mut self, interval: Duration, ctx: &mut Context<Self>) {
-        self.tick(Reason::Poll);
-        ctx.run_later(interval, move |this, ctx| this.poll(interval, ctx));
-    }
-}
-
 impl Handler<Nudge> for SchedulerActor {
     type Result = ();
 
     fn handle(&mut self, _: Nudge, _: &mut Context<Self>) {
-        self.tick(Reason::Nudge);
+        SUBJECTS.into_iter().for_each(|subject| self.wake(subject, Reason::Nudge));
     }
 }
 
 impl Handler<Outlook> for SchedulerActor {
     type Result = ();
 
-    fn handle(&mut self, outlook: Outlook, ctx: &mut Context<Self>) {
-        if self.scope.is_none() {
-            return;
-        }
-        self.deadline = [outlook.next_due, outlook.resumes_at].into_iter().flatten().min();
-        self.watch_deadline(ctx);
-        if outlook.contested && !std::mem::replace(&mut self.recheck_armed, true) {
-            ctx.run_later(RECHECK, |this, _| {
-                this.recheck_armed = false;
-                this.tick(Reason::Nudge);
+    fn handle(&mut self, Outlook { subject, next_due, resumes_at, contested }: Outlook, ctx: &mut Context<Self>) {
+        self.deadlines[subject as usize] = next_due.into_iter().chain(resumes_at).min();
+        self.watch_deadlines(ctx);
+        if contested && !std::mem::replace(&mut self.rechecks[subject as usize], true) {
+            ctx.run_later(RECHECK, move |this, _| {
+                this.rechecks[subject as usize] = false;
+                this.wake(subject, Reason::Nudge);
             });
         }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Service;
 use crate::messages::{
-    AwaitIdle, Daemons, GetPost, Idle, LandImport, Reason, Scope, Story, SubmitNow, Tally, Tick, Withdraw,
+    AwaitIdle, Daemons, GetPost, Idle, LandImport, Reason, Scope, Story, SubmitNow, Submitted, Tally, Tick, Withdraw,
 };
 use crate::model::clock::Moment;
 use crate::model::draft::Draft;
@@ -15,12 +15,12 @@ use crate::model::when::in_words;
 /// A pass sits out a rate-limit pause up to this long; a longer one is left to a later pass.
 const PASS_PATIENCE: Duration = Duration::from_secs(5);
 /// How long a post that is wanted now may wait for its lane.
-const COMMAND_PATIENCE: Duration = Duration::from_secs(45);
+pub(super) const COMMAND_PATIENCE: Duration = Duration::from_secs(45);
 /// How often to look at a post that another process is sending.
-const WATCH_EVERY: Duration = Duration::from_millis(15);
+pub(super) const WATCH_EVERY: Duration = Duration::from_millis(15);
 
 impl Service {
-    async fn send_within(&self, scope: Scope, reason: Reason) -> Result<Idle> {
+    pub(super) async fn send_within(&self, scope: Scope, reason: Reason) -> Result<Idle> {
         self.queue.do_send(Tick { scope, reason });
         self.queue.send(AwaitIdle).await?
     }
@@ -52,17 +52,22 @@ impl Service {
     pub async fn publish_now(&self, draft: Draft, interrupted: impl Future<Output = ()>) -> Result<Story> {
         let channels = self.channels();
         let post = channels.admit(Draft { at: None, ..draft }, self.clock.now())?;
-        if let Err(unresolved) = channels.resolve(&post.target)
-            && self.queue.send(Daemons).await??.is_empty()
-        {
-            return Err(unresolved);
+        // A daemon may have the secrets that this process lacks.
+        let patience = match channels.resolve(&post.target) {
+            Ok(_) => (COMMAND_PATIENCE, format!("no process could send it within {}", in_words(COMMAND_PATIENCE))),
+            Err(unresolved) if self.queue.send(Daemons).await??.is_empty() => return Err(unresolved),
+            Err(unresolved) => (PASS_PATIENCE, format!("no daemon took it, and {unresolved}")),
+        };
+        let Submitted { post, is_new } = self.queue.send(SubmitNow(post)).await??;
+        if !is_new && post.status == Status::Failed {
+            return Err(Error::FailedEarlier { id: post.given.id, cause: post.last_error.unwrap_or_default() });
         }
-        let post = self.queue.send(SubmitNow(post)).await??.post.given;
+        let post = post.given;
         if post.scheduled_at > self.clock.now() {
             return self.queue.send(GetPost(post.id)).await?;
         }
         let story = tokio::select! {
-            story = self.see_through(&post.id) => story?,
+            story = self.see_through(&post.id, patience) => story?,
             () = interrupted => {
                 self.queue.send(Withdraw { id: post.id.clone(), why: "not sent: the command was interrupted".into() }).await??;
                 return Err(Error::Interrupted(post.id));
@@ -78,8 +83,8 @@ impl Service {
     }
 
     /// Waits until the post `id` has had an attempt, and makes that attempt if its lane is free.
-    async fn see_through(&self, id: &PostId) -> Result<Story> {
-        let give_up_at = self.clock.now().plus(COMMAND_PATIENCE);
+    async fn see_through(&self, id: &PostId, (patience, excuse): (Duration, String)) -> Result<Story> {
+        let give_up_at = self.clock.now().plus(patience);
         let mut withdrawn = false;
         loop {
             self.send_within(Scope::Posts(vec![id.clone()]), Reason::Nudge).await?;
@@ -94,7 +99,7 @@ impl Service {
                             "not sent: the destination's rate limit lifts only in {}",
                             in_words(next_try.after(now))
                         ),
-                        false => format!("not sent: no process could send it within {}", in_words(COMMAND_PATIENCE)),
+                        false => format!("not sent: {excuse}"),
                     };
                     self.queue.send(Withdraw { id: id.clone(), why }).await??;
                     withdrawn = true;

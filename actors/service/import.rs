@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use super::Service;
 use crate::messages::{AbandonImport, BeginImport, CommitImport, FindKnown, LandImport, Lookup, Stage};
 use crate::model::channel::Channels;
-use crate::model::error::{Error, Result};
+use crate::model::error::{ContentError, Error, Result};
 use crate::model::import::{Change, Known, Options, Place, Plan, Row, Summary};
 use crate::model::post::NewPost;
 
@@ -38,8 +38,7 @@ impl Service {
         options: Options,
         watch: impl FnMut(&[Change]),
     ) -> Result<Summary> {
-        let named = options.batch.as_ref().map(|name| format!("batch {name}"));
-        let batch = named.or(options.file.as_ref().map(|path| format!("file {path}")));
+        let batch = batches(&options).next();
         self.queue.send(LandImport).await??;
         if options.dry_run {
             return self.plan(read, &options, batch, watch).await;
@@ -77,23 +76,39 @@ impl Service {
                 Ok(())
             }
         };
-        let mut plan = Plan::new(find(Lookup::PendingInBatch).await?);
+        let mut earlier = Vec::new();
+        for name in batches(options) {
+            earlier.append(&mut find(Lookup::PendingIn(name)).await?);
+        }
+        let mut plan = Plan::new(earlier);
         while let Some(chunk) = chunks.recv().await.ok_or(Error::Stopped)?? {
             chunk.bad.into_iter().for_each(|(place, error)| plan.bad_rows.add(place, error));
-            plan.summary.existing += chunk.ended;
+            plan.summary.skipped += chunk.ended;
             let (keys, times) = plan.questions(&chunk.posts);
             let (with_keys, at_times) = (find(Lookup::Keys(keys)).await?, find(Lookup::Times(times)).await?);
             let changes = plan.add(chunk.posts, &with_keys, &at_times, options, now);
             stage(&changes, plan.bad_rows.is_empty()).await?;
         }
+        let is_empty = plan.summary == Summary::default();
+        let removals = if plan.bad_rows.is_empty() { plan.finish(options) } else { Vec::new() };
         if !plan.bad_rows.is_empty() {
             return Err(Error::Rows(plan.bad_rows));
         }
-        for removals in plan.finish(options).chunks(CHUNK_ROWS) {
+        if is_empty && !removals.is_empty() && !options.allow_empty {
+            let problem = "the file has no rows, so the whole batch would be removed; give --yes if that is meant";
+            return Err(ContentError::Format(problem.to_owned()).into());
+        }
+        for removals in removals.chunks(CHUNK_ROWS) {
             stage(removals, true).await?;
         }
         Ok(plan.summary)
     }
+}
+
+/// The batch that the rows join, then any other that an earlier import of the file may have made.
+fn batches(options: &Options) -> impl Iterator<Item = String> {
+    let named = options.batch.iter().map(|name| format!("batch {name}"));
+    named.chain(options.file.iter().map(|path| format!("file {path}")))
 }
 
 /// Sends `chunks` every row, and returns what should follow them: the end, or why there is none.

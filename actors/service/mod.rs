@@ -2,13 +2,15 @@
 
 mod deliver;
 mod import;
+mod jobs;
 mod posts;
 
 use std::path::PathBuf;
 use std::sync::{Arc, PoisonError, RwLock};
 
+use actix::dev::channel::AddressReceiver;
 use actix::prelude::*;
-use tokio::sync::Notify;
+use tokio::sync::mpsc;
 
 pub use self::import::RowSink;
 use crate::messages::{Nudge, Reconfigure, Stop};
@@ -18,7 +20,7 @@ use crate::model::error::Result;
 use crate::model::settings::Settings;
 use crate::outbound::Outbound;
 use crate::queue::Store;
-use crate::{PublisherActor, QueueActor, SchedulerActor, publisher, queue, scheduler};
+use crate::{DagRegistryActor, PublisherActor, QueueActor, SchedulerActor, publisher, queue, scheduler};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -45,31 +47,40 @@ pub struct Service {
     pub scheduler: Addr<SchedulerActor>,
     pub queue: Addr<QueueActor>,
     pub publisher: Addr<PublisherActor>,
+    pub registry: Addr<DagRegistryActor>,
     pub clock: Clock,
     channels: Arc<RwLock<Arc<Channels>>>,
-    unknown_channel: Arc<Notify>,
-    _queue_thread: Arc<Thread>,
+    _threads: Arc<Threads>,
 }
 
-/// Ends an actor's thread when the last handle to the service goes.
-struct Thread(Option<Arbiter>);
-
-impl Thread {
-    fn run<A: Actor<Context = Context<A>>>(
-        mailbox: dev::channel::AddressReceiver<A>,
-        make: impl FnOnce() -> A + Send + 'static,
-    ) -> Self {
-        let arbiter = Arbiter::new();
-        arbiter.spawn_fn(move || drop(Context::with_receiver(mailbox).run(make())));
-        Self(Some(arbiter))
-    }
+/// Ends the actors' own threads when the last handle to the service goes.
+struct Threads {
+    queue: Option<Arbiter>,
+    registry: Arbiter,
 }
 
-impl Drop for Thread {
+impl Drop for Threads {
     fn drop(&mut self) {
+        // Not waited for: a closure may block for ever.
+        self.registry.stop();
         // Waiting lets the store close, which folds its log into the database file.
-        let _ = self.0.take().filter(Arbiter::stop).map(Arbiter::join);
+        let _ = self.queue.take().filter(Arbiter::stop).map(Arbiter::join);
     }
+}
+
+/// An address for an actor that does not exist yet, so that actors can be given each other's.
+fn mailbox<A: Actor>() -> (Addr<A>, AddressReceiver<A>) {
+    let (sender, receiver) = dev::channel::channel(0);
+    (Addr::new(sender), receiver)
+}
+
+fn run_on_own_thread<A: Actor<Context = Context<A>>>(
+    mailbox: AddressReceiver<A>,
+    make: impl FnOnce() -> A + Send + 'static,
+) -> Arbiter {
+    let arbiter = Arbiter::new();
+    arbiter.spawn_fn(move || drop(Context::with_receiver(mailbox).run(make())));
+    arbiter
 }
 
 impl Service {
@@ -83,45 +94,38 @@ impl Service {
         let channels = Arc::new(channels(settings)?);
         let store = Store::open(&home.join("content"))?;
 
-        let (sender, mailbox) = dev::channel::channel(0);
-        let queue = Addr::<QueueActor>::new(sender);
-        let publisher =
-            PublisherActor::new(clock.clone(), channels.clone(), outbound, queue.clone().recipient()).start();
-        let neighbours = scheduler::Neighbours {
-            enlist: queue.clone().recipient(),
-            tick: queue.clone().recipient(),
-            source: queue.clone().recipient(),
-            workers: vec![publisher.clone().recipient()],
-            close: queue.clone().recipient(),
-        };
-        let scheduler = SchedulerActor::new(clock.clone(), neighbours).start();
+        let ((queue, queue_mailbox), (registry, registry_mailbox)) =
+            (mailbox::<QueueActor>(), mailbox::<DagRegistryActor>());
+        let (wakeups, woken) = mpsc::channel(1);
 
-        let neighbours = queue::Neighbours {
-            publisher: publisher.clone().recipient(),
-            scheduler: scheduler.clone().recipient(),
-            unknown_channel: Arc::default(),
+        let publisher =
+            PublisherActor::new(clock.clone(), channels.clone(), outbound.clone(), queue.clone().into()).start();
+        let neighbours = scheduler::Neighbours {
+            enlist: queue.clone().into(),
+            tick: queue.clone().into(),
+            look: registry.clone().into(),
+            source: queue.clone().into(),
+            workers: vec![publisher.clone().into(), registry.clone().into()],
+            close: queue.clone().into(),
         };
-        let unknown_channel = neighbours.unknown_channel.clone();
-        let shared = (clock.clone(), channels.clone());
-        let queue_thread = Thread::run(mailbox, move || QueueActor::new(store, shared.0, shared.1, neighbours));
-        Ok(Self {
-            scheduler,
-            queue,
-            publisher,
-            clock,
-            channels: Arc::new(RwLock::new(channels)),
-            unknown_channel,
-            _queue_thread: Arc::new(queue_thread),
-        })
+        let scheduler = SchedulerActor::new(clock.clone(), neighbours, woken).start();
+
+        let neighbours =
+            queue::Neighbours { publisher: publisher.clone().into(), scheduler: scheduler.clone().into(), wakeups };
+        let parts = (clock.clone(), channels.clone());
+        let queue_thread =
+            run_on_own_thread(queue_mailbox, move || QueueActor::new(store, parts.0, parts.1, neighbours));
+        let parts = (clock.clone(), channels.clone(), jobs::store(&queue), scheduler.clone().into());
+        let registry_thread = run_on_own_thread(registry_mailbox, move || {
+            DagRegistryActor::new(parts.0, parts.1, outbound, parts.2, parts.3)
+        });
+
+        let _threads = Arc::new(Threads { queue: Some(queue_thread), registry: registry_thread });
+        Ok(Self { scheduler, queue, publisher, registry, clock, channels: Arc::new(RwLock::new(channels)), _threads })
     }
 
     pub fn channels(&self) -> Arc<Channels> {
         self.channels.read().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    /// Resolves when a due post names a channel that the settings lack: a cue to read them again.
-    pub async fn unknown_channel(&self) {
-        self.unknown_channel.notified().await;
     }
 
     /// Switches to `settings`, or keeps the old ones if these are invalid.
@@ -129,6 +133,7 @@ impl Service {
         let message = Reconfigure { outbound: Outbound::new(&settings)?, channels: Arc::new(channels(settings)?) };
         *self.channels.write().unwrap_or_else(PoisonError::into_inner) = message.channels.clone();
         self.publisher.send(message.clone()).await?;
+        self.registry.send(message.clone()).await?;
         self.queue.send(message).await?;
         Ok(self.scheduler.send(Nudge).await?)
     }

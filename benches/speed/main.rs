@@ -2,6 +2,7 @@
 //!
 //! Arguments pick workloads by name. `RUNS` sets how many runs each median is of.
 
+mod jobs;
 mod posts;
 mod sink;
 mod usage;
@@ -20,8 +21,10 @@ fn home() -> Home {
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let runs = std::env::var("RUNS").map_or(3, |runs| runs.parse().expect("RUNS is a number"));
-    for (name, workload) in
-        posts::WORKLOADS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
+    for (name, workload) in posts::WORKLOADS
+        .iter()
+        .chain(jobs::WORKLOADS)
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
     {
         let results: Vec<Figures> = (0..runs).map(|_| workload()).collect();
         let median = |index: usize| {

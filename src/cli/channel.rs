@@ -45,17 +45,19 @@ pub async fn run(command: Command, session: &Session) -> Result {
             let parsed = SecretUrl::parse(&url)
                 .map_err(|problem| Failure::Usage(format!("the URL is not usable: {problem}")))?;
             let recognised = ak::channels(Default::default())?.recognise(&parsed);
-            let kind = kind.as_deref().or(recognised).unwrap_or("webhook").to_lowercase();
+            let existing = session
+                .home
+                .settings()
+                .ok()
+                .and_then(|mut settings| settings.channels.remove(&name))
+                .map(|channel| channel.kind);
+            let kind = kind.as_deref().or(recognised).or(existing.as_deref()).unwrap_or("webhook").to_lowercase();
             let keys = [("kind", Some(&*kind)), ("url", Some(url.trim())), ("secret", secret.as_deref())];
             let keys: Vec<_> = keys.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
             session.home.save_channel(&name, &keys, replace)?;
             session.out.done("content.channel_add", json!({ "name": name, "kind": kind }), None, || {
-                let next = if replace {
-                    "Send a running daemon SIGHUP to use it.".to_owned()
-                } else {
-                    format!("Try it with `ak content channel test {name}`.")
-                };
-                format!("Saved the {kind} channel {name} in {}.\n{next}", session.home.config.display())
+                let config = session.home.config.display();
+                format!("Saved the {kind} channel {name} in {config}.\nTry it with `ak content channel test {name}`.")
             })
         }
         Command::List => list(session),

@@ -53,8 +53,18 @@ pub async fn run(args: Args, session: &Session) -> Result {
     let file =
         args.file.canonicalize().ok().filter(|path| path.is_file()).map(|path| path.to_string_lossy().into_owned());
     let Args { channel, webhook_url, date_order, overflow, allow_past, batch, dry_run, .. } = args;
-    let options =
-        Options { channel, webhook_url, zone: zone.clone(), date_order, overflow, allow_past, dry_run, batch, file };
+    let options = Options {
+        channel,
+        webhook_url,
+        zone: zone.clone(),
+        date_order,
+        overflow,
+        allow_past,
+        dry_run,
+        allow_empty: session.yes,
+        batch,
+        file,
+    };
 
     let mut preview = Vec::new();
     let watch = |changes: &[Change]| {
@@ -68,11 +78,13 @@ pub async fn run(args: Args, session: &Session) -> Result {
     let ak = session.open_queue(settings).await?;
     let summary = ak.import(move |rows| read_json(source, rows), options, watch).await;
     ak.stop().await?;
-    let Summary { added, updated, existing, removed, left_over } = summary?;
+    let Summary { added, updated, existing, removed, skipped, left_over } = summary?;
 
-    let mut data =
-        json!({ "added": added, "updated": updated, "existing": existing, "removed": removed, "dry_run": dry_run });
+    let mut data = json!({ "added": added, "updated": updated, "existing": existing, "removed": removed, "skipped": skipped, "dry_run": dry_run });
     let mut text = format!("{added} added, {updated} updated, {existing} already there, {removed} removed.");
+    if skipped > 0 {
+        text += &format!(" {skipped} skipped as published or failed.");
+    }
     if dry_run {
         preview.sort_by_key(|(_, post)| post.scheduled_at);
         let row = |(action, post): &(&str, ak::model::post::NewPost)| json!({ "action": action, "channel": post.target.channel, "scheduled_at": post.scheduled_at, "title": post.content.details.title, "body": post.content.body });

@@ -1,6 +1,7 @@
 //! The command line: a thin front on the library's messages.
 
 mod channel;
+mod dag;
 mod import;
 mod input;
 mod listing;
@@ -72,6 +73,12 @@ enum Command {
         #[command(subcommand)]
         command: Option<Content>,
     },
+    /// Run pipelines of commands, requests, LLM calls and approvals
+    #[command(after_help = "Example:\n  ak dag run release-notes.yaml --context '{\"tag\": \"v1.0\"}'")]
+    Dag {
+        #[command(subcommand)]
+        command: Option<dag::Command>,
+    },
     /// Show the store, the schedulers and what is due; exit 1 if posts are overdue with no scheduler
     #[command(after_help = "Example:\n  ak status || echo 'posts are stuck'")]
     Status,
@@ -111,6 +118,7 @@ enum Schedule {
 pub struct Session {
     pub home: Home,
     out: Output,
+    yes: bool,
     may_ask: bool,
 }
 
@@ -174,9 +182,15 @@ async fn dispatch(Cli { command, flags, .. }: Cli, matches: &clap::ArgMatches) -
     });
     let session = || -> Result<Session> {
         let may_ask = !flags.yes && !flags.no_interactive && !flags.json && std::io::stdin().is_terminal();
-        Ok(Session { home: Home::find(flags.config.clone())?, out: Output::new(flags.json, flags.quiet), may_ask })
+        Ok(Session {
+            home: Home::find(flags.config.clone())?,
+            out: Output::new(flags.json, flags.quiet),
+            yes: flags.yes,
+            may_ask,
+        })
     };
     match command {
+        Some(Command::Dag { command: Some(command) }) => dag::run(command, &session()?).await,
         Some(Command::Status) => status::run(&session()?).await,
         Some(Command::Content { command: Some(command) }) => match command {
             Content::Publish(args) => publish::run(*args, &session()?).await,

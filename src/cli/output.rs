@@ -47,9 +47,9 @@ impl Output {
     /// The style for a status word.
     pub fn style(&self, status: &str) -> Style {
         let colour = match status {
-            "published" => AnsiColor::Green,
+            "published" | "done" => AnsiColor::Green,
             "failed" => AnsiColor::Red,
-            "sending" => AnsiColor::Yellow,
+            "sending" | "running" | "waiting" => AnsiColor::Yellow,
             _ => return Style::new(),
         };
         if self.colour { colour.on_default() } else { Style::new() }

@@ -148,6 +148,9 @@ async fn report_queued(
             ),
         }
     })?;
+    if let Err(error) = ak.channels().resolve(target) {
+        session.out.note(format!("Only a process that has its secrets can send it: {error}."));
+    }
     if is_new && !session.out.json && !session.out.quiet && ak.queue.send(Daemons).await??.is_empty() {
         session.out.note("No scheduler is running; start one with `ak content schedule daemon`.");
     }

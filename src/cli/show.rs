@@ -51,7 +51,7 @@ fn describe(story: &Story, zone: &TimeZone, now: Timestamp) -> String {
         ("Title", content.details.title.clone()),
     ];
     let mut sections = vec![table(facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])))];
-    sections.push(content.body.trim_end().to_owned());
+    sections.push(ak::model::split::truncate(content.body.trim_end(), ak::model::split::Unit::CodePoints, 4000));
     if !history.is_empty() {
         let header = ["WHEN", "PART", "OUTCOME", "TOOK", "REPLY"].map(String::from);
         let rows = history.iter().map(|attempt| {

@@ -11,7 +11,7 @@ use crate::failure::{Failure, Result};
 
 pub async fn run(session: &Session) -> Result {
     let ak = session.open_queue(session.home.settings()?).await?;
-    let Overview { store, daemons, counts, overdue, next_due, lanes } = ak.queue.send(Survey).await??;
+    let Overview { store, daemons, counts, overdue, next_due, lanes, waiting } = ak.queue.send(Survey).await??;
     let (channels, now) = (ak.channels(), ak.clock.now());
     let zone = channels.settings.zone(None)?;
 
@@ -40,9 +40,12 @@ pub async fn run(session: &Session) -> Result {
             rows.push(("Unresolvable", format!("{waiting}; {error}")));
         }
     }
+    rows.extend(
+        waiting.iter().take(20).map(|job| ("Approval", format!("{} waits; see `ak dag status {}`", job.name, job.id))),
+    );
     let data = json!({
         "store": store, "schedulers": daemons, "counts": counts, "overdue": overdue, "next_due": next_due,
-        "paused": paused, "unresolvable": unresolvable,
+        "waiting_approvals": waiting, "paused": paused, "unresolvable": unresolvable,
     });
     session.out.done("status", data, None, || table(rows.into_iter().map(|(name, value)| [name.to_owned(), value])))?;
     let stuck = overdue > 0 && daemons.is_empty() && sending == 0;

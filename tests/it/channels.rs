@@ -65,6 +65,7 @@ fn a_secret_in_a_url_shows_nowhere_even_when_echoed() {
             uri.replace('/', "\\/"),
             uri.replace('/', "%2F"),
             uri.replace("%2B", "+"),
+            uri.to_uppercase(),
             hit.header("authorization").into(),
         ];
         Answer::new(if hit.text() == "ok" { 200 } else { 400 }, format!("no route for {}", forms.join(" ")))
@@ -86,7 +87,11 @@ fn a_secret_in_a_url_shows_nowhere_even_when_echoed() {
         ["--body x", "--body x --at now", "--body x --dry-run", "--body ''"].map(|flags| format!("{direct} {flags}")),
     );
     lines.extend(ids.map(|id| format!("content queue show {id}")));
-    lines.extend([format!("content publish '{url}'"), format!("content publish --body x --channel '{url}'")]);
+    lines.extend([
+        format!("content publish '{url}'"),
+        format!("content queue show '{url}'"),
+        format!("content publish --body x --channel '{url}'"),
+    ]);
     runs.extend(lines.iter().flat_map(|line| [home.run(line), home.run(&format!("{line} --json"))]));
     for config in [
         format!("[channels.a]\nurl = \"{url}"),
@@ -98,5 +103,5 @@ fn a_secret_in_a_url_shows_nowhere_even_when_echoed() {
     assert_eq!(receiver.hits.all()[0].header("authorization"), "Basic dXNlcjpzM2NyM3QtYw==");
     assert!(runs[0].stderr.contains("no route for"));
     let said = format!("{runs:#?} {:?}", receiver.texts());
-    assert_eq!(said.lines().find(|line| line.contains("s3cr3t") || line.contains("dXNlcjpz")), None);
+    assert_eq!(said.lines().find(|line| line.to_lowercase().contains("s3cr3t") || line.contains("dXNlcjpz")), None);
 }

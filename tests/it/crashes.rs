@@ -108,7 +108,7 @@ fn a_post_for_now_is_never_sent_after_its_command_is_killed() {
     let sending = home.spawn("content publish --channel news --body sending");
     receiver.wait_for(1);
     let waiting = home.spawn("content publish --channel news --body waiting");
-    while home.posts().len() < 2 {}
+    testkit::eventually(|| (home.posts().len() == 2).then_some(()));
     [waiting, sending].into_iter().for_each(|command| drop(command.end_with(Signal::KILL)));
     assert_eq!(home.json("content queue run-pending")["failed"], 2);
     assert_eq!(receiver.texts(), ["sending"]);

@@ -152,12 +152,16 @@ fn sighup_reloads_the_config_and_keeps_the_old_one_if_the_new_is_bad() {
 }
 
 #[test]
-fn a_channel_added_while_it_runs_is_picked_up() {
+fn a_channel_added_or_rotated_while_it_runs_is_picked_up() {
     let (home, receiver) = (home(), Receiver::ok());
-    let _daemon = home.daemon("--poll-interval 3600");
-    home.json(&format!("content channel add late {}", receiver.url("/")));
+    let daemon = home.daemon("--poll-interval 3600");
+    home.json(&format!("content channel add late {} --kind discord", receiver.url("/")));
     home.queue("late", "hi");
     receiver.wait_for_text("hi");
+    home.json(&format!("content channel add late {} --replace", receiver.url("/new")));
+    daemon.wait_for_lines(2, "config reloaded");
+    home.queue("late", "again");
+    assert_eq!(receiver.wait_for(2)[1].uri, "/new?wait=true");
 }
 
 #[test]

@@ -145,6 +145,19 @@ fn a_hung_or_dead_endpoint_delays_no_other() {
 }
 
 #[test]
+fn a_pass_that_only_waits_for_a_hung_endpoint_lets_a_daemon_in() {
+    let (hung, healthy) = (Receiver::script([Answer::hang()]), Receiver::ok());
+    let home = home_with("discord", &healthy, "");
+    home.channel("hung", "discord", &hung.url("/"), "timeout = '1h'").queue("hung", "stuck");
+    let _pass = home.spawn(PASS);
+    hung.wait_for(1);
+    let _daemon = home.daemon("");
+    home.queue("news", "through");
+    healthy.wait_for_text("through");
+    assert_eq!(hung.hits.count(), 1);
+}
+
+#[test]
 fn an_expired_post_is_failed_and_a_merely_late_one_is_sent() {
     let receiver = Receiver::ok();
     let home = home_with("discord", &receiver, "");

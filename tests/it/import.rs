@@ -100,8 +100,34 @@ fn a_corrected_file_replaces_its_rows_and_a_reused_name_loses_none() {
     let home = home();
     import(&home, "a.json", &[row("same", 1), row("tpyo", 2), row("moves", 3)]);
     assert_eq!(import(&home, "a.json", &[row("same", 1), row("typo", 2), row("moves", 4)]), [0, 2, 1, 0]);
-    assert_eq!(import(&home, "a.json", &[row("same", 8), row("same", 8)]), [2, 0, 0, 0]);
-    assert_eq!(column(&home.posts(), "body"), json!(["same", "typo", "moves", "same", "same"]));
+    assert_eq!(import(&home, "a.json", &[row("twin", 8), row("twin", 8)]), [2, 0, 0, 0]);
+    assert_eq!(column(&home.posts(), "body"), json!(["same", "typo", "moves", "twin", "twin"]));
+}
+
+#[test]
+fn a_row_that_may_or_may_not_be_a_correction_is_refused() {
+    let home = home();
+    import(&home, "a.json", &[row("Alice's brithday", 1)]);
+    assert_eq!(import(&home, "a.json", &[row("Alice's birthday", 1)]), [0, 1, 0, 0]);
+    for unsure in [row("Server maintenance", 1), row("Alice's birthday", 2)] {
+        home.write("a.json", unsure.to_string()).run("content queue import a.json").failed(3, "may be a correction");
+    }
+    assert_eq!(import(&home, "a.json --batch b", &[row("Alice's birthday", 2)]), [0, 1, 0, 0]);
+    home.write("a.json", "").run("content queue import a.json --batch b").failed(3, "--yes");
+    assert_eq!(import(&home, "a.json --batch b --yes", &[]), [0, 0, 0, 1]);
+}
+
+#[test]
+fn every_field_of_a_keyed_row_counts() {
+    let (home, mut row) = (home(), keyed("k", "hi", 1));
+    import(&home, "a.json", &[row.clone()]);
+    for (field, value) in
+        [("mentions", "none"), ("overflow", "split"), ("expires_at", "2099-04-01 09:00"), ("tz", "Asia/Tokyo")]
+    {
+        row[field] = value.into();
+        row["entries"] = Value::Null;
+        assert_eq!(import(&home, "a.json", &[row.clone()]), [0, 1, 0, 0], "{field}");
+    }
 }
 
 #[test]

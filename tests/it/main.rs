@@ -6,6 +6,7 @@ mod crashes;
 mod daemon;
 mod delivery;
 mod import;
+mod jobs;
 mod network;
 mod publish;
 mod queue;

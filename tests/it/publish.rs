@@ -41,7 +41,7 @@ fn a_post_for_now_goes_ahead_of_the_backlog_and_sends_none_of_it() {
     receiver.wait_for(2);
     let [urgent, withdrawn] =
         ["urgent", "withdrawn"].map(|body| home.spawn(&format!("content publish --channel news --body {body}")));
-    while home.posts().len() < 5 {}
+    testkit::eventually(|| (home.posts().len() == 5).then_some(()));
     withdrawn.end_with(Signal::INT).failed(3, "interrupted");
     gate.open();
     urgent.wait().succeeded();

@@ -70,5 +70,6 @@ fn an_export_with_secrets_moves_a_queue_whole_and_one_without_is_refused() {
     let whole = export(&from, "--with-secrets");
     assert!(whole.contains(&url));
     assert_eq!(export(to.write("content/queue.json", &whole), "--with-secrets"), whole);
-    assert_eq!(from.write("out.json", whole).json("content queue import out.json")["existing"], 4);
+    let again = from.write("out.json", whole).json("content queue import out.json");
+    assert_eq!((&again["existing"], &again["skipped"]), (&json!(2), &json!(2)));
 }

@@ -91,7 +91,7 @@ impl<'de> Visitor<'de> for &mut Rows<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
         let (mut row, mut wraps_rows, mut has_values) = (Row::default(), false, false);
         while let Some(name) = fields.next_key::<String>()? {
-            if name.eq_ignore_ascii_case("entries") {
+            if name.eq_ignore_ascii_case("entries") && row.is_blank() {
                 fields.next_value_seed(&mut *self)?;
                 wraps_rows = true;
                 continue;
@@ -106,7 +106,7 @@ impl<'de> Visitor<'de> for &mut Rows<'_> {
             }
         }
         match (wraps_rows, has_values) {
-            (true, _) => Ok(()),
+            (true, _) if row.is_blank() => Ok(()),
             (_, true) if row.is_blank() => self.emit(Row::unreadable("it has no `body` or `scheduled_at`".to_owned())),
             _ => self.emit(row),
         }

@@ -7,7 +7,7 @@ mod row;
 use std::fmt;
 
 pub use json::read_json;
-pub use plan::{Change, Known, Plan, Summary};
+pub use plan::{Change, Gist, Known, Plan, Summary};
 pub use row::{Options, Row};
 
 /// Where a row stands in its file.

@@ -19,8 +19,26 @@ pub struct Known {
     pub status: Status,
     pub scheduled_at: Timestamp,
     pub lane_key: String,
-    pub body_digest: i64,
+    /// Only for the posts of earlier imports.
+    pub body: Gist,
     pub in_batch: bool,
+}
+
+/// Enough of a body to tell whether another is the same, or much like it.
+#[derive(Clone, Debug, Default)]
+pub struct Gist {
+    digest: i64,
+    start: String,
+}
+
+impl Gist {
+    pub fn of(body: &str) -> Self {
+        Self { digest: fingerprint(&[body.as_bytes()]), start: body.chars().take(80).collect() }
+    }
+
+    fn resembles(&self, other: &Self) -> bool {
+        strsim::normalized_damerau_levenshtein(&self.start, &other.start) >= 0.5
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,6 +57,8 @@ pub struct Summary {
     pub updated: u64,
     pub existing: u64,
     pub removed: u64,
+    /// Rows marked as published or failed.
+    pub skipped: u64,
     /// Pending posts from an earlier import of the file that it no longer has, and that stay.
     pub left_over: u64,
 }
@@ -54,8 +74,8 @@ pub struct Plan {
     noted: HashSet<i64>,
     times_noted: HashSet<Timestamp>,
     keys_seen: HashMap<i64, Place>,
-    /// Digests of the lane and time, and of the lane and body, of the rows added.
-    added_slots: Vec<(i64, i64)>,
+    /// The rows added, while some earlier post is unaccounted for.
+    added: Vec<(Place, (i64, i64), Gist)>,
 }
 
 impl Plan {
@@ -144,8 +164,8 @@ impl Plan {
             return Ok(Some(Change::Update(NewPost { id: known.id.clone(), ..post })));
         }
         if !self.unmatched.is_empty() {
-            let body_digest = fingerprint(&[post.content.body.as_bytes()]);
-            self.added_slots.push(slots(&post.target.lane_key(), post.scheduled_at, body_digest));
+            let body = Gist::of(&post.content.body);
+            self.added.push((place, slots(&post.target.lane_key(), post.scheduled_at, body.digest), body));
         }
         self.summary.added += 1;
         Ok(Some(Change::Add(post)))
@@ -153,35 +173,39 @@ impl Plan {
 
     /// The removals that follow once every row is known.
     ///
-    /// A named batch loses every pending post that the file no longer has. Otherwise a post goes only if a new
-    /// row plainly corrects it: one for the same destination and time, or with the same text in a file that is
-    /// recognisably the earlier one. A script that reuses a file name for new posts so loses none.
+    /// A named batch loses every pending post that the file no longer has. Any other post goes only if a new row
+    /// corrects it, by having its destination and either its time or its text. That could also be a script that
+    /// reuses a file name, so unless the file is recognisably the earlier one, the row is refused.
     pub fn finish(&mut self, options: &Options) -> Vec<Change> {
         let mut stale: Vec<Known> = std::mem::take(&mut self.unmatched).into_values().collect();
         stale.sort_by_key(|known| known.seq);
         let mut rows_in_slot = HashMap::<i64, Vec<usize>>::new();
-        for (row, (time, body)) in self.added_slots.iter().enumerate() {
-            rows_in_slot.entry(*time).or_default().push(row);
-            if self.summary.existing > 0 || options.batch.is_some() {
-                rows_in_slot.entry(*body).or_default().push(row);
-            }
+        for (row, (_, (time, body), _)) in self.added.iter().enumerate().rev() {
+            [time, body].into_iter().for_each(|slot| rows_in_slot.entry(*slot).or_default().push(row));
         }
-        let mut corrections = HashSet::new();
-        let mut removals = Vec::new();
+        let same_file = self.summary.existing + self.summary.updated > 0 || options.batch.is_some();
+        let (mut corrections, mut removals) = (HashSet::new(), Vec::new());
         for known in stale {
-            let (time, body) = slots(&known.lane_key, known.scheduled_at, known.body_digest);
+            let (time, body) = slots(&known.lane_key, known.scheduled_at, known.body.digest);
             let mut take_row = |slot| {
                 let rows = rows_in_slot.get_mut(&slot)?;
-                std::iter::from_fn(|| rows.pop()).find(|row| corrections.insert(*row))
+                std::iter::from_fn(|| rows.pop()).find(|row| corrections.insert(*row)).map(|row| &self.added[row])
             };
-            if known.key.is_none() && take_row(time).or_else(|| take_row(body)).is_some() {
-                self.summary.added -= 1;
-                self.summary.updated += 1;
-            } else if options.batch.is_some() {
-                self.summary.removed += 1;
-            } else {
-                self.summary.left_over += 1;
-                continue;
+            match known.key.is_none().then(|| take_row(time).or_else(|| take_row(body))).flatten() {
+                Some((_, slots, gist)) if same_file || (slots.0 == time && gist.resembles(&known.body)) => {
+                    self.summary.added -= 1;
+                    self.summary.updated += 1;
+                }
+                Some((place, ..)) => {
+                    let choice = "give --batch NAME to replace that post, or rename the file to keep both";
+                    self.bad_rows
+                        .add(*place, format!("it may be a correction of post {} from this file; {choice}", known.id));
+                }
+                None if options.batch.is_some() && known.in_batch => self.summary.removed += 1,
+                None => {
+                    self.summary.left_over += 1;
+                    continue;
+                }
             }
             removals.push(Change::Remove(known.id));
         }

@@ -23,6 +23,8 @@ pub struct Options {
     pub overflow: Option<Overflow>,
     pub allow_past: bool,
     pub dry_run: bool,
+    /// Lets a file with no rows empty its batch.
+    pub allow_empty: bool,
     /// Makes the pending posts of this batch match the file.
     pub batch: Option<String>,
     /// Identifies the file, so that a corrected row replaces the post that it made before.
@@ -61,7 +63,7 @@ impl Row {
             "title" => &mut self.title,
             "webhook_url" | "webhookurl" => &mut self.webhook_url,
             "key" => &mut self.key,
-            "timezone" => &mut self.timezone,
+            "timezone" | "time_zone" | "tz" | "zone" => &mut self.timezone,
             "expires_at" => &mut self.expires_at,
             "format" => &mut self.format,
             "overflow" => &mut self.overflow,
@@ -83,9 +85,23 @@ impl Row {
             (Some(_), Ok(text)) if text.trim().is_empty() => None,
             (Some(cell), Ok(text)) => cell.replace(text).map(|_| format!("it has `{column}` twice")),
             (Some(_), Err(found)) => Some(format!("`{column}` must be text, not {found}")),
-            (None, _) => nearest(&column, ["channel", "body", "scheduled_at", "title", "webhook_url", "key"])
-                .filter(|meant| strsim::osa_distance(meant, &column) == 1)
-                .map(|meant| format!("unknown field `{}`; did you mean `{meant}`?", excerpt(header, 40))),
+            (None, _) => nearest(
+                &column,
+                [
+                    "channel",
+                    "body",
+                    "scheduled_at",
+                    "title",
+                    "webhook_url",
+                    "key",
+                    "timezone",
+                    "expires_at",
+                    "mentions",
+                    "overflow",
+                ],
+            )
+            .filter(|meant| strsim::osa_distance(meant, &column) == 1)
+            .map(|meant| format!("unknown field `{}`; did you mean `{meant}`?", excerpt(header, 40))),
         };
         self.problem = self.problem.take().or(problem);
     }

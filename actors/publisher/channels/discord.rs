@@ -87,7 +87,7 @@ impl Kind for Discord {
         Reading {
             remote_id: body["id"].as_str().filter(|_| reply.status().is_success()).map(str::to_owned),
             gone: matches!(body["code"].as_u64(), Some(UNKNOWN_WEBHOOK | INVALID_WEBHOOK_TOKEN)),
-            retry_after: body["retry_after"].as_f64().filter(|_| limited).map(super::seconds),
+            retry_after: body["retry_after"].as_f64().filter(|_| limited).map(crate::outbound::seconds),
         }
     }
 }

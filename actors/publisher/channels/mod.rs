@@ -3,8 +3,6 @@
 mod discord;
 mod webhook;
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use serde::Serialize;
 
@@ -20,9 +18,4 @@ fn json_body(message: &Message<'_>, wrapped: &impl Serialize) -> Bytes {
     let mut bytes = Vec::with_capacity(message.text.len() + 192);
     serde_json::to_writer(&mut bytes, wrapped).expect("a message holds nothing that JSON cannot");
     bytes.into()
-}
-
-/// A receiver's count of seconds, however wild.
-pub(super) fn seconds(count: f64) -> Duration {
-    Duration::try_from_secs_f64(count.max(0.0)).unwrap_or(Duration::MAX)
 }

@@ -67,7 +67,7 @@ pub trait Driver: Send {
     }
 
     /// Shows other processes that `owner` is alive until `depart`, and passes their nudges to `wakeups`.
-    fn attend(&mut self, owner: OwnerId, wakeups: Option<mpsc::Sender<()>>) -> Outcome<Lease>;
+    fn attend(&mut self, owner: OwnerId, wakeups: mpsc::Sender<()>) -> Outcome<Lease>;
     fn is_present(&mut self, owner: OwnerId) -> Outcome<bool>;
     /// Clears away the signs of life of this process or of a dead one.
     fn depart(&mut self, owner: OwnerId);

@@ -1,4 +1,4 @@
-//! How processes on one machine see and wake each other: a locked file each, and a socket for daemons.
+//! How processes on one machine see and wake each other: a locked file and a socket each.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
@@ -34,11 +34,11 @@ impl Presence {
         self.folder.join(format!("{:x}.{extension}", owner.0))
     }
 
-    pub fn attend(&mut self, owner: OwnerId, wakeups: Option<mpsc::Sender<()>>) -> io::Result<()> {
+    pub fn attend(&mut self, owner: OwnerId, wakeups: mpsc::Sender<()>) -> io::Result<()> {
         create_private_folder(&self.folder)?;
         let lock = open_private(&self.path(owner, "alive"))?;
         lock.lock()?;
-        let listening = wakeups.map(|wakeups| listen(&self.path(owner, "wake"), wakeups)).transpose();
+        let listening = listen(&self.path(owner, "wake"), wakeups).map(Some);
         let listener = listening.unwrap_or_else(|error| {
             tracing::warn!(%error, "cannot listen for wake-ups; posts that others add wait for the next poll");
             None

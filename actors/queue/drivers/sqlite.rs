@@ -17,7 +17,8 @@ use crate::model::error::StoreError;
 use crate::model::owner::{Lease, OwnerId};
 use crate::queue::files::open_private;
 
-const MIGRATIONS: &[&str] = &[include_str!("../migrations/sqlite/001_posts.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("../migrations/sqlite/001_posts.sql"), include_str!("../migrations/sqlite/002_jobs.sql")];
 /// "akdb", in the file's header.
 const APPLICATION_ID: i64 = 0x616b_6462;
 /// A database up to this size is checked page by page when it is opened. In a larger one that would hold
@@ -190,7 +191,7 @@ impl Driver for Sqlite {
         self.run(sql, params, |statement| statement.raw_execute().map(drop))
     }
 
-    fn attend(&mut self, owner: OwnerId, wakeups: Option<mpsc::Sender<()>>) -> Outcome<Lease> {
+    fn attend(&mut self, owner: OwnerId, wakeups: mpsc::Sender<()>) -> Outcome<Lease> {
         self.presence.attend(owner, wakeups).map_err(|error| unavailable(&self.path, error))?;
         Ok(Lease::new(owner))
     }

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::Outcome;
 use crate::model::clock::from_micros;
 use crate::model::error::StoreError;
+use crate::model::job::{JobId, JobStatus, NodeStatus};
 use crate::model::lane::LaneId;
 use crate::model::owner::OwnerId;
 use crate::model::post::PostId;
@@ -38,6 +39,8 @@ into_param! {
     n: i64 => Self::Int(n),
     n: u32 => Self::Int(n.into()),
     n: u16 => Self::Int(n.into()),
+    n: u64 => Self::Int(n.try_into().unwrap_or(i64::MAX)),
+    id: &'a JobId => Self::Text(&id.0),
     n: usize => Self::Int(n.try_into().unwrap_or(i64::MAX)),
     flag: bool => Self::Int(flag.into()),
     time: Timestamp => Self::Int(time.as_microsecond()),
@@ -111,6 +114,9 @@ from_cell! {
     Int(n) => OwnerId: Some(OwnerId(n)),
     Int(n) => crate::model::post::Outcome: crate::model::post::Outcome::from_repr(n),
     Text(text) => &'a str: Some(text),
+    Int(n) => JobStatus: JobStatus::from_repr(n),
+    Int(n) => NodeStatus: NodeStatus::from_repr(n),
+    Text(text) => JobId: Some(JobId(text.into())),
     Text(text) => String: Some(text.to_owned()),
     Text(text) => PostId: Some(PostId(text.to_owned())),
     Text(text) => crate::model::secret::SecretUrl: crate::model::secret::SecretUrl::parse(text).ok(),

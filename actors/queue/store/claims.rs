@@ -11,7 +11,7 @@ use crate::queue::drivers::{Columns, Outcome, params};
 
 const CLAIMABLE: &str = "SELECT p.seq, c.id, c.body, c.details, p.scheduled_at, p.due_at, p.expires_at,
         p.attempts, p.forgiven, p.parts_sent, p.records, p.interrupted, p.waiter, p.stage
-    FROM posts p JOIN contents c ON c.seq = p.seq WHERE p.status = 0";
+    FROM posts p JOIN contents c ON c.seq = p.seq";
 
 struct Candidate {
     claim: Claim,
@@ -46,7 +46,7 @@ impl Tx<'_> {
     /// Claims the first `limit` due posts of `lane`.
     pub fn claim_due(&mut self, lane: &DueLane, horizon: Horizon, limit: usize) -> Outcome<Vec<Claim>> {
         let sql = format!(
-            "{CLAIMABLE} AND p.lane = ?1 AND p.stage = ?2 AND p.due_at <= ?3 ORDER BY p.due_at, p.seq LIMIT ?4"
+            "{CLAIMABLE} WHERE p.status = 0 AND p.lane = ?1 AND p.stage = ?2 AND p.due_at <= ?3 ORDER BY p.due_at, p.seq LIMIT ?4"
         );
         let mut candidates = Vec::new();
         let lines =
@@ -62,7 +62,7 @@ impl Tx<'_> {
     /// Claims up to `limit` of the posts `ids` that are due in `lane` and have had no attempt.
     pub fn claim_listed(&mut self, lane: LaneId, ids: &[String], limit: usize) -> Outcome<Vec<Claim>> {
         let sql = format!(
-            "{CLAIMABLE} AND c.id IN LIST(?1) AND +p.lane = ?2 AND p.stage = 0 AND p.due_at <= ?3 AND p.attempts = p.forgiven
+            "{CLAIMABLE} WHERE c.id IN LIST(?1) AND +p.status = 0 AND +p.lane = ?2 AND p.stage = 0 AND p.due_at <= ?3 AND p.attempts = p.forgiven
              ORDER BY p.due_at, p.seq LIMIT ?4"
         );
         let candidates = self.rows(&sql, params![ids, lane, self.now, limit], candidate)?;

@@ -6,7 +6,7 @@ use super::posts::{POST_TABLES, Placing, Standing, status};
 use super::{Read, Tx, Write};
 use crate::messages::{AbandonImport, BeginImport, CommitImport, FindKnown, Lookup, Stage};
 use crate::model::error::{Error, Result, StoreError};
-use crate::model::import::{Change, Known};
+use crate::model::import::{Change, Gist, Known};
 use crate::model::owner::OwnerId;
 use crate::model::post::{Status, fingerprint};
 use crate::queue::drivers::{Columns, Outcome, params};
@@ -168,7 +168,7 @@ impl Read for FindKnown {
                 scheduled_at: row.take()?,
                 lane_key: row.take()?,
                 in_batch: row.take::<Option<i64>>()? == batch,
-                body_digest: fingerprint(&[row.take::<&str>()?.as_bytes()]),
+                body: Some(row.take::<&str>()?).filter(|body| !body.is_empty()).map(Gist::of).unwrap_or_default(),
             })
         };
         let select = |body: &str, condition: &str| {
@@ -178,8 +178,8 @@ impl Read for FindKnown {
             )
         };
         Ok(match &self.by {
-            Lookup::PendingInBatch => {
-                tx.rows(&select("c.body", "c.batch = ?1 AND +p.status = 0"), params![batch], read)?
+            Lookup::PendingIn(name) => {
+                tx.rows(&select("c.body", "c.batch = ?1 AND +p.status = 0"), params![batch_digest(Some(name))], read)?
             }
             Lookup::Keys(keys) => tx.rows(&select("''", "c.key IN LIST(?1)"), params![&keys[..]], read)?,
             Lookup::Times(times) => {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::jobs::{JOB_COLUMNS, record};
 use super::posts::{POST_COLUMNS, Stage, Standing, Stored, stored};
 use super::{Read, Tx};
 use crate::messages::{Counts, Daemons, Filter, GetPost, LaneSummary, ListPosts, Overview, Story, Survey, Wait};
@@ -138,7 +139,8 @@ impl Read for Survey {
     fn answer(&self, tx: &mut Tx<'_>) -> Result<Overview> {
         let sql = "SELECT CAST(coalesce(sum(pending), 0) AS BIGINT), CAST(coalesce(sum(published), 0) AS BIGINT),
                 CAST(coalesce(sum(failed), 0) AS BIGINT),
-                (SELECT count(*) FROM posts WHERE status = 0 AND stage = 2 AND lane IN (SELECT id FROM lanes WHERE owner IS NOT NULL)),
+                (SELECT count(*) FROM lanes l CROSS JOIN posts p
+                 WHERE l.owner IS NOT NULL AND p.status = 0 AND p.lane = l.id AND p.stage = 2),
                 (SELECT count(*) FROM posts WHERE status = 0 AND scheduled_at <= ?1),
                 (SELECT min(scheduled_at) FROM posts WHERE status = 0 AND scheduled_at > ?1)
             FROM lanes";
@@ -155,6 +157,11 @@ impl Read for Survey {
             let (target, pending) = (Target { channel: row.take()?, url: row.take()? }, row.take()?);
             Ok(LaneSummary { target, pending, paused_until: Some(row.take()?).filter(|until| *until > now) })
         })?;
-        Ok(Overview { store: tx.db.place(), daemons: tx.daemons()?, counts, overdue, next_due, lanes })
+        let waiting = tx.rows(
+            &format!("SELECT {JOB_COLUMNS} FROM jobs j WHERE registered = 1 AND counts NOT LIKE '%\"waiting\":0,%'"),
+            &[],
+            record,
+        )?;
+        Ok(Overview { waiting, store: tx.db.place(), daemons: tx.daemons()?, counts, overdue, next_due, lanes })
     }
 }

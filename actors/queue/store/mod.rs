@@ -2,10 +2,13 @@
 
 mod claims;
 mod imports;
+mod job_listing;
+mod jobs;
 mod lanes;
 mod listing;
 mod owners;
 mod posts;
+mod seen;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -16,9 +19,9 @@ pub use posts::Adopt;
 
 use super::drivers::{Access, Cell, Columns, Driver, Outcome, Param};
 use crate::model::clock::Clock;
-use crate::model::error::{Error, Result};
+use crate::model::error::{Error, Result, StoreError};
 use crate::model::lane::LaneId;
-use crate::model::owner::OwnerId;
+use crate::model::owner::{Lease, OwnerId};
 
 /// A message that changes the store. It may be applied again after a rollback, and must refuse before it
 /// changes anything: only a failure of the store undoes the transaction that it shares with others.
@@ -44,12 +47,16 @@ pub struct Tx<'a> {
     db: &'a mut dyn Driver,
     pub now: Timestamp,
     me: Option<OwnerId>,
+    lease: Option<&'a Lease>,
     /// Lanes whose summary is out of date, with the change in their counts by status.
     touched: BTreeMap<LaneId, [i64; 3]>,
     lane_ids: HashMap<String, LaneId>,
     last_seq: Option<i64>,
-    /// Something changed that a scheduler should look at.
+    last_job: Option<i64>,
+    /// Posts changed in a way that a scheduler should look at.
     pub news: bool,
+    /// Likewise for jobs.
+    pub job_news: bool,
 }
 
 /// Runs `body` in a transaction, which is committed unless `body` fails.
@@ -57,12 +64,23 @@ pub fn transact<T>(
     db: &mut dyn Driver,
     access: Access,
     clock: &Clock,
-    me: Option<OwnerId>,
+    lease: Option<&Lease>,
     body: impl FnOnce(&mut Tx<'_>) -> Result<T>,
 ) -> Result<T> {
     db.begin(access)?;
     let (touched, lane_ids) = Default::default();
-    let mut tx = Tx { db, now: clock.now(), me, touched, lane_ids, last_seq: None, news: false };
+    let mut tx = Tx {
+        db,
+        now: clock.now(),
+        me: lease.map(|lease| lease.owner),
+        lease,
+        touched,
+        lane_ids,
+        last_seq: None,
+        last_job: None,
+        news: false,
+        job_news: false,
+    };
     let result = body(&mut tx).and_then(|answer| {
         tx.sum_up_lanes()?;
         tx.db.commit()?;
@@ -74,6 +92,10 @@ pub fn transact<T>(
 impl Tx<'_> {
     fn me(&self) -> Result<OwnerId> {
         self.me.ok_or(Error::Stopped)
+    }
+
+    fn lease(&self) -> Result<Lease> {
+        self.lease.cloned().ok_or(Error::Stopped)
     }
 
     fn rows<T>(
@@ -100,4 +122,8 @@ impl Tx<'_> {
     fn value<T: for<'c> Cell<'c>>(&mut self, sql: &str, params: &[Param<'_>]) -> Outcome<Option<T>> {
         Ok(self.row(sql, params, |row| row.take::<Option<T>>())?.flatten())
     }
+}
+
+fn to_json(value: &impl serde::Serialize) -> Outcome<String> {
+    serde_json::to_string(value).map_err(|error| StoreError::Unreadable(error.to_string()))
 }

@@ -13,6 +13,11 @@ impl Tx<'_> {
         self.db.write(sql, params![owner.id, owner.pid, &owner.host, owner.started_at, owner.poll_interval_seconds])
     }
 
+    /// Marks `owner` as a daemon.
+    pub fn enlist(&mut self, owner: OwnerId, poll_interval: std::time::Duration) -> Outcome {
+        self.db.write("UPDATE owners SET poll_interval = ?2 WHERE id = ?1", params![owner, poll_interval.as_secs()])
+    }
+
     /// The fence: once another process has taken `owner` for dead, this is false for good.
     pub fn is_registered(&mut self, owner: OwnerId) -> Outcome<bool> {
         Ok(self.value::<OwnerId>("SELECT id FROM owners WHERE id = ?1", params![owner])?.is_some())
@@ -55,6 +60,7 @@ impl Tx<'_> {
             self.count_move(lane, None, None);
             self.news = true;
         }
+        self.free_jobs(owner)?;
         self.abandon_import(owner)?;
         self.db.write("DELETE FROM owners WHERE id = ?1", params![owner])?;
         self.db.depart(owner);

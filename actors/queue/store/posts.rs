@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::{Tx, Write};
+use super::{Tx, Write, to_json};
 use crate::messages::{Cancel, Prune, Retry, RetryFailed, Revise, Submit, SubmitNow, Submitted, Withdraw};
 use crate::model::channel::Target;
-use crate::model::error::{Error, Result, StoreError};
+use crate::model::error::{Error, Result};
 use crate::model::lane::LaneId;
 use crate::model::owner::OwnerId;
 use crate::model::post::{Content, Details, NewPost, Post, PostId, Status};
@@ -114,8 +114,7 @@ impl Placing<'_> {
 }
 
 fn details_json(details: &Details) -> Outcome<Option<String>> {
-    let json = (*details != Details::default()).then(|| serde_json::to_string(details)).transpose();
-    json.map_err(|error| StoreError::Unreadable(error.to_string()))
+    (*details != Details::default()).then(|| to_json(details)).transpose()
 }
 
 impl Tx<'_> {
@@ -336,7 +335,7 @@ impl Write for Prune {
     }
 }
 
-/// Stores posts from a `queue.json` as they are, except those whose id or key is already here.
+/// Stores posts from a `queue.json` as they are, except those whose id is already here.
 #[derive(actix::Message)]
 #[rtype("Result<u64>")]
 pub struct Adopt(pub Vec<Post>);
@@ -348,7 +347,12 @@ impl Write for Adopt {
         let mut added = 0;
         for post in &self.0 {
             if tx.find_post(&post.given.id)?.is_none() {
-                added += u64::from(tx.submit(&post.given, Placing { past: Some(post), ..Placing::default() })?.is_new);
+                let placing = Placing { past: Some(post), ..Placing::default() };
+                if !tx.submit(&post.given, placing)?.is_new {
+                    // To AgentKit, `key` was metadata like any other, and need not be unique.
+                    tx.insert_post(&NewPost { key: None, ..post.given.clone() }, placing)?;
+                }
+                added += 1;
             }
         }
         Ok(added)

@@ -2,6 +2,7 @@
 
 mod publisher;
 mod queue;
+mod registry;
 mod scheduler;
 mod service;
 

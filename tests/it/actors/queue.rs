@@ -27,7 +27,7 @@ struct Rig {
 impl Rig {
     fn new(home: &Home) -> Self {
         let ((publisher, delivered), (scheduler, outlooks), clock) = (probe(), probe(), Clock::default());
-        let neighbours = Neighbours { publisher, scheduler, unknown_channel: Default::default() };
+        let neighbours = Neighbours { publisher, scheduler, wakeups: tokio::sync::mpsc::channel(1).0 };
         let queue =
             QueueActor::new(Store::open(&home.path("content")).unwrap(), clock.clone(), channels(URL), neighbours)
                 .start();

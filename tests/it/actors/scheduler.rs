@@ -24,7 +24,7 @@ struct Rig {
 async fn rig(poll_interval: Duration) -> Rig {
     tokio::time::pause();
     let ((tick, mut ticks), (wakeups, woken)) = (probe(), mpsc::channel(1));
-    let (clock, mut woken, stop_steps) = (Clock::default(), Some(woken), Rc::<RefCell<Vec<String>>>::default());
+    let (clock, stop_steps) = (Clock::default(), Rc::<RefCell<Vec<String>>>::default());
     let step = |name: &'static str| {
         let steps = stop_steps.clone();
         stand_in(move |WindDown { grace }| steps.borrow_mut().push(format!("{name} {grace:?}")))
@@ -34,10 +34,11 @@ async fn rig(poll_interval: Duration) -> Rig {
         steps.borrow_mut().push("close".into());
         Ok(())
     });
-    let enlist = stand_in(move |_: Enlist| Ok(woken.take().unwrap()));
+    let enlist = stand_in(move |_: Enlist| Ok(()));
     let scheduler = SchedulerActor::new(
         clock.clone(),
-        Neighbours { enlist, tick, source: step("queue"), workers: vec![step("worker")], close },
+        Neighbours { enlist, tick, look: probe().0, source: step("queue"), workers: vec![step("worker")], close },
+        woken,
     );
     let scheduler = scheduler.start();
     scheduler.send(Start { poll_interval }).await.unwrap().unwrap();

@@ -47,3 +47,16 @@ impl<T> Clone for Events<T> {
         Self(self.0.clone())
     }
 }
+
+/// Looks until `found` gives something, for a state that announces itself to nobody: a file, or a process's end.
+#[track_caller]
+pub fn eventually<T>(mut found: impl FnMut() -> Option<T>) -> T {
+    let started = std::time::Instant::now();
+    loop {
+        if let Some(found) = found() {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}

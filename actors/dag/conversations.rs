@@ -1,0 +1,195 @@
+//! The registry's public messages. A job that is not live here is looked for in the store.
+
+use std::time::Duration;
+
+use actix::prelude::*;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::DagRegistryActor;
+use super::messages::{Ask, CreateJob, Define, FindJob, GetStatus, ListJobs, RetryJob, WaitForJob};
+use crate::messages::{AcquireJob, LoadJob, ReadJobLog, Reap};
+use crate::model::error::{Error, Result};
+use crate::model::job::{Job, JobId, JobRecord, JobStatus};
+
+/// How often to look at a job that another process has.
+const WATCH_EVERY: Duration = Duration::from_millis(25);
+const REAP_EVERY: Duration = Duration::from_millis(500);
+/// How long an asker waits for a job's owner to apply its request.
+const OWNER_PATIENCE: Duration = Duration::from_secs(20);
+
+/// Runs a closure inside the actor, for a conversation that has gone on outside it.
+#[derive(Message)]
+#[rtype("()")]
+struct Visit(Box<dyn FnOnce(&mut DagRegistryActor, &mut Context<DagRegistryActor>) + Send>);
+
+impl Handler<Visit> for DagRegistryActor {
+    type Result = ();
+
+    fn handle(&mut self, Visit(visit): Visit, ctx: &mut Context<Self>) {
+        visit(self, ctx);
+    }
+}
+
+async fn visit<T: Send + 'static>(
+    registry: &Addr<DagRegistryActor>,
+    visit: impl FnOnce(&mut DagRegistryActor, &mut Context<DagRegistryActor>) -> T + Send + 'static,
+) -> Result<T> {
+    let (sender, answer) = oneshot::channel();
+    registry.do_send(Visit(Box::new(move |this, ctx| drop(sender.send(visit(this, ctx))))));
+    answer.await.map_err(|_| Error::Stopped)
+}
+
+impl Handler<CreateJob> for DagRegistryActor {
+    type Result = ResponseFuture<Result<JobId>>;
+
+    fn handle(&mut self, message: CreateJob, ctx: &mut Context<Self>) -> Self::Result {
+        let (caller, created) = oneshot::channel();
+        self.create(message, caller, ctx);
+        Box::pin(async move { Ok(created.await.map_err(|_| Error::Stopped)??.id) })
+    }
+}
+
+impl Handler<Define> for DagRegistryActor {
+    type Result = ();
+
+    fn handle(&mut self, Define(dag): Define, ctx: &mut Context<Self>) {
+        self.define(&dag);
+        self.declined.clear();
+        if self.is_daemon {
+            self.look(ctx);
+        }
+    }
+}
+
+impl Handler<FindJob> for DagRegistryActor {
+    type Result = ResponseFuture<Result<Job>>;
+
+    fn handle(&mut self, FindJob(id): FindJob, _: &mut Context<Self>) -> Self::Result {
+        // A job's end is told only once it is on disk.
+        match self.jobs.get(&id).filter(|job| job.machine.record().status.is_active()).map(|job| job.machine.view()) {
+            Some(job) => Box::pin(async move { Ok(job) }),
+            None => {
+                let stored = self.around.store.load.send(LoadJob(id));
+                Box::pin(async move { Ok(stored.await??.into()) })
+            }
+        }
+    }
+}
+
+impl Handler<GetStatus> for DagRegistryActor {
+    type Result = ResponseFuture<Result<Job>>;
+
+    fn handle(&mut self, GetStatus(id): GetStatus, ctx: &mut Context<Self>) -> Self::Result {
+        let found = Handler::handle(self, FindJob(id.clone()), ctx);
+        Box::pin(async move { Some(found.await?).filter(|job| job.record.in_registry).ok_or(Error::JobNotFound(id)) })
+    }
+}
+
+impl Handler<ListJobs> for DagRegistryActor {
+    type Result = ResponseFuture<Result<Vec<JobRecord>>>;
+
+    fn handle(&mut self, message: ListJobs, _: &mut Context<Self>) -> Self::Result {
+        let listed = self.around.store.list.send(message);
+        Box::pin(async move { listed.await? })
+    }
+}
+
+impl DagRegistryActor {
+    fn watch(&mut self, id: &JobId) -> Option<oneshot::Receiver<Job>> {
+        let (waiter, ended) = oneshot::channel();
+        let waiters = &mut self.jobs.get_mut(id)?.waiters;
+        waiters.retain(|waiter| !waiter.is_closed());
+        waiters.push(waiter);
+        Some(ended)
+    }
+}
+
+impl Handler<WaitForJob> for DagRegistryActor {
+    type Result = ResponseFuture<Result<Job>>;
+
+    fn handle(&mut self, WaitForJob(id): WaitForJob, ctx: &mut Context<Self>) -> Self::Result {
+        let (registry, store, mut live) = (ctx.address(), self.around.store.clone(), self.watch(&id));
+        Box::pin(async move {
+            let mut reaped_at = Instant::now();
+            loop {
+                if let Some(Ok(job)) = futures_util::future::OptionFuture::from(live).await {
+                    return Ok(job);
+                }
+                let (record, _) = store.read_log.send(ReadJobLog { id: id.clone(), after: i64::MAX }).await??;
+                if !record.status.is_active() {
+                    return Ok(store.load.send(LoadJob(id)).await??.into());
+                }
+                if reaped_at.elapsed() > REAP_EVERY {
+                    // A job whose only process has died would otherwise be running for ever.
+                    store.reap.do_send(Reap);
+                    reaped_at = Instant::now();
+                }
+                tokio::time::sleep(WATCH_EVERY).await;
+                let id = id.clone();
+                live = visit(&registry, move |this, _| this.watch(&id)).await?;
+            }
+        })
+    }
+}
+
+impl Handler<Ask> for DagRegistryActor {
+    type Result = ResponseFuture<Result<JobRecord>>;
+
+    fn handle(&mut self, Ask(id, request): Ask, ctx: &mut Context<Self>) -> Self::Result {
+        let (registry, store, mut applied) =
+            (ctx.address(), self.around.store.clone(), self.apply(&id, &request, None, ctx));
+        Box::pin(async move {
+            let (started, mut left_for_owner) = (Instant::now(), false);
+            loop {
+                if let Some(answer) = applied {
+                    return answer.await.map_err(|_| Error::Stopped)?;
+                }
+                let job = Job::from(store.load.send(LoadJob(id.clone())).await??);
+                if left_for_owner && request.is_met_by(&job) {
+                    return Ok(job.record);
+                }
+                request.check(&job)?;
+                if started.elapsed() > OWNER_PATIENCE {
+                    return Err(Error::OwnerSilent(id));
+                }
+                let acquired =
+                    store.acquire.send(AcquireJob { id: id.clone(), request: Some(request.clone()) }).await??;
+                if acquired.is_none() {
+                    left_for_owner = true;
+                    tokio::time::sleep(WATCH_EVERY).await;
+                }
+                let (id, request) = (id.clone(), request.clone());
+                applied = match acquired {
+                    None => None,
+                    acquired => visit(&registry, move |this, ctx| this.apply(&id, &request, acquired, ctx)).await?,
+                };
+            }
+        })
+    }
+}
+
+impl Handler<RetryJob> for DagRegistryActor {
+    type Result = ResponseFuture<Result<()>>;
+
+    fn handle(&mut self, retry: RetryJob, ctx: &mut Context<Self>) -> Self::Result {
+        retry.dag.iter().for_each(|dag| self.define(dag));
+        let (registry, acquired) =
+            (ctx.address(), self.around.store.acquire.send(AcquireJob { id: retry.id.clone(), request: None }));
+        Box::pin(async move {
+            let Some((lease, stored)) = acquired.await?? else {
+                let is_plain = retry.from.is_none() && retry.dag.is_none();
+                let busy = Error::WrongJobStatus {
+                    id: retry.id,
+                    status: JobStatus::Running,
+                    action: "changed before it is stopped",
+                };
+                // It is going on already, which is all that a plain retry asks for.
+                return if is_plain { Ok(()) } else { Err(busy) };
+            };
+            let (caller, retried) = oneshot::channel();
+            visit(&registry, move |this, ctx| this.retry(retry, lease, stored, caller, ctx)).await?;
+            retried.await.map_err(|_| Error::Stopped)?.map(drop)
+        })
+    }
+}

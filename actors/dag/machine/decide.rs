@@ -1,0 +1,154 @@
+//! What becomes of a node once its needs have ended, and what its own end sets off.
+
+use minijinja::Value as Jinja;
+use minijinja::value::Serde;
+use serde_json::Value;
+
+use super::{Machine, TaskId};
+use crate::dag::template;
+use crate::model::clock::Moment;
+use crate::model::job::{NodeStatus, TaskState};
+use crate::model::text::excerpt;
+use crate::model::when::in_words;
+
+const MAX_ITEMS: usize = 1_000_000;
+
+type Verdict = (NodeStatus, Option<String>);
+
+impl Machine {
+    pub(super) fn decide(&mut self, node: usize) {
+        let task = TaskId { node, item: None };
+        let asks_node = !self.graph.nodes[node].filters_items;
+        let verdict = self.held_back_by_needs(node).or_else(|| asks_node.then(|| self.ruled_out(task))?);
+        match (verdict, &self.graph.clone().node(node).for_each) {
+            (Some((status, why)), _) => self.end(task, status, why),
+            (None, None) => self.enqueue(task),
+            (None, Some(list)) => match self.items(task, list) {
+                Ok(values) => self.fan_out(node, values),
+                Err(cause) => self.end(task, NodeStatus::Failed, Some(cause)),
+            },
+        }
+    }
+
+    fn held_back_by_needs(&self, node: usize) -> Option<Verdict> {
+        let needs = || self.graph.nodes[node].needs.iter().map(|need| (*need, &self.nodes[*need].state));
+        let name = |need: usize| &self.graph.nodes[need].name;
+        let blocks = |(need, state): &(usize, &TaskState)| match state.status {
+            NodeStatus::Failed => !self.graph.node(*need).optional,
+            status => matches!(status, NodeStatus::Blocked | NodeStatus::Cancelled),
+        };
+        if let Some((need, _)) = needs().find(blocks) {
+            return Some((NodeStatus::Blocked, Some(format!("it needs `{}`, which did not succeed", name(need)))));
+        }
+        let skipped = || needs().filter(|(_, state)| state.status == NodeStatus::Skipped);
+        if let Some((need, _)) = skipped().find(|(_, state)| state.error.is_some()) {
+            return Some((NodeStatus::Skipped, Some(format!("it needs `{}`, which was not approved", name(need)))));
+        }
+        (needs().len() > 0 && skipped().count() == needs().len()).then_some((NodeStatus::Skipped, None))
+    }
+
+    fn ruled_out(&self, task: TaskId) -> Option<Verdict> {
+        match template::evaluate(self.graph.node(task.node).when.as_ref()?, &self.scope.variables(self.locals(task))) {
+            Ok(value) => (!value.is_true()).then_some((NodeStatus::Skipped, None)),
+            Err(cause) => Some((NodeStatus::Failed, Some(cause))),
+        }
+    }
+
+    /// The list follows from results that are stored, so it comes out the same after a crash.
+    fn items(&self, task: TaskId, list: &Value) -> Result<Vec<Jinja>, String> {
+        match template::value(list, &self.scope.variables(self.locals(task)))? {
+            Value::Array(items) if items.len() <= MAX_ITEMS => {
+                Ok(items.into_iter().map(|item| Serde(item).into()).collect())
+            }
+            Value::Array(_) => Err(format!("`for_each` is over the limit of {MAX_ITEMS} items")),
+            other => Err(format!("`for_each` must give a list, not {}", excerpt(&other.to_string(), 60))),
+        }
+    }
+
+    fn fan_out(&mut self, index: usize, values: Vec<Jinja>) {
+        let now = self.now;
+        self.state_mut(TaskId { node: index, item: None }).started_at.get_or_insert(now);
+        let node = &mut self.nodes[index];
+        node.items.resize(values.len(), TaskState::default());
+        node.values = values;
+        let open: Vec<u32> =
+            (0..node.items.len() as u32).filter(|item| !node.items[*item as usize].status.has_ended()).collect();
+        node.waiting_items = node.items.iter().filter(|item| item.status == NodeStatus::Waiting).count();
+        node.busy_items = open.len() - node.waiting_items;
+        self.gather(index);
+        for task in open.into_iter().map(|item| TaskId { node: index, item: Some(item) }) {
+            match self.graph.nodes[index].filters_items.then(|| self.ruled_out(task)).flatten() {
+                Some((status, why)) => self.end(task, status, why),
+                None => self.enqueue(task),
+            }
+        }
+    }
+
+    /// Puts an open task where its status and wake time say that it belongs.
+    pub(super) fn enqueue(&mut self, task: TaskId) {
+        let TaskState { status, wake_at, .. } = *self.state(task);
+        match (status, wake_at) {
+            (NodeStatus::Waiting, deadline) => self.expiring.extend(deadline.map(|at| (at, task))),
+            (_, Some(at)) => self.delayed.extend([(at, task)]),
+            (_, None) => self.ready[self.graph.nodes[task.node].group].push_back(task),
+        }
+    }
+
+    /// Changes a task's status, and all that is counted from it.
+    pub(super) fn set(&mut self, task: TaskId, status: NodeStatus) {
+        let before = std::mem::replace(&mut self.state_mut(task).status, status);
+        if task.item.is_some() {
+            let node = &mut self.nodes[task.node];
+            for (status, change) in [(before, -1), (status, 1)].into_iter().filter(|(status, _)| !status.has_ended()) {
+                let count = if status == NodeStatus::Waiting { &mut node.waiting_items } else { &mut node.busy_items };
+                *count = count.saturating_add_signed(change);
+            }
+            if !status.has_ended() {
+                self.gather(task.node);
+            }
+        } else if Some(task.node) != self.graph.hook() {
+            *self.record.counts.of(before) -= 1;
+            *self.record.counts.of(status) += 1;
+        }
+    }
+
+    pub(super) fn end(&mut self, task: TaskId, status: NodeStatus, error: Option<String>) {
+        let now = self.now;
+        let state = self.state_mut(task);
+        let took = state
+            .started_at
+            .filter(|_| status == NodeStatus::Done)
+            .map(|start| format!("in {}", in_words(now.after(start))));
+        let deadline = state.wake_at.take();
+        (state.error, state.ended_at) = (error.clone(), Some(now));
+        state.result.take_if(|_| status != NodeStatus::Done);
+        deadline.map(|at| self.expiring.remove(&(at, task)));
+        self.set(task, status);
+        self.note(Some(task), status.into(), error.or(took).unwrap_or_default(), now);
+        if task.item.is_some() {
+            return self.gather(task.node);
+        }
+        self.publish(task.node);
+        for dependant in &self.graph.nodes[task.node].dependants {
+            let node = &mut self.nodes[*dependant];
+            node.unmet -= 1;
+            self.undecided.extend((node.unmet == 0 && !node.state.status.has_ended()).then_some(*dependant));
+        }
+        self.undecided.extend(self.graph.hook().filter(|hook| *hook != task.node && self.record.counts.open() == 0));
+    }
+
+    /// Makes a `for_each` node's status follow from its items'.
+    fn gather(&mut self, index: usize) {
+        let (node, task) = (&self.nodes[index], TaskId { node: index, item: None });
+        let status = if node.busy_items > 0 { NodeStatus::Running } else { NodeStatus::Waiting };
+        if node.busy_items + node.waiting_items > 0 {
+            return (node.state.status != status).then(|| self.set(task, status)).unwrap_or_default();
+        }
+        let mut failed = node.items.iter().enumerate().filter(|(_, item)| item.status == NodeStatus::Failed);
+        let error = failed.next().map(|(first, item)| {
+            let cause = item.error.as_deref().unwrap_or_default();
+            format!("{} of {} items failed; item {first}: {cause}", 1 + failed.count(), node.items.len())
+        });
+        self.end(task, if error.is_some() { NodeStatus::Failed } else { NodeStatus::Done }, error);
+    }
+}

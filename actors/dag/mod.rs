@@ -1,0 +1,204 @@
+//! DAG jobs: the registry, which runs them durably, and the [`messages`] that are the only way to it.
+//!
+//! ```
+#![doc = include_str!("../../examples/closures.rs")]
+//! ```
+//!
+//! The registry's state is private, and an address gives no access to it:
+//!
+//! ```compile_fail,E0616
+//! fn peek(registry: &ak::DagRegistryActor) -> usize {
+//!     registry.jobs.len()
+//! }
+//! ```
+
+mod conversations;
+mod cycle;
+mod definition;
+mod graph;
+mod intake;
+mod live;
+mod machine;
+pub mod messages;
+mod nodes;
+mod output;
+pub mod plot;
+mod process;
+mod scope;
+mod slots;
+mod spec;
+mod task;
+mod template;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::prelude::*;
+use indexmap::IndexSet;
+use jiff::Timestamp;
+use tokio::sync::oneshot;
+
+use self::definition::Closures;
+pub use self::definition::{Dag, DagBuilder};
+use self::live::Live;
+use self::machine::Halt;
+pub use self::nodes::closure::{BoxError, JobHandle};
+use self::slots::Slots;
+pub use self::spec::shape::json_schema;
+use self::task::Surroundings;
+use crate::messages::{
+    AcquireJob, ClaimJobs, Commit, ListJobs, LoadJob, Look, Outlook, PostWithKey, ReadJobLog, Reap, Reason,
+    Reconfigure, Sift, Subject, WindDown,
+};
+use crate::model::alert::Alerts;
+use crate::model::channel::Channels;
+use crate::model::clock::Clock;
+use crate::model::job::JobId;
+use crate::outbound::Outbound;
+
+/// How often a process with live jobs looks for requests, in case a nudge was lost.
+const FALLBACK_POLL: Duration = Duration::from_secs(1);
+
+/// The queue, as the registry and its nodes see it.
+#[derive(Clone)]
+pub struct Store {
+    pub commit: Recipient<Commit>,
+    pub claim: Recipient<ClaimJobs>,
+    pub acquire: Recipient<AcquireJob>,
+    pub load: Recipient<LoadJob>,
+    pub read_log: Recipient<ReadJobLog>,
+    pub list: Recipient<ListJobs>,
+    pub reap: Recipient<Reap>,
+    pub sift: Recipient<Sift>,
+    pub post_with_key: Recipient<PostWithKey>,
+}
+
+/// Owns the live jobs and the category limits.
+pub struct DagRegistryActor {
+    around: Arc<Surroundings>,
+    scheduler: Recipient<Outlook>,
+    jobs: HashMap<JobId, Live>,
+    /// Closures by the name of their DAG.
+    defined: HashMap<String, Closures>,
+    slots: Slots,
+    alerts: Alerts,
+    /// Jobs with changes that no commit has taken yet.
+    dirty: IndexSet<JobId>,
+    deadlines: BTreeSet<(Timestamp, JobId)>,
+    committing: bool,
+    more_to_start: bool,
+    in_trouble: bool,
+
+    /// It takes up the jobs that nobody owns.
+    is_daemon: bool,
+    /// Due jobs that this process cannot run, until the next poll or reload.
+    declined: HashSet<JobId>,
+    looking: bool,
+    look_again: bool,
+    more_to_claim: bool,
+    next_wake: Option<Timestamp>,
+    contested: bool,
+    /// What the scheduler last heard.
+    told: Option<Outlook>,
+    /// Set once winding down: who waits for the last job to leave.
+    draining: Option<Vec<oneshot::Sender<()>>>,
+}
+
+impl DagRegistryActor {
+    pub fn new(
+        clock: Clock,
+        channels: Arc<Channels>,
+        outbound: Outbound,
+        store: Store,
+        scheduler: Recipient<Outlook>,
+    ) -> Self {
+        Self {
+            around: Arc::new(Surroundings { clock, channels, outbound, store }),
+            scheduler,
+            jobs: HashMap::new(),
+            defined: HashMap::new(),
+            slots: Slots::default(),
+            alerts: Alerts::default(),
+            dirty: IndexSet::new(),
+            deadlines: BTreeSet::new(),
+            committing: false,
+            more_to_start: false,
+            in_trouble: false,
+            is_daemon: false,
+            declined: HashSet::new(),
+            looking: false,
+            look_again: false,
+            more_to_claim: false,
+            next_wake: None,
+            contested: false,
+            told: None,
+            draining: None,
+        }
+    }
+
+    fn tell_scheduler(&mut self) {
+        let next_due = self.deadlines.first().map(|(at, _)| *at).into_iter().chain(self.next_wake).min();
+        let outlook = Outlook { subject: Subject::Jobs, next_due, resumes_at: None, contested: self.contested };
+        if self.told.replace(outlook) != Some(outlook) {
+            self.scheduler.do_send(outlook);
+        }
+    }
+
+    fn tell_drained(&mut self) {
+        self.draining.as_mut().filter(|_| self.jobs.is_empty() && !self.looking).into_iter().for_each(Vec::clear);
+    }
+}
+
+impl Actor for DagRegistryActor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        ctx.run_interval(FALLBACK_POLL, |this, ctx| {
+            if !this.jobs.is_empty() {
+                ctx.notify(Look { as_daemon: false, reason: Reason::Nudge });
+            }
+        });
+    }
+}
+
+impl Handler<Reconfigure> for DagRegistryActor {
+    type Result = ();
+
+    fn handle(&mut self, Reconfigure { channels, outbound }: Reconfigure, _: &mut Context<Self>) {
+        self.around = Arc::new(Surroundings {
+            clock: self.around.clock.clone(),
+            channels,
+            outbound,
+            store: self.around.store.clone(),
+        });
+        self.declined.clear();
+    }
+}
+
+impl Handler<WindDown> for DagRegistryActor {
+    type Result = ResponseFuture<()>;
+
+    /// Commands are stopped at once. A request under way gets `grace`, because making it again may cost or repeat.
+    fn handle(&mut self, WindDown { grace }: WindDown, ctx: &mut Context<Self>) -> Self::Result {
+        let (waiter, drained) = oneshot::channel();
+        self.draining.get_or_insert_default().push(waiter);
+        let now = self.around.clock.now();
+        for id in self.jobs.keys().cloned().collect::<Vec<_>>() {
+            if let Some(job) = self.jobs.get_mut(&id).filter(|job| !job.leaving) {
+                job.machine.hold(if job.machine.record().resumable { Halt::HandOver } else { Halt::Stop }, now);
+                job.interrupt(|kind| kind.stops_at_once);
+                self.touch(&id, ctx);
+            }
+        }
+        self.tell_drained();
+        ctx.run_later(grace, |this, ctx| {
+            this.jobs.values_mut().for_each(|job| job.interrupt(|_| true));
+            // If the store takes nothing, what is unsaved is lost as in a crash.
+            ctx.run_later(Duration::from_secs(1), |this, _| {
+                this.draining.iter_mut().filter(|_| this.in_trouble).for_each(Vec::clear)
+            });
+        });
+        Box::pin(async move { drained.await.unwrap_or_default() })
+    }
+}

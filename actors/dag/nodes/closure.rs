@@ -1,0 +1,116 @@
+//! A node that is a Rust closure of the program that embeds the library.
+
+use std::sync::Arc;
+
+use actix::Addr;
+use futures_util::future::LocalBoxFuture;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::oneshot;
+
+use super::{Attempt, NodeKind, PLAIN};
+use crate::dag::machine::Failure;
+use crate::dag::scope::Scope;
+use crate::dag::task::Task;
+use crate::dag::{DagRegistryActor, template};
+use crate::model::job::{Job, JobId};
+use crate::model::text::causes;
+
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+pub static KIND: NodeKind = NodeKind {
+    name: "closure",
+    needs: |name, dag, _| match dag.closures.contains_key(name.as_str().unwrap_or_default()) {
+        true => Ok(()),
+        false => Err("it is a closure of the program that created the job".into()),
+    },
+    run: |_, task| Box::pin(run(task)),
+    ..PLAIN
+};
+
+type Erased = dyn Fn(JobHandle) -> LocalBoxFuture<'static, Result<Value, BoxError>> + Send + Sync;
+
+#[derive(Clone)]
+pub struct Closure(Arc<Erased>);
+
+impl Closure {
+    pub fn new<F, T>(closure: impl Fn(JobHandle) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<T, BoxError>> + 'static,
+        T: Serialize,
+    {
+        Self(Arc::new(move |job| {
+            let running = closure(job);
+            Box::pin(async move { Ok(serde_json::to_value(running.await?)?) })
+        }))
+    }
+}
+
+/// What a closure is handed: its job, and a way to ask the registry.
+pub struct JobHandle {
+    pub registry: Addr<DagRegistryActor>,
+    /// The item, under `for_each`.
+    pub item: Option<Value>,
+    /// The same for every attempt at this node, and after a crash.
+    pub idempotency_key: String,
+    /// For `on_complete`: the whole job, with its outcome and all its results.
+    pub ended: Option<Arc<Job>>,
+    scope: Arc<Scope>,
+}
+
+impl JobHandle {
+    pub fn id(&self) -> JobId {
+        self.scope.id.clone()
+    }
+
+    pub fn context(&self) -> &Value {
+        &self.scope.context
+    }
+
+    /// The result of an upstream node. That of a node that was skipped or failed is null.
+    pub fn result<T: DeserializeOwned>(&self, node: &str) -> Result<T, BoxError> {
+        let state = self.scope.ended(node).ok_or_else(|| format!("node `{node}` has not ended; add it to `needs`"))?;
+        Ok(T::deserialize(state.result.as_deref().unwrap_or(&Value::Null))?)
+    }
+}
+
+async fn run(task: &Task) -> Attempt {
+    let closure = task
+        .dag
+        .closures
+        .get(&*task.name.node)
+        .cloned()
+        .ok_or_else(|| Failure::permanent("its closure is not defined"))?;
+    let job = JobHandle {
+        registry: task.registry.clone(),
+        item: task
+            .locals
+            .item
+            .as_ref()
+            .map(|(_, item)| template::to_json(item))
+            .transpose()
+            .map_err(Failure::permanent)?,
+        idempotency_key: task.idempotency_key(),
+        ended: task.whole.clone(),
+        scope: task.scope.clone(),
+    };
+    // Dropping this future, on a timeout or a stop, drops the closure's at its next await.
+    let (_wanted, unwanted) = oneshot::channel::<()>();
+    let thread = tokio::task::spawn_blocking(move || {
+        tokio::runtime::Handle::current().block_on(async {
+            tokio::select! {
+                result = (closure.0)(job) => result,
+                _ = unwanted => Ok(Value::Null),
+            }
+        })
+    });
+    match thread.await {
+        Ok(result) => result.map(Into::into).map_err(|error| Failure::new(causes(&*error))),
+        Err(ended) => {
+            let panic = ended.try_into_panic().unwrap_or_else(|_| Box::new(()));
+            let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            Err(Failure::new(format!("the closure panicked: {}", message.unwrap_or("no message"))))
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The kinds of node, one to a file.
+
+mod approval;
+pub mod closure;
+mod command;
+mod http;
+mod llm;
+mod publish;
+mod unseen;
+mod value;
+
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Dag;
+use super::machine::{Failure, Product};
+use super::spec::shape::Field;
+use super::task::Task;
+use crate::model::channel::Channels;
+use crate::model::job::NodeSpec;
+
+pub static KINDS: &[&NodeKind] = &[
+    &value::KIND,
+    &command::COMMAND,
+    &command::SHELL,
+    &http::KIND,
+    &llm::KIND,
+    &publish::KIND,
+    &approval::KIND,
+    &unseen::KIND,
+    &closure::KIND,
+];
+
+type Attempt = Result<Product, Failure>;
+
+pub struct NodeKind {
+    /// The key that makes a node this kind.
+    pub name: &'static str,
+    /// That key and those that may stand beside it. A kind with none cannot be written in a file.
+    pub fields: &'static [Field],
+    pub category: &'static str,
+    pub default_timeout: Option<Duration>,
+    /// When the process stops, it is interrupted at once instead of getting time to finish.
+    pub stops_at_once: bool,
+    /// Checks the value of the kind's key, beyond its shape.
+    pub check: fn(&Value) -> Result<(), String>,
+    /// Says what this process lacks to run the value of the kind's key.
+    pub needs: fn(&Value, &Dag, &Channels) -> Result<(), String>,
+    /// Makes one attempt with the node's rendered keys.
+    pub run: for<'a> fn(Value, &'a Task) -> BoxFuture<'a, Attempt>,
+}
+
+/// For `..PLAIN` in a kind's definition.
+const PLAIN: NodeKind = NodeKind {
+    name: "",
+    fields: &[],
+    category: "sync",
+    default_timeout: None,
+    stops_at_once: false,
+    check: |_| Ok(()),
+    needs: |_, _, _| Ok(()),
+    run: |_, _| Box::pin(async { Err(Failure::permanent("this ak does not know the node's kind; upgrade it")) }),
+};
+
+pub fn kind_of(node: &NodeSpec) -> &'static NodeKind {
+    KINDS.iter().copied().find(|kind| node.body.contains_key(kind.name)).unwrap_or(&PLAIN)
+}
+
+/// The rendered value of a kind's key as that kind's own type.
+fn settings<T: DeserializeOwned>(value: &mut Value) -> Result<T, Failure> {
+    serde_json::from_value(value.take()).map_err(Failure::permanent)
+}
+
+/// The text under `key`, if it is there and has no template in it.
+fn fixed_text<'a>(body: &'a Value, key: &str) -> Option<&'a str> {
+    body[key].as_str().filter(|text| !super::template::is_template(text))
+}

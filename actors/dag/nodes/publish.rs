@@ -1,0 +1,113 @@
+//! `publish`: queues a post, in the transaction that completes the node.
+
+use clap::ValueEnum;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Attempt, NodeKind, PLAIN, fixed_text, settings};
+use crate::dag::machine::{Failure, Product};
+use crate::dag::spec::shape::{Field, Shape, optional, required};
+use crate::dag::task::Task;
+use crate::messages::PostWithKey;
+use crate::model::channel::Channels;
+use crate::model::draft::{Draft, Overflow, Source};
+use crate::model::error::Error;
+use crate::model::post::{Mention, NewPost, Origin};
+use crate::model::text::value_as_text;
+use crate::model::when;
+
+const FIELDS: &[Field] = &[
+    required("channel", Shape::Text, "A configured channel, or a kind with `webhook_url`"),
+    optional("webhook_url", Shape::Url, "Where to send it, when `channel` is a kind"),
+    optional("body", Shape::Text, "The text to post"),
+    optional("payload", Shape::Value, "The destination's own JSON, instead of `body`"),
+    optional("title", Shape::Text, "A heading"),
+    optional("at", Shape::Text, "When it goes out. Default: now"),
+    optional("tz", Shape::Text, "The zone of a time that names none"),
+    optional("key", Shape::Text, "A second post with this key is the first"),
+    optional("overflow", Shape::Word(&["refuse", "split", "truncate"]), "For text that is too long. Default: split"),
+    optional("mentions", Shape::Names, "Who may be pinged: users, roles, everyone or all. Default: nobody"),
+    optional("expires_after", Shape::Duration, "Fail it instead of sending it more than this late"),
+];
+
+pub static KIND: NodeKind = NodeKind {
+    name: "publish",
+    fields: &[required("publish", Shape::Fields(FIELDS), "Queues a post")],
+    check: |post| {
+        let mentions = post["mentions"].as_array().into_iter().flatten();
+        mentions.map(|word| mention(&value_as_text(word))).collect::<Result<Vec<_>, _>>()?;
+        if post.get("body").is_some() == post.get("payload").is_some() {
+            Err("`publish` needs one of `body` and `payload`".into())
+        } else {
+            Ok(())
+        }
+    },
+    needs: |post, _, channels| {
+        knows_channel(fixed_text(post, "channel").filter(|_| post.get("webhook_url").is_none()), channels)
+    },
+    run: |node, task| Box::pin(run(node, task)),
+    ..PLAIN
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Post {
+    channel: String,
+    webhook_url: Option<String>,
+    body: String,
+    payload: Option<Value>,
+    title: Option<String>,
+    at: Option<String>,
+    tz: Option<String>,
+    key: Option<String>,
+    overflow: Option<Overflow>,
+    mentions: Vec<String>,
+    #[serde(with = "when::optional_duration")]
+    expires_after: Option<std::time::Duration>,
+}
+
+fn mention(word: &str) -> Result<Mention, String> {
+    Mention::from_str(word, true)
+        .map_err(|_| format!("`mentions` cannot be {word:?}; use none, users, roles, everyone or all"))
+}
+
+pub(super) fn knows_channel(name: Option<&str>, channels: &Channels) -> Result<(), String> {
+    name.map_or(Ok(()), |name| channels.target(name, None).map(drop).map_err(|error| error.to_string()))
+}
+
+/// `draft` as a post that comes from `task`.
+pub(super) fn admit(draft: Draft, task: &Task) -> Result<Box<NewPost>, Failure> {
+    let origin = Some(Origin::Job { id: task.job().clone(), node: task.name.to_string() });
+    Ok(Box::new(task.around.channels.admit(Draft { origin, ..draft }, task.around.clock.now())?))
+}
+
+async fn run(mut node: Value, task: &Task) -> Attempt {
+    let Post { channel, webhook_url, body, payload, title, at, tz, key, overflow, mentions, expires_after } =
+        settings(&mut node["publish"])?;
+    if let Some(key) = key.clone()
+        && let Some(first) = task.around.store.post_with_key.send(PostWithKey(key)).await.map_err(Error::from)??
+    {
+        return Ok(json!({ "id": first }).into());
+    }
+    let zone = task.around.channels.settings.zone(tz.as_deref())?;
+    let at =
+        at.map(|text| when::parse(&text, &zone, task.around.clock.now())).transpose().map_err(Failure::permanent)?;
+    let (source, body) =
+        payload.map_or((Source::Generated, body), |json| (Source::Payload, value_as_text(&json).into_owned()));
+    let mentions = mentions.iter().map(|word| mention(word)).collect::<Result<_, _>>().map_err(Failure::permanent)?;
+    let zone = at.map(|_| when::zone_name(&zone).to_owned());
+    let draft = Draft {
+        webhook_url,
+        source,
+        title,
+        at,
+        zone,
+        expires_after,
+        key,
+        overflow,
+        mentions,
+        ..Draft::new(channel, body)
+    };
+    let post = admit(draft, task)?;
+    Ok(Product { result: json!({ "id": post.id }), post: Some(post), ..Product::default() })
+}

@@ -1,0 +1,11 @@
+//! `value`: any YAML value, with templates inside.
+
+use super::{NodeKind, PLAIN};
+use crate::dag::spec::shape::{Shape, required};
+
+pub static KIND: NodeKind = NodeKind {
+    name: "value",
+    fields: &[required("value", Shape::Value, "Any value, with templates inside")],
+    run: |mut node, _| Box::pin(async move { Ok(node["value"].take().into()) }),
+    ..PLAIN
+};

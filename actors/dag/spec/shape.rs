@@ -1,0 +1,137 @@
+//! The shapes that parts of a DAG file have. One description serves to check a file, to render its
+//! templates, and to print its JSON Schema.
+
+use serde_json::{Map, Value, json};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Shape {
+    /// A template that gives text.
+    Text,
+    /// A template whose values are escaped for a URL.
+    Url,
+    /// Any value, with templates inside.
+    Value,
+    /// A template over `item` that the kind renders itself.
+    PerItem,
+    /// An expression.
+    Condition,
+    /// Text that is never templated.
+    Literal,
+    /// Any value, never templated.
+    Data,
+    Flag,
+    /// A whole number from 1.
+    Count,
+    Duration,
+    Word(&'static [&'static str]),
+    /// Names, or one name alone.
+    Names,
+    Secret,
+    Node,
+    List(&'static Shape),
+    Map(&'static Shape),
+    /// Where the first field alone is required, its value may stand for the whole.
+    Fields(&'static [Field]),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    pub name: &'static str,
+    pub shape: Shape,
+    pub required: bool,
+    pub about: &'static str,
+}
+
+pub const fn required(name: &'static str, shape: Shape, about: &'static str) -> Field {
+    Field { name, shape, required: true, about }
+}
+
+pub const fn optional(name: &'static str, shape: Shape, about: &'static str) -> Field {
+    Field { name, shape, required: false, about }
+}
+
+pub const DAG: &[Field] = &[
+    optional("name", Shape::Literal, "Names the DAG in listings and for `unseen`. Default: the file's name"),
+    optional("description", Shape::Literal, "For readers"),
+    optional("context", Shape::Map(&Shape::Data), "Defaults for `context`, which --context overrides"),
+    optional("secrets", Shape::Map(&Shape::Secret), "Values for `secrets`, masked in logs and results"),
+    optional("category_map", Shape::Map(&Shape::Literal), "Maps this DAG's categories onto shared ones"),
+    optional("max_concurrency", Shape::Map(&Shape::Count), "Limits per category within one job"),
+    optional("token_budget", Shape::Count, "The most LLM tokens that one job may use"),
+    required("nodes", Shape::Map(&Shape::Node), "The steps, by id"),
+    optional("on_complete", Shape::Node, "Runs once when every node has ended"),
+];
+
+const RETRY: &[Field] = &[
+    required("attempts", Shape::Count, "In all, the first included"),
+    optional("delay", Shape::Duration, "Between attempts. Default: 1s"),
+    optional("backoff", Shape::Word(&["none", "exponential"]), "`exponential` doubles the delay each time"),
+];
+
+/// The keys that a node of any kind may have.
+pub const NODE: &[Field] = &[
+    optional("description", Shape::Literal, "For readers"),
+    optional("needs", Shape::Names, "The nodes that must end first"),
+    optional("category", Shape::Literal, "Whose concurrency limit applies"),
+    optional("timeout", Shape::Duration, "For each attempt, or for an approval"),
+    optional("retry", Shape::Fields(RETRY), "Try again after a failure"),
+    optional("when", Shape::Condition, "Skip the node unless this is true"),
+    optional("for_each", Shape::Value, "Run once per `item` of this list"),
+    optional("optional", Shape::Flag, "Its failure blocks nothing"),
+];
+
+pub const SECRET: &[Field] = &[
+    optional("env", Shape::Literal, "The variable that holds it"),
+    optional("file", Shape::Literal, "The file that holds it"),
+];
+
+/// The field that a bare value stands for.
+pub fn shorthand(fields: &'static [Field]) -> Option<&'static Field> {
+    fields.first().filter(|first| first.required && fields[1..].iter().all(|field| !field.required))
+}
+
+/// JSON Schema for DAG files, for editors.
+pub fn json_schema() -> Value {
+    let kinds = crate::dag::nodes::KINDS.iter().filter(|kind| !kind.fields.is_empty());
+    let mut node = object(NODE.iter().chain(kinds.clone().flat_map(|kind| kind.fields)));
+    node["required"] = json!([]);
+    node["oneOf"] = kinds.map(|kind| json!({ "required": [kind.name] })).collect();
+    let mut schema = object(DAG);
+    schema["patternProperties"] = json!({ "^x-": {} });
+    schema["$schema"] = "https://json-schema.org/draft/2020-12/schema".into();
+    schema["title"] = "ak DAG".into();
+    schema["$defs"] = json!({ "node": node });
+    schema
+}
+
+fn object<'a>(fields: impl IntoIterator<Item = &'a Field>) -> Value {
+    let (mut properties, mut required) = (Map::new(), Vec::new());
+    for field in fields {
+        let mut schema = schema_of(field.shape);
+        schema["description"] = field.about.into();
+        properties.insert(field.name.to_owned(), schema);
+        required.extend(field.required.then_some(field.name));
+    }
+    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
+}
+
+fn schema_of(shape: Shape) -> Value {
+    let text = json!({ "type": "string" });
+    match shape {
+        Shape::Text | Shape::Literal | Shape::Condition => json!({ "type": ["string", "number", "boolean"] }),
+        Shape::Url | Shape::PerItem | Shape::Duration => text,
+        Shape::Value | Shape::Data => json!({}),
+        Shape::Flag => json!({ "type": "boolean" }),
+        Shape::Count => json!({ "type": "integer", "minimum": 1 }),
+        Shape::Word(words) => json!({ "enum": words }),
+        Shape::Names => json!({ "type": ["string", "array"], "items": text }),
+        Shape::Secret => json!({ "anyOf": [text, object(SECRET)] }),
+        Shape::Node => json!({ "$ref": "#/$defs/node" }),
+        Shape::List(item) => json!({ "type": "array", "items": schema_of(*item) }),
+        Shape::Map(value) => json!({ "type": "object", "additionalProperties": schema_of(*value) }),
+        Shape::Fields(fields) => match shorthand(fields) {
+            Some(field) => json!({ "anyOf": [object(fields), schema_of(field.shape)] }),
+            None => object(fields),
+        },
+    }
+}

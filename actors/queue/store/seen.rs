@@ -1,0 +1,37 @@
+//! The memory of `unseen` nodes.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::{Tx, Write};
+use crate::messages::{Sift, Sifted};
+use crate::model::error::Result;
+use crate::model::job::{JobId, JobStatus};
+use crate::queue::drivers::params;
+
+const HAS_RUN: i64 = 0;
+
+impl Write for Sift {
+    type Answer = Sifted;
+
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Sifted> {
+        let keys: Vec<i64> = self.keys.iter().copied().chain([HAS_RUN]).collect::<BTreeSet<_>>().into_iter().collect();
+        let sql = "SELECT s.key, s.job, j.status FROM seen s LEFT JOIN jobs j ON j.id = s.job
+            WHERE s.scope = ?1 AND s.key IN LIST(?2) AND s.job <> ?3";
+        let had = tx.rows(sql, params![self.scope, &keys[..], &self.job], |row| {
+            Ok((row.take::<i64>()?, row.take::<JobId>()?, row.take::<Option<JobStatus>>()?))
+        })?;
+        // A job that is no longer stored was successful: pruning any other forgets its keys.
+        let (given_up, kept): (Vec<_>, Vec<_>) =
+            had.into_iter().partition(|(.., status)| matches!(status, Some(JobStatus::Failed | JobStatus::Cancelled)));
+        let seen: HashSet<i64> = kept.into_iter().map(|(key, ..)| key).collect();
+
+        let superseded: Vec<String> =
+            given_up.iter().filter(|(key, ..)| *key != HAS_RUN).map(|(_, job, _)| job.to_string()).collect();
+        tx.db.write("UPDATE jobs SET superseded = 1 WHERE id IN LIST(?1)", params![&superseded[..]])?;
+        for key in keys.iter().filter(|key| !seen.contains(key)) {
+            let sql = "INSERT INTO seen (scope, key, job) VALUES (?1, ?2, ?3) ON CONFLICT (scope, key) DO UPDATE SET job = excluded.job";
+            tx.db.write_row(sql, params![self.scope, *key, &self.job])?;
+        }
+        Ok(Sifted { first_run: !seen.contains(&HAS_RUN), seen })
+    }
+}

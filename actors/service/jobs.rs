@@ -1,0 +1,79 @@
+//! Seeing a job through without a daemon.
+
+use std::time::Duration;
+
+use actix::Addr;
+
+use super::Service;
+use super::deliver::{COMMAND_PATIENCE, WATCH_EVERY};
+use crate::QueueActor;
+use crate::dag::messages::WaitForJob;
+use crate::messages::{DuePostsOf, GetPost, Reason, Scope, Tick, Wait};
+use crate::model::clock::Moment;
+use crate::model::error::Result;
+use crate::model::job::{Job, JobId};
+use crate::model::post::PostId;
+
+/// How often a running job's new posts are looked for.
+const SEND_EVERY: Duration = Duration::from_millis(100);
+
+pub(super) fn store(queue: &Addr<QueueActor>) -> crate::dag::Store {
+    crate::dag::Store {
+        commit: queue.clone().into(),
+        claim: queue.clone().into(),
+        acquire: queue.clone().into(),
+        load: queue.clone().into(),
+        read_log: queue.clone().into(),
+        list: queue.clone().into(),
+        reap: queue.clone().into(),
+        sift: queue.clone().into(),
+        post_with_key: queue.clone().into(),
+    }
+}
+
+impl Service {
+    /// Waits until the job has ended or stopped, and its due posts have had an attempt. It sends them itself, and no others.
+    pub async fn attend(&self, id: &JobId) -> Result<Job> {
+        let mut ended = std::pin::pin!(self.registry.send(WaitForJob(id.clone())));
+        let job = loop {
+            tokio::select! {
+                job = &mut ended => break job??,
+                () = tokio::time::sleep(SEND_EVERY) => match self.queue.send(DuePostsOf(id.clone())).await?? {
+                    due if due.is_empty() => {}
+                    due => self.queue.do_send(Tick { scope: Scope::Posts(due), reason: Reason::Nudge }),
+                },
+            }
+        };
+        // Patience runs from the last post that had its attempt, so a long list is seen through and a stuck one is not.
+        let (mut left, mut give_up_at) = (Vec::new(), self.clock.now());
+        loop {
+            let due = self.queue.send(DuePostsOf(id.clone())).await??;
+            if due != left {
+                (left, give_up_at) = (due, self.clock.now().plus(COMMAND_PATIENCE));
+            }
+            if left.is_empty() || self.clock.now() > give_up_at {
+                return Ok(job);
+            }
+            let idle = self.send_within(Scope::Posts(left.clone()), Reason::Nudge).await?;
+            if idle.tally == Default::default() {
+                if !self.can_still_go(&left, give_up_at).await? {
+                    return Ok(job);
+                }
+                tokio::time::sleep(WATCH_EVERY).await;
+            }
+        }
+    }
+
+    /// Whether one of `posts` is being sent, or could be by `deadline`.
+    async fn can_still_go(&self, posts: &[PostId], deadline: jiff::Timestamp) -> Result<bool> {
+        for id in posts {
+            let Ok(story) = self.queue.send(GetPost(id.clone())).await? else { continue };
+            let has_sender =
+                self.channels().resolve(&story.post.given.target).is_ok() || story.wait != Some(Wait::Scheduler);
+            if has_sender && story.next_try.is_none_or(|at| at <= deadline) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

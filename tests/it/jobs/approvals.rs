@@ -1,0 +1,77 @@
+use serde_json::json;
+use testkit::{Receiver, Signal};
+
+use super::{each, id, run};
+use crate::{home, home_with};
+
+const REVIEWED: &str = r#"
+nodes:
+  other: { value: 1 }
+  review: { approval: { message: draft, notify: news } }
+  post: { needs: [review, other], publish: { channel: news, body: "{{ nodes.review.result }}" } }
+  after: { needs: [post, other], value: 1 }
+"#;
+
+#[test]
+fn an_edited_approval_reaches_a_run_in_another_process() {
+    let receiver = Receiver::ok();
+    let home = home_with("discord", &receiver, "");
+    let running = home.write("dag.yaml", REVIEWED).spawn("dag run dag.yaml --json");
+    let notice = receiver.wait_for(1)[0].text();
+    let job = &home.json("status")["waiting_approvals"][0];
+    assert!(notice.contains(&format!("ak dag approve {} 'review'", id(job))) && notice.ends_with("draft"));
+    home.run(&format!("dag approve {} post", id(job))).failed(1, "what does: review");
+    home.json(&format!("dag approve {} review --message final", id(job)));
+    running.wait().succeeded();
+    assert_eq!(receiver.texts()[1], "final");
+    home.run(&format!("dag reject {} review", id(job))).failed(1, "does not wait");
+}
+
+#[test]
+fn a_waiting_approval_survives_a_kill_and_can_be_decided_with_no_daemon() {
+    for (decision, status, posts) in [("approve", "done", 2), ("reject", "skipped", 1)] {
+        let receiver = Receiver::ok();
+        let home = home_with("discord", &receiver, "");
+        let job = home.write("dag.yaml", REVIEWED).json("dag submit dag.yaml");
+        let daemon = home.daemon("");
+        daemon.wait_for("job waiting");
+        daemon.wait_for("published");
+        daemon.stop();
+        home.daemon("").end_with(Signal::KILL);
+        assert_eq!(home.json(&format!("dag status {}", id(&job)))["status"], "waiting");
+        home.json(&format!("dag {decision} {} review", id(&job)));
+        let _daemon = home.daemon("");
+        let ended = home.json(&format!("dag wait {}", id(&job)));
+        assert_eq!(
+            each(&ended, "status"),
+            json!({ "other": "done", "review": status, "post": status, "after": status })
+        );
+        receiver.wait_for(posts);
+        assert_eq!(home.posts().len(), posts);
+    }
+}
+
+#[test]
+fn a_rejected_item_is_left_out() {
+    let home = home();
+    let daemon = home.daemon("--poll-interval 3600");
+    let job = home
+        .write("dag.yaml", "nodes: { ok: { category: one, for_each: [a, b, c], approval: '{{ item }}' } }")
+        .json("dag submit dag.yaml");
+    daemon.wait_for("job waiting");
+    for decision in ["approve {} ok[2]", "reject {} ok[1]", "approve {} ok[0] --message A"] {
+        home.json(&format!("dag {}", decision.replace("{}", id(&job))));
+    }
+    assert_eq!(home.json(&format!("dag wait {}", id(&job)))["nodes"]["ok"]["result"], json!(["A", "c"]));
+}
+
+#[test]
+fn an_approval_that_times_out_is_skipped_with_all_that_needs_it() {
+    let (home, yaml) = (home(), "nodes: { ask: { timeout: 100ms, approval: hi }, then: { needs: ask, value: 1 } }");
+    let here = run(&home, yaml);
+    let _daemon = home.daemon("--poll-interval 3600");
+    let there = home.json(&format!("dag wait {}", id(&home.json("dag submit dag.yaml"))));
+    for job in [here, there] {
+        assert_eq!(each(&job, "status"), json!({ "ask": "skipped", "then": "skipped" }));
+    }
+}
