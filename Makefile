@@ -1,4 +1,7 @@
-.PHONY: build run demo test lint bench
+.PHONY: build run demo test faults lint bench
+
+PROFILE ?= dev
+POSTGRES := $(shell command -v initdb) $(wildcard /usr/lib/postgresql/*/bin/initdb)
 
 build:
 	cargo build --locked --release
@@ -13,6 +16,15 @@ demo:
 
 test:
 	cargo test --locked
+	@if [ -n "$(strip $(POSTGRES))$$AK_TEST_EVERYTHING" ]; then \
+		AK_TEST_STORE=postgres cargo test --locked --test it -- --skip embedded_ --skip rules:: --skip cluster::; \
+	else \
+		echo 'SKIPPED: every test on PostgreSQL, because initdb is not installed'; \
+	fi
+
+# A short run. For a long one: make faults PROFILE=release FAULTS=500 POSTS_PER_FAULT=1000
+faults:
+	cargo test --locked --profile $(PROFILE) --test faults
 
 lint:
 	cargo fmt --all --check

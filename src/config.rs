@@ -1,18 +1,19 @@
 //! Finding the home, and reading and adding to its config file.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::io::ErrorKind;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use ak::Error;
-use ak::model::secret::hide_urls;
+use ak::model::secret::{Secret, hide_urls};
 use ak::model::settings::Settings;
 use ak::model::text::{decode, explain_unknown};
 use toml_edit::{DocumentMut, Item, Table};
 
 use crate::failure::{Failure, Result};
 
+const DATABASE_VARIABLE: &str = "AK_DATABASE_URL";
 const MAX_BYTES: u64 = 16 << 20;
 
 pub struct Home {
@@ -33,7 +34,11 @@ impl Home {
     }
 
     pub fn settings(&self) -> Result<Settings> {
-        self.parse(&self.read(self.named)?)
+        let mut settings = self.parse(&self.read(self.named)?)?;
+        if std::env::var_os(DATABASE_VARIABLE).is_some_and(|url| !url.is_empty()) {
+            settings.database = Some(Secret::Env(DATABASE_VARIABLE.to_owned()));
+        }
+        Ok(settings)
     }
 
     fn read(&self, required: bool) -> Result<String> {
@@ -75,7 +80,7 @@ impl Home {
         let path = fs::canonicalize(&self.config).unwrap_or(self.config.clone());
         let folder = path.parent().unwrap_or(&self.folder);
         let turn = DirBuilder::new().recursive(true).mode(0o700).create(folder).and_then(|()| File::open(folder));
-        let turn = turn.and_then(|turn| turn.lock().map(|()| turn)).map_err(Error::file("use the folder", folder))?;
+        let _turn = turn.and_then(|turn| turn.lock().map(|()| turn)).map_err(Error::file("use the folder", folder))?;
 
         let text = self.read(false)?;
         if self.parse(&text)?.channels.contains_key(name) && !replace {
@@ -98,12 +103,7 @@ impl Home {
         })?;
 
         // The file now holds a secret, and a crash must leave it whole.
-        let draft = path.with_extension("toml.new");
-        let _ = fs::remove_file(&draft);
-        let file = File::options().write(true).create_new(true).mode(0o600).open(&draft);
-        let written = file.and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.sync_all()));
-        let saved = written.and_then(|()| fs::rename(&draft, &path)).and_then(|()| turn.sync_all());
-        Ok(saved.map_err(Error::file("write the config", &path))?)
+        Ok(ak::queue::files::replace(&path, text.as_bytes()).map_err(Error::file("write the config", &path))?)
     }
 }
 

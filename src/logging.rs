@@ -32,9 +32,9 @@ fn buffer() -> MutexGuard<'static, Buffer> {
     BUFFER.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Logs events of `level` and above. `None` logs only a panic.
-pub fn start(level: Option<Level>) {
-    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Lines(level)));
+/// Logs events of `level` and above from modules that start with `from`. A panic is always logged.
+pub fn start(level: Level, from: &'static str) {
+    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Lines(level, from)));
 }
 
 /// Queues `text` for stderr, behind the log lines so far.
@@ -94,12 +94,12 @@ fn write_out() {
     }
 }
 
-struct Lines(Option<Level>);
+struct Lines(Level, &'static str);
 
 impl<S: Subscriber> Layer<S> for Lines {
     fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
         // Other crates' events may quote URLs.
-        let ours = metadata.target().starts_with("ak::") && Some(*metadata.level()) <= self.0;
+        let ours = metadata.target().starts_with(self.1) && *metadata.level() <= self.0;
         ours || metadata.target() == "ak"
     }
 

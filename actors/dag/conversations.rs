@@ -21,7 +21,9 @@ const OWNER_PATIENCE: Duration = Duration::from_secs(20);
 /// Runs a closure inside the actor, for a conversation that has gone on outside it.
 #[derive(Message)]
 #[rtype("()")]
-struct Visit(Box<dyn FnOnce(&mut DagRegistryActor, &mut Context<DagRegistryActor>) + Send>);
+struct Visit(Box<Visitor>);
+
+type Visitor = dyn FnOnce(&mut DagRegistryActor, &mut Context<DagRegistryActor>) + Send;
 
 impl Handler<Visit> for DagRegistryActor {
     type Result = ();
@@ -145,11 +147,11 @@ impl Handler<Ask> for DagRegistryActor {
                 if let Some(answer) = applied {
                     return answer.await.map_err(|_| Error::Stopped)?;
                 }
-                let job = Job::from(store.load.send(LoadJob(id.clone())).await??);
+                let job = store.load.send(LoadJob(id.clone())).await??;
                 if left_for_owner && request.is_met_by(&job) {
                     return Ok(job.record);
                 }
-                request.check(&job)?;
+                request.check(&job.into())?;
                 if started.elapsed() > OWNER_PATIENCE {
                     return Err(Error::OwnerSilent(id));
                 }

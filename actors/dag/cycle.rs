@@ -170,6 +170,7 @@ impl DagRegistryActor {
             if lost.contains(id) {
                 warn!(job = &*id.0, "job was taken over by another process");
                 self.forget(id, effects, || Error::JobTakenOver(id.clone()));
+                self.look_again = true;
                 continue;
             }
             let Some(job) = self.jobs.get_mut(id) else { continue };

@@ -97,7 +97,12 @@ impl Graph {
             let entry = groups.entry(own);
             let group = entry.index();
             let limits = (0..limit_names.len()).filter(|index| [own, shared].contains(&limit_names[*index].as_str()));
-            entry.or_insert_with(|| Group { category: shared.into(), limits: limits.collect() });
+            let limits =
+                &mut entry.or_insert_with(|| Group { category: shared.into(), limits: limits.collect() }).limits;
+            if limits.is_empty() && kind.name == "llm" && spec.token_budget.is_some() {
+                // Calls side by side would each be allowed all that is left, so they share a last limit, of one.
+                limits.push(limit_names.len());
+            }
 
             let uses = node
                 .when
@@ -124,7 +129,7 @@ impl Graph {
                 format!("these nodes need each other in a cycle: {} -> {}", names.join(" -> "), names[0]),
             );
         }
-        let limits = limit_names.iter().map(|name| spec.max_concurrency[*name].max(1)).collect();
+        let limits = limit_names.iter().map(|name| spec.max_concurrency[*name].max(1)).chain([1]).collect();
         let groups = groups.into_values().collect();
         (Self { spec, nodes: vertices, groups, limits, json: OnceLock::new() }, faults)
     }

@@ -14,7 +14,7 @@ use super::task::Secrets;
 use super::{Dag, DagRegistryActor};
 use crate::messages::{ClaimJobs, Claimed, JobWrite, Look, Reason};
 use crate::model::error::{ContentError, Error, Result};
-use crate::model::job::{JobId, JobRecord, JobStatus, Request, StoredJob};
+use crate::model::job::{JobId, JobRecord, JobStatus, Request, Spec, StoredJob};
 use crate::model::owner::Lease;
 
 /// Few at a time, so that daemons which look at once each get some.
@@ -141,7 +141,12 @@ impl DagRegistryActor {
     ) {
         let own = self.dag_of(&stored);
         let is_complete = stored.record.status == JobStatus::Done && retry.from.is_none() && retry.dag.is_none();
-        let dag = retry.dag.unwrap_or(own.clone());
+        // The job keeps its name, which is what its `unseen` nodes remember by.
+        let renamed = |dag: Dag| Dag {
+            graph: Arc::new(Graph::new(Spec { name: stored.spec.name.clone(), ..dag.spec().clone() }).0),
+            ..dag
+        };
+        let dag = retry.dag.map_or(own.clone(), renamed);
         let revised = revise::for_retry(stored.clone(), &dag.graph, retry.from.as_deref());
         match revised.and_then(|revised| Ok((revised, self.prepare(&dag)?))) {
             Ok((revised, secrets)) if !is_complete => {
@@ -174,8 +179,7 @@ impl DagRegistryActor {
         let takes_jobs = self.is_daemon && self.draining.is_none();
         let limit = if takes_jobs { MAX_CLAIMED.saturating_sub(self.jobs.len()).min(CLAIM_AT_ONCE) } else { 0 };
         // A copy that lost its lease must be gone before the job is taken again.
-        let stale =
-            self.jobs.iter().filter(|(_, job)| job.leaving || job.lease.as_ref().is_some_and(|lease| !lease.is_held()));
+        let stale = self.jobs.iter().filter(|(_, job)| job.leaving || job.lease_has_lapsed());
         let except = stale.map(|(id, _)| id).chain(&self.declined).map(ToString::to_string).collect();
         let claimed = self.around.store.claim.send(ClaimJobs { limit, except });
         ctx.spawn(claimed.into_actor(self).map(move |claimed, this, ctx| {
@@ -239,16 +243,12 @@ impl Handler<Look> for DagRegistryActor {
             self.jobs.get_mut(&id).filter(|job| !job.leaving).into_iter().for_each(|job| job.machine.advance(now));
             self.touch(&id, ctx);
         }
-        let lost: Vec<JobId> = self
-            .jobs
-            .iter()
-            .filter(|(_, job)| job.lease.as_ref().is_some_and(|lease| !lease.is_held()))
-            .map(|(id, _)| id.clone())
-            .collect();
-        for id in lost {
-            self.jobs.get_mut(&id).into_iter().for_each(|job| job.interrupt(|_| true));
-            self.touch(&id, ctx);
-        }
+        let lapsed = self.jobs.iter_mut().filter(|(_, job)| job.lease_has_lapsed() && !job.leaving).map(|(id, job)| {
+            job.let_go(now);
+            job.interrupt(|_| true);
+            id.clone()
+        });
+        lapsed.collect::<Vec<_>>().iter().for_each(|id| self.touch(id, ctx));
         self.told = None;
         if self.is_daemon || !self.jobs.is_empty() {
             self.look(ctx);

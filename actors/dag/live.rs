@@ -77,6 +77,15 @@ impl Live {
         Ok(())
     }
 
+    /// Starts nothing more here. A job that no daemon may take over is stopped.
+    pub fn let_go(&mut self, now: Timestamp) {
+        self.machine.hold(if self.machine.record().resumable { Halt::HandOver } else { Halt::Stop }, now);
+    }
+
+    pub fn lease_has_lapsed(&self) -> bool {
+        self.lease.as_ref().is_some_and(|lease| !lease.is_held())
+    }
+
     pub fn interrupt(&mut self, which: impl Fn(&super::nodes::NodeKind) -> bool) {
         let chosen = self.running.iter_mut().filter(|(task, _)| which(self.dag.graph.nodes[task.node].kind));
         chosen.for_each(|(_, interrupt)| *interrupt = None);
@@ -104,6 +113,9 @@ impl Live {
 
     pub fn launch(&mut self, id: TaskId, around: &Arc<Surroundings>, registry: Addr<DagRegistryActor>) {
         let ((interrupt, interrupted), (unfinished, finished)) = (oneshot::channel(), mpsc::channel(1));
+        if self.lease_has_lapsed() {
+            self.let_go(around.clock.now());
+        }
         let machine = &self.machine;
         let task = Task {
             id,
@@ -126,7 +138,7 @@ impl Live {
             unfinished,
         };
         // A task that may no longer start reports itself interrupted, by the same road as any other.
-        let may_start = machine.halt().is_none() && self.lease.as_ref().is_some_and(Lease::is_held);
+        let may_start = machine.halt().is_none();
         self.running.insert(id, may_start.then_some(interrupt));
         tokio::spawn(task.run(interrupted, finished));
     }

@@ -42,7 +42,6 @@ use tokio::sync::oneshot;
 use self::definition::Closures;
 pub use self::definition::{Dag, DagBuilder};
 use self::live::Live;
-use self::machine::Halt;
 pub use self::nodes::closure::{BoxError, JobHandle};
 use self::slots::Slots;
 pub use self::spec::shape::json_schema;
@@ -186,7 +185,7 @@ impl Handler<WindDown> for DagRegistryActor {
         let now = self.around.clock.now();
         for id in self.jobs.keys().cloned().collect::<Vec<_>>() {
             if let Some(job) = self.jobs.get_mut(&id).filter(|job| !job.leaving) {
-                job.machine.hold(if job.machine.record().resumable { Halt::HandOver } else { Halt::Stop }, now);
+                job.let_go(now);
                 job.interrupt(|kind| kind.stops_at_once);
                 self.touch(&id, ctx);
             }

@@ -71,7 +71,8 @@ pub async fn run(mut command: Command, stdin: Option<String>, task: &Task) -> Re
         .stdin(if stdin.is_some() { Stdio::piped() } else { Stdio::null() })
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
-    let mut child = command.process_group(0).spawn().map_err(|error| {
+    detach(&mut command);
+    let mut child = command.spawn().map_err(|error| {
         let hint = if error.kind() == std::io::ErrorKind::ArgumentListTooLong {
             "; pass long text through `stdin`"
         } else {
@@ -126,6 +127,17 @@ pub async fn run(mut command: Command, stdin: Option<String>, task: &Task) -> Re
     }
     tree.child = None;
     Ok(Output { status, stdout: kept, last_words: log.finish() })
+}
+
+/// Gives `command` a process group of its own.
+fn detach(command: &mut Command) {
+    // A background group that prompts on the terminal is paused for ever; in a session of its own, it gets an error.
+    if std::fs::File::open("/dev/tty").is_ok() {
+        // SAFETY: `setsid` is one system call, which is safe between fork and exec.
+        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+    } else {
+        command.process_group(0);
+    }
 }
 
 /// Reads the next piece of `pipe` into `buffer`. Once it has closed, this never resolves.

@@ -152,7 +152,9 @@ impl Task {
     }
 
     fn vet(&self, mut product: Product) -> Result<Product, Failure> {
-        product.bytes = mask_and_measure(&mut product.result, &self.secrets.scrubber, 0)?;
+        // A post's id is ours, and a short secret could garble it.
+        let (is_id, none) = (product.post.is_some() && !product.needs_approval, Scrubber::default());
+        product.bytes = mask_and_measure(&mut product.result, if is_id { &none } else { &self.secrets.scrubber }, 0)?;
         if product.bytes > MAX_RESULT_BYTES { Err(Failure::too_large()) } else { Ok(product) }
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::spec::shape::{Field, Shape};
 use crate::model::secret::URL_COMPONENT;
-use crate::model::text::{excerpt, value_as_text};
+use crate::model::text::{excerpt, suggest, value_as_text};
 
 /// Bounds a render's time, and its memory to about 64 bytes for each unit.
 const FUEL: u64 = 3_000_000;
@@ -62,10 +62,13 @@ fn describe(error: &Error, source: &str) -> String {
     format!("the template `{}` failed: {cause}", excerpt(line, 100))
 }
 
-/// The variables that `source` reads, each with the first name under it; or how many lines in it is wrong, and why.
+/// A variable, and the first name under it.
+pub type Use = (String, Option<String>);
+
+/// The variables that `source` reads; or how many lines in it is wrong, and why.
 ///
 /// A template that reads none is run, so that one which can only fail is refused before a job starts.
-pub fn uses(source: &str, is_condition: bool) -> Result<Vec<(String, Option<String>)>, (usize, String)> {
+pub fn uses(source: &str, is_condition: bool) -> Result<Vec<Use>, (usize, String)> {
     let wrapped = (is_condition && !is_template(source)).then(|| format!("{{{{ {source} }}}}"));
     let text = wrapped.as_deref().unwrap_or(source);
     if !is_template(text) {
@@ -76,8 +79,16 @@ pub fn uses(source: &str, is_condition: bool) -> Result<Vec<(String, Option<Stri
     }
     let located = |error: Error| (error.line().unwrap_or(1).saturating_sub(1), describe(&error, source));
     let template = JINJA.template_from_str(text).map_err(located)?;
-    let mut uses: Vec<_> = template
-        .undeclared_variables(true)
+    let paths = template.undeclared_variables(true);
+    let fields = ["result", "status", "error", "attempts"];
+    if let Some(wrong) = paths
+        .iter()
+        .filter_map(|path| path.strip_prefix("nodes.")?.split('.').nth(1))
+        .find(|field| !fields.contains(field))
+    {
+        return Err((0, format!("a node has no `{wrong}`; {}", suggest(wrong, &fields))));
+    }
+    let mut uses: Vec<_> = paths
         .iter()
         .map(|path| {
             let mut names = path.split('.').map(str::to_owned);

@@ -113,6 +113,8 @@ pub struct Sift {
     /// A digest of the DAG's name and the node's.
     pub scope: i64,
     pub keys: Vec<i64>,
+    /// A first run only takes note, and its note stands whatever becomes of the job.
+    pub baseline: bool,
 }
 
 #[derive(Debug)]
@@ -120,4 +122,11 @@ pub struct Sifted {
     pub first_run: bool,
     /// Those of the keys that another successful or live job has had.
     pub seen: std::collections::HashSet<i64>,
+}
+
+/// Remove some of the jobs that left the registry and ended by `ended_by`. Send it until it answers 0.
+#[derive(Clone, Debug, Message)]
+#[rtype("Result<u64>")]
+pub struct PruneJobs {
+    pub ended_by: Timestamp,
 }

@@ -77,7 +77,7 @@ impl Channels {
     /// Checks all that can be checked without this process's variables and files.
     pub fn new(settings: Settings, kinds: &'static [&'static dyn Kind]) -> Result<Self> {
         let this = Self { settings, kinds };
-        this.settings.zone(None)?;
+        this.settings.timezone.is_some().then(|| this.settings.zone(None)).transpose()?;
         for (name, channel) in &this.settings.channels {
             this.check(name, channel)?;
         }

@@ -76,7 +76,7 @@ pub enum Error {
     JobNotFound(JobId),
     #[error("job {id} is {status}, so it cannot be {action}")]
     WrongJobStatus { id: JobId, status: JobStatus, action: &'static str },
-    #[error("`{task}` of job {id} does not wait for approval; what does: {waiting}")]
+    #[error("`{task}` of job {id} does not wait for approval; {waiting}")]
     NotWaiting { id: JobId, task: String, waiting: String },
     #[error("the job has no node {name:?}; {hint}")]
     UnknownNode { name: String, hint: String },
@@ -94,6 +94,22 @@ pub enum Error {
     JobTakenOver(JobId),
     #[error("another process took this one for dead; try again")]
     Fenced,
+    #[error("this home uses the store at {used}, but this process was given {given}; set AK_DATABASE_URL or `database` to match, or delete {} to leave that store for good", note.display())]
+    OtherStore { used: String, given: String, note: PathBuf },
+    #[error(
+        "this home has data in {embedded} that {given} lacks; unset the URL and run `ak db copy --to URL`, or move that file away"
+    )]
+    LeftBehind { embedded: String, given: String },
+    #[error("the store {from} has moved to {to}; set AK_DATABASE_URL or `database` to its URL")]
+    Moved { from: String, to: String },
+    #[error("process {pid} on {host} is using the store; stop it first")]
+    StoreInUse { pid: u32, host: String },
+    #[error("{0} already holds posts or jobs, or is this store; copy to an empty database")]
+    TargetInUse(String),
+    #[error("{0} already holds data; choose another place, or give --yes to replace it")]
+    WouldReplace(String),
+    #[error("{} is not a usable backup: {why}", path.display())]
+    NotABackup { path: PathBuf, why: String },
     #[error("the scheduler has stopped")]
     Stopped,
 }
@@ -117,6 +133,7 @@ impl Error {
         match self {
             Self::Store(error) => error.clone().into(),
             Self::Fenced => Self::Fenced,
+            Self::Moved { from, to } => Self::Moved { from: from.clone(), to: to.clone() },
             _ => Self::Stopped,
         }
     }
@@ -185,6 +202,12 @@ pub enum StoreError {
         "the database {place} cannot be used now ({cause}); check its disk, its permissions and what else has it open"
     )]
     Unavailable { place: String, cause: Cause },
+    #[error("the database {place} cannot be reached ({cause}); check the server, the network and the URL")]
+    Disconnected { place: String, cause: String },
+    #[error(
+        "the database {place} was lost during a commit, so the change may or may not be stored; look before trying again"
+    )]
+    InDoubt { place: String },
     #[error("the database refused a statement: {0}")]
     Statement(Cause),
     #[error("the database holds a value that ak cannot read: {0}")]

@@ -1,13 +1,19 @@
 //! Which process is responsible for a busy lane.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct OwnerId(pub i64);
+
+impl OwnerId {
+    pub fn generate() -> Self {
+        Self((uuid::Uuid::now_v7().as_u64_pair().1 << 2 >> 2) as i64)
+    }
+}
 
 /// A process that has registered in the store to take work.
 #[derive(Clone, Debug, Serialize)]
@@ -25,19 +31,53 @@ pub struct Owner {
 #[derive(Clone, Debug)]
 pub struct Lease {
     pub owner: OwnerId,
-    held: Arc<AtomicBool>,
+    term: Arc<Mutex<Term>>,
+}
+
+/// How long a lease may be relied on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Term {
+    /// For as long as the process lives.
+    Open,
+    /// By both clocks: the steady one stands still while a machine sleeps, and the other may be set back.
+    Until(Instant, SystemTime),
+    Revoked,
+}
+
+impl Term {
+    pub fn from_now(length: Duration) -> Self {
+        Self::Until(Instant::now() + length, SystemTime::now() + length)
+    }
 }
 
 impl Lease {
     pub fn new(owner: OwnerId) -> Self {
-        Self { owner, held: Arc::new(AtomicBool::new(true)) }
+        Self { owner, term: Arc::new(Mutex::new(Term::Open)) }
     }
 
+    fn term(&self) -> MutexGuard<'_, Term> {
+        self.term.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A lease that has lapsed is held again if it is renewed before anyone else notices.
     pub fn is_held(&self) -> bool {
-        self.held.load(Ordering::Relaxed)
+        match *self.term() {
+            Term::Open => true,
+            Term::Until(steady, wall) => Instant::now() < steady && SystemTime::now() < wall,
+            Term::Revoked => false,
+        }
+    }
+
+    pub fn is_revoked(&self) -> bool {
+        *self.term() == Term::Revoked
+    }
+
+    pub fn renew(&self, new: Term) {
+        let mut term = self.term();
+        *term = if *term == Term::Revoked { Term::Revoked } else { new };
     }
 
     pub fn revoke(&self) {
-        self.held.store(false, Ordering::Relaxed);
+        self.renew(Term::Revoked);
     }
 }

@@ -16,6 +16,11 @@ use super::when;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Settings {
+    /// A PostgreSQL URL. Default: the SQLite file in the home.
+    pub database: Option<Secret>,
+    /// How long a daemon keeps ended posts and jobs. Default: for ever.
+    #[serde(with = "when::optional_duration")]
+    pub retention: Option<Duration>,
     /// The zone for times that name none. Default: the system's.
     pub timezone: Option<String>,
     /// The channel that is told when a post or job fails for good.
@@ -44,6 +49,7 @@ impl Settings {
         let models = self.models.values().flat_map(|model| [model.url.as_ref(), model.api_key.as_ref()]);
         channels
             .chain(models)
+            .chain([self.database.as_ref()])
             .filter_map(|secret| if let Some(Secret::Env(name)) = secret { Some(name.as_str()) } else { None })
     }
 

@@ -1,7 +1,7 @@
 //! The one HTTP client: TLS, proxies, deadlines and a cap on replies. It follows no redirect.
 
 mod connector;
-mod tls;
+pub(crate) mod tls;
 mod waits;
 
 use std::fmt;

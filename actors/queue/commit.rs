@@ -1,6 +1,6 @@
 //! Group commit: all waiting writes, outcomes and claims go to disk in one transaction.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use actix::prelude::*;
 use tracing::{error, info, warn};
@@ -12,9 +12,12 @@ use super::replies::PendingWrite;
 use super::store::transact;
 use crate::messages::{Idle, LandImport, Reason, Scope};
 use crate::model::error::{Error, Result, StoreError};
+use crate::model::owner::Lease;
 
 /// How soon a round that could not be committed is tried again.
-const RETRY_AFTER: Duration = Duration::from_millis(250);
+pub(super) const RETRY_AFTER: Duration = Duration::from_millis(250);
+/// How long a command waits for a database server that has gone away.
+pub(super) const RECONNECT_PATIENCE: Duration = Duration::from_secs(30);
 
 /// A single pass takes no posts that come due later, so one that only waits for replies lets go of the lock.
 const STALLED_AFTER: Duration = Duration::from_secs(3);
@@ -43,14 +46,7 @@ impl QueueActor {
     pub(super) fn commit(&mut self, ctx: &mut Context<Self>) -> Result<()> {
         let mut writes = self.writes.take();
         let tick = self.tick;
-        let mut first = self.attempt(&mut writes, true);
-        if let Err(Error::Fenced) = first {
-            warn!("another process took this one for dead and has its work; joining again");
-            let _ = self.resign();
-            self.tick = self.tick.max(Some(Reason::Nudge));
-            first = self.attempt(&mut writes, true);
-        }
-        let result = match first {
+        let result = match self.attempt_until_connected(&mut writes) {
             // Find the write that is at fault, so that it fails alone.
             Err(Error::Store(StoreError::Statement(_) | StoreError::Unreadable(_))) if !writes.is_empty() => {
                 for mut write in writes.drain(..) {
@@ -65,6 +61,27 @@ impl QueueActor {
         let result = result.map(|committed| self.act_on(committed, ctx));
         writes.into_iter().for_each(|write| write.answer(result.as_ref().err()));
         result
+    }
+
+    /// Tries again where trying again is the cure: after a lost lease, and for a while after a lost connection.
+    fn attempt_until_connected(&mut self, writes: &mut [Box<dyn PendingWrite>]) -> Result<Committed> {
+        let started = Instant::now();
+        // A daemon's own work is kept and tried again anyway, and it must stay free to stop.
+        let patience =
+            if self.daemon.is_some() || self.winding_down { Duration::from_secs(1) } else { RECONNECT_PATIENCE };
+        loop {
+            match self.attempt(writes, true) {
+                Err(Error::Fenced) => {
+                    warn!("another process took this one for dead and has its work; joining again");
+                    let _ = self.resign();
+                    self.tick = self.tick.max(Some(Reason::Nudge));
+                }
+                Err(Error::Store(StoreError::Disconnected { .. })) if started.elapsed() < patience => {
+                    std::thread::sleep(RETRY_AFTER)
+                }
+                result => return result,
+            }
+        }
     }
 
     fn attempt(&mut self, writes: &mut [Box<dyn PendingWrite>], with_round: bool) -> Result<Committed> {
@@ -82,9 +99,8 @@ impl QueueActor {
 
         let Self { db, clock, lease, dispatcher, pass, .. } = self;
         transact(&mut **db, Access::Write, clock, lease.as_ref(), |tx| {
-            if let Some(own) = &own
-                && !(own.is_held() && tx.is_registered(own.owner)?)
-            {
+            tx.check_standing(own.as_ref().map(|own| own.owner))?;
+            if own.as_ref().is_some_and(Lease::is_revoked) {
                 return Err(Error::Fenced);
             }
             let mut committed = Committed::default();
@@ -96,7 +112,7 @@ impl QueueActor {
                     committed.orphaned_import =
                         importer.map(|owner| tx.is_registered(owner)).transpose()? == Some(false);
                 }
-                committed.round = Some(dispatcher.plan(tx, &own, || pass.enter())?);
+                committed.round = Some(dispatcher.plan(tx, &own, || own.is_held() && pass.enter())?);
             }
             committed.news = tx.news || tx.job_news;
             Ok(committed)

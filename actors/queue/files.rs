@@ -20,9 +20,22 @@ pub fn open_private(path: &Path) -> io::Result<File> {
     File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
 }
 
+/// Gives `path` this content, privately and so that a crash leaves the old or the new whole.
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let draft = path.with_added_extension(uuid::Uuid::now_v7().simple().to_string());
+    let written = io::Write::write_all(&mut open_private(&draft)?, content).and_then(|()| rename_durably(&draft, path));
+    written.inspect_err(|_| drop(std::fs::remove_file(&draft)))
+}
+
+pub fn rename_durably(from: &Path, to: &Path) -> io::Result<()> {
+    File::open(from)?.sync_all()?;
+    std::fs::rename(from, to)?;
+    File::open(std::path::absolute(to)?.parent().unwrap_or(to))?.sync_all()
+}
+
 /// Elects the one process that drains the backlog. It only saves effort: ownership in the store is what
 /// keeps a post from going twice, so nothing breaks if the file is deleted.
-pub struct PassLock {
+pub(super) struct PassLock {
     path: PathBuf,
     held: Option<File>,
 }

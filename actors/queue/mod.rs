@@ -4,13 +4,16 @@
 mod commit;
 mod dispatch;
 mod drivers;
-mod files;
+pub mod files;
+mod identity;
 mod intake;
 mod pass;
 mod replies;
+mod retention;
 mod store;
+mod transfer;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,11 +21,14 @@ use actix::prelude::*;
 use tokio::sync::{mpsc, oneshot};
 
 use self::dispatch::Dispatcher;
-pub use self::drivers::Location;
-use self::drivers::{Access, Driver};
+use self::drivers::{Access, Driver, Location};
+pub use self::identity::Store;
 use self::pass::Pass;
 use self::replies::{Later, Readers, Writes};
+pub(crate) use self::retention::in_steps;
 use self::store::{Adopt, LandStep, Tx};
+pub use self::store::{Held, TableCounts};
+pub use self::transfer::Transferred;
 use crate::messages::*;
 use crate::model::channel::Channels;
 use crate::model::clock::Clock;
@@ -31,22 +37,6 @@ use crate::model::owner::{Lease, Owner, OwnerId};
 
 /// The gap between the steps of a long change, in which other processes get the write lock.
 pub const BREATHER: Duration = Duration::from_millis(1);
-
-/// An open store, ready for a [`QueueActor`].
-pub struct Store {
-    db: Box<dyn Driver>,
-    location: Location,
-    folder: PathBuf,
-}
-
-impl Store {
-    /// Opens the store of the content folder `folder`, creating both if need be.
-    pub fn open(folder: &Path) -> Result<Self> {
-        files::create_private_folder(folder).map_err(Error::file("use the folder", folder))?;
-        let location = Location::Embedded(folder.to_owned());
-        Ok(Self { db: location.open()?, location, folder: folder.to_owned() })
-    }
-}
 
 /// The actors that a queue hands work and news to. It waits for none of them.
 pub struct Neighbours {
@@ -78,6 +68,7 @@ pub struct QueueActor {
     /// What the last round failed with, until one succeeds.
     trouble: Option<String>,
     landing: bool,
+    pruning: bool,
     winding_down: bool,
 }
 
@@ -85,8 +76,8 @@ impl QueueActor {
     pub fn new(store: Store, clock: Clock, channels: Arc<Channels>, neighbours: Neighbours) -> Self {
         Self {
             db: store.db,
+            pass: Pass::new(matches!(store.location, Location::Embedded(_)).then_some(&store.folder)),
             readers: Readers::new(store.location, clock.clone()),
-            pass: Pass::new(&store.folder),
             folder: store.folder,
             clock,
             dispatcher: Dispatcher::new(channels),
@@ -101,13 +92,16 @@ impl QueueActor {
             commit_armed: false,
             trouble: None,
             landing: false,
+            pruning: false,
             winding_down: false,
         }
     }
 
     /// One write transaction, outside the group commit.
     fn transact<T>(&mut self, body: impl FnOnce(&mut Tx<'_>) -> Result<T>) -> Result<T> {
-        store::transact(&mut *self.db, Access::Write, &self.clock, self.lease.as_ref(), body)
+        store::transact(&mut *self.db, Access::Write, &self.clock, self.lease.as_ref(), |tx| {
+            tx.check_standing(None).and_then(|()| body(tx))
+        })
     }
 
     /// This process's lease, for which it registers at the first need.
@@ -116,7 +110,7 @@ impl QueueActor {
             return Ok(lease.clone());
         }
         let owner = Owner {
-            id: OwnerId((uuid::Uuid::now_v7().as_u64_pair().1 << 2 >> 2) as i64),
+            id: OwnerId::generate(),
             pid: std::process::id(),
             host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             started_at: self.clock.now(),
@@ -163,7 +157,7 @@ macro_rules! handle_with {
 
 handle_with!(write: Submit, SubmitNow, Withdraw, Revise, Cancel, Retry, RetryFailed, Prune, Reap, Adopt);
 handle_with!(write: BeginImport, Stage, CommitImport, AbandonImport, LandStep);
-handle_with!(write: Commit, ClaimJobs, AcquireJob, Sift);
+handle_with!(write: Commit, ClaimJobs, AcquireJob, Sift, PruneJobs);
 handle_with!(read: LoadJob, ReadJobLog, ListJobs, DuePostsOf, PostWithKey);
 handle_with!(read: GetPost, ListPosts, Daemons, Survey, FindKnown);
 
@@ -181,6 +175,9 @@ impl Handler<Tick> for QueueActor {
                 *listed = listed.drain(..).chain(more).collect::<indexmap::IndexSet<_>>().into_iter().collect();
             }
             (current, scope) => *current = Some(scope),
+        }
+        if reason == Reason::Poll {
+            self.apply_retention(ctx);
         }
         self.tick = self.tick.max(Some(reason));
         self.commit_soon(ctx);
@@ -266,6 +263,8 @@ impl Handler<Close> for QueueActor {
         (self.winding_down, self.dispatcher.scope) = (true, None);
         let saved = self.commit(ctx);
         self.readers.close();
-        saved.and(self.resign())
+        // Whoever finds this process gone does the same.
+        self.resign().unwrap_or_else(|error| tracing::warn!(%error, "could not sign off"));
+        saved
     }
 }

@@ -7,7 +7,8 @@ use tracing::{error, info};
 use super::files::PassLock;
 
 pub struct Pass {
-    lock: PassLock,
+    /// `None` on PostgreSQL, where daemons share the lanes.
+    lock: Option<PassLock>,
     /// A full pass is due and has not had the lock yet.
     owed: bool,
     /// The last try for the lock failed.
@@ -16,8 +17,8 @@ pub struct Pass {
 }
 
 impl Pass {
-    pub fn new(folder: &Path) -> Self {
-        Self { lock: PassLock::new(folder), owed: false, shut_out: false, quiet: false }
+    pub fn new(lock_folder: Option<&Path>) -> Self {
+        Self { lock: lock_folder.map(PassLock::new), owed: false, shut_out: false, quiet: false }
     }
 
     /// Whether a full pass starts now: one that is `due`, or one that was skipped before.
@@ -27,7 +28,7 @@ impl Pass {
             (self.owed, self.quiet) = (true, false);
         }
         let starts = (self.owed || self.shut_out) && self.enter() && std::mem::take(&mut self.owed);
-        if starts {
+        if starts && self.lock.is_some() {
             info!("lock acquired");
         }
         starts
@@ -35,7 +36,7 @@ impl Pass {
 
     /// Whether this process may claim posts.
     pub fn enter(&mut self) -> bool {
-        let acquired = self.lock.acquire();
+        let acquired = self.lock.as_mut().map_or(Ok(true), PassLock::acquire);
         self.shut_out = !matches!(acquired, Ok(true));
         match acquired {
             _ if !self.shut_out || std::mem::replace(&mut self.quiet, true) => {}
@@ -46,7 +47,7 @@ impl Pass {
     }
 
     pub fn end(&mut self) {
-        self.lock.release();
+        self.lock.iter_mut().for_each(PassLock::release);
     }
 
     /// The lock may also have come free between the start of a round and its claims.

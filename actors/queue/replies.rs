@@ -8,11 +8,12 @@ use actix::dev::{MessageResponse, OneshotSender};
 use actix::prelude::*;
 
 use super::QueueActor;
+use super::commit::{RECONNECT_PATIENCE, RETRY_AFTER};
 use super::drivers::{Access, Driver, Location};
 use super::store::{Read, Tx, Write, transact};
 use crate::messages::LandImport;
 use crate::model::clock::Clock;
-use crate::model::error::{Error, Result};
+use crate::model::error::{Error, Result, StoreError};
 
 const MAX_IDLE_READERS: usize = 4;
 
@@ -86,6 +87,7 @@ impl Readers {
     fn answer<M: Read>(&self, message: &M, queue: &Addr<QueueActor>) -> Result<M::Answer> {
         let spare = self.idle().pop();
         let mut db = spare.map_or_else(|| self.location.connect(), Ok)?;
+        let started = std::time::Instant::now();
         loop {
             let answer = transact(&mut *db, Access::Read, &self.clock, None, |tx| {
                 let half_landed = M::NEEDS_WHOLE_IMPORTS && tx.landing_import()?.is_some();
@@ -93,6 +95,12 @@ impl Readers {
             });
             match answer.transpose() {
                 None => tokio::runtime::Handle::current().block_on(queue.send(LandImport))??,
+                // A listing may have begun to stream, and cannot start again.
+                Some(Err(Error::Store(StoreError::Disconnected { .. })))
+                    if !M::NEEDS_WHOLE_IMPORTS && started.elapsed() < RECONNECT_PATIENCE =>
+                {
+                    std::thread::sleep(RETRY_AFTER);
+                }
                 Some(answer) => {
                     let mut idle = self.idle();
                     if idle.len() < MAX_IDLE_READERS {

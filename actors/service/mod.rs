@@ -92,7 +92,7 @@ impl Service {
     pub fn start(Options { home, settings, clock }: Options) -> Result<Self> {
         let outbound = Outbound::new(&settings)?;
         let channels = Arc::new(channels(settings)?);
-        let store = Store::open(&home.join("content"))?;
+        let store = Store::open(&home, &channels.settings)?;
 
         let ((queue, queue_mailbox), (registry, registry_mailbox)) =
             (mailbox::<QueueActor>(), mailbox::<DagRegistryActor>());

@@ -2,17 +2,15 @@
 
 use std::time::Duration;
 
-use actix::{Handler, Message};
 use tokio::sync::mpsc;
 
 use super::Service;
-use crate::QueueActor;
 use crate::messages::{Filter, GetPost, ListPosts, Prune, RetryFailed, Revise, Submit, Submitted};
 use crate::model::clock::Moment;
 use crate::model::draft::{Draft, Edit};
 use crate::model::error::{Error, Result};
 use crate::model::post::{Post, PostId};
-use crate::queue::BREATHER;
+use crate::queue::in_steps;
 
 impl Service {
     /// Queues a post. It is on disk when this returns.
@@ -45,24 +43,11 @@ impl Service {
 
     /// Retries every failed post, or those of one channel. Returns how many.
     pub async fn retry_failed(&self, channel: Option<String>) -> Result<u64> {
-        self.in_steps(RetryFailed { ended_by: self.clock.now(), channel }).await
+        in_steps(&self.queue, RetryFailed { ended_by: self.clock.now(), channel }).await
     }
 
     /// Removes the posts that were published or failed more than `age` ago. Returns how many.
     pub async fn prune(&self, age: Duration) -> Result<u64> {
-        self.in_steps(Prune { ended_by: self.clock.now().minus(age) }).await
-    }
-
-    async fn in_steps<M>(&self, step: M) -> Result<u64>
-    where
-        M: Message<Result = Result<u64>> + Clone + Send + 'static,
-        QueueActor: Handler<M>,
-    {
-        let mut total = 0;
-        while let count @ 1.. = self.queue.send(step.clone()).await?? {
-            total += count;
-            tokio::time::sleep(BREATHER).await;
-        }
-        Ok(total)
+        in_steps(&self.queue, Prune { ended_by: self.clock.now().minus(age) }).await
     }
 }

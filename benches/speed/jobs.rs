@@ -75,7 +75,7 @@ fn many(jobs: usize) -> Figures {
         .unwrap();
     let home = home();
     actix::System::new().block_on(async {
-        let ak = ak::Service::start(ak::Options::new(home.path(""))).unwrap();
+        let ak = ak::Service::start(crate::options(&home)).unwrap();
         let (started, each) = (Instant::now(), jobs / 128);
         let half = async || {
             join_all((0..64).map(async |_| {

@@ -7,15 +7,30 @@ mod posts;
 mod sink;
 mod usage;
 
-use testkit::Home;
+use std::sync::OnceLock;
+
+use testkit::{Home, Postgres};
 
 /// What one run measured: names with units, and values.
 type Figures = Vec<(&'static str, f64)>;
 
 type Workload = (&'static str, fn() -> Figures);
 
+/// On the store that `STORE` names: `postgres`, with default settings, or else the embedded one.
 fn home() -> Home {
-    Home::new(env!("CARGO_BIN_EXE_ak"))
+    let on_postgres = std::env::var("STORE").is_ok_and(|store| store == "postgres");
+    Home::on(env!("CARGO_BIN_EXE_ak"), on_postgres.then(|| postgres().new_database()))
+}
+
+fn postgres() -> &'static Postgres {
+    static SERVER: OnceLock<Postgres> = OnceLock::new();
+    SERVER.get_or_init(|| Postgres::start("").expect("PostgreSQL is installed"))
+}
+
+fn options(home: &Home) -> ak::Options {
+    let mut options = ak::Options::new(home.path(""));
+    options.settings.database = home.database.clone().map(ak::model::secret::Secret::Literal);
+    options
 }
 
 fn main() {

@@ -28,6 +28,8 @@ pub const WORKLOADS: &[Workload] = &[
         )]
     }),
     ("restart", restart),
+    ("cluster", cluster),
+    ("retention", retention),
     ("idle", || idle(0)),
     ("idle-1m", || idle(1_000_000)),
 ];
@@ -93,7 +95,7 @@ fn enqueue() -> Figures {
             "webhook",
             ak::model::secret::Secret::Literal(testkit::closed_port("/")),
         );
-        let mut options = ak::Options::new(home.path(""));
+        let mut options = crate::options(&home);
         options.settings.channels.insert("sink".into(), channel);
         let ak = ak::Service::start(options).unwrap();
         let started = std::time::Instant::now();
@@ -139,4 +141,50 @@ fn idle(stored: usize) -> Figures {
     std::thread::sleep(Duration::from_secs(3));
     figures.extend([("% CPU", (cpu_seconds(daemon.pid()) - before) / 0.03), ("MB", megabytes(daemon.pid(), "VmRSS"))]);
     figures
+}
+
+/// 50 ms receivers on 400 lanes, with each daemon held to 32 requests: one daemon, then three.
+fn cluster() -> Figures {
+    let rate = |daemons: usize| {
+        let (sink, home, count) = (Sink::new(false, Duration::from_millis(50)), home(), 3200 * daemons);
+        let row = |n: usize| {
+            let url = sink.server.url(&format!("/{}", n * 400 / count));
+            format!(
+                "{}\n",
+                json!({ "channel": "webhook", "webhook_url": url, "body": body(n, 0, BODY_BYTES), "scheduled_at": "2020-01-01T00:00Z" })
+            )
+        };
+        home.configure("max_in_flight = 32").write("rows.jsonl", (0..count).map(row).collect::<String>());
+        let _running: Vec<_> = (0..daemons).map(|_| daemon(&home)).collect();
+        home.json("content queue import rows.jsonl --allow-past");
+        per_second(&sink.wait_for(count))
+    };
+    let (one, three) = (rate(1), rate(3));
+    vec![("posts/s with one daemon", one), ("with three", three), ("times", three / one)]
+}
+
+/// The store's size while 50,000 posts at a time pass through it.
+fn retention() -> Figures {
+    let sink = Sink::new(false, Duration::ZERO);
+    let home = home_for(&sink, "webhook", "");
+    let mut command = home.configure("retention = '1s'").command("content schedule daemon --poll-interval 1");
+    let _daemon = Process::start_logging_to(&mut command, std::process::Stdio::null());
+    let size = || match &home.database {
+        Some(url) => crate::postgres().sql(url, "SELECT pg_database_size(current_database())").parse().unwrap(),
+        None => ["queue.db", "queue.db-wal"]
+            .map(|name| home.path(&format!("content/{name}")).metadata().unwrap().len() as f64)
+            .iter()
+            .sum(),
+    };
+    let round = |n: usize| -> f64 {
+        load(&home, 50_000, |_| n as u64);
+        sink.wait_for(50_000 * n);
+        size()
+    };
+    let sizes: Vec<f64> = (1..=12).map(round).collect();
+    vec![
+        ("MB after 200,000 posts", sizes[3] / 1e6),
+        ("after 400,000", sizes[7] / 1e6),
+        ("after 600,000", sizes[11] / 1e6),
+    ]
 }

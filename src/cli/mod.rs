@@ -2,6 +2,7 @@
 
 mod channel;
 mod dag;
+mod db;
 mod import;
 mod input;
 mod listing;
@@ -78,6 +79,12 @@ enum Command {
     Dag {
         #[command(subcommand)]
         command: Option<dag::Command>,
+    },
+    /// Back up, restore or move all that is stored
+    #[command(after_help = "Example:\n  ak db backup ak.db")]
+    Db {
+        #[command(subcommand)]
+        command: Option<db::Command>,
     },
     /// Show the store, the schedulers and what is due; exit 1 if posts are overdue with no scheduler
     #[command(after_help = "Example:\n  ak status || echo 'posts are stuck'")]
@@ -174,12 +181,14 @@ async fn dispatch(Cli { command, flags, .. }: Cli, matches: &clap::ArgMatches) -
     signals::install()?;
     let path: Vec<&str> =
         std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand()).map(|(name, _)| name).collect();
-    logging::start(match path.last() {
-        _ if flags.verbose => Some(Level::INFO),
-        Some(&"daemon") => Some(Level::INFO),
-        Some(&"run-pending") => Some(Level::WARN),
-        _ => None,
-    });
+    match path[..] {
+        _ if flags.verbose => logging::start(Level::INFO, "ak::"),
+        [.., "daemon"] => logging::start(Level::INFO, "ak::"),
+        [.., "run-pending"] => logging::start(Level::WARN, "ak::"),
+        // A job is done once its posts are queued, so only this says that one of them failed.
+        ["dag", "run" | "retry"] => logging::start(Level::WARN, "ak::publisher"),
+        _ => logging::start(Level::ERROR, "ak::queue"),
+    }
     let session = || -> Result<Session> {
         let may_ask = !flags.yes && !flags.no_interactive && !flags.json && std::io::stdin().is_terminal();
         Ok(Session {
@@ -191,6 +200,7 @@ async fn dispatch(Cli { command, flags, .. }: Cli, matches: &clap::ArgMatches) -
     };
     match command {
         Some(Command::Dag { command: Some(command) }) => dag::run(command, &session()?).await,
+        Some(Command::Db { command: Some(command) }) => db::run(command, &session()?),
         Some(Command::Status) => status::run(&session()?).await,
         Some(Command::Content { command: Some(command) }) => match command {
             Content::Publish(args) => publish::run(*args, &session()?).await,

@@ -59,7 +59,9 @@ fn a_second_daemon_takes_over_from_one_that_dies_mid_request() {
         let first = home.daemon("");
         receiver.wait_for(1);
         let second = home.daemon("--poll-interval 3600");
-        second.wait_for("skipping the pass");
+        if home.database.is_none() {
+            second.wait_for("skipping the pass");
+        }
         first.end_with(Signal::KILL);
         second.wait_for("outcome unknown");
         second.wait_for(status);
@@ -116,7 +118,7 @@ fn a_post_for_now_is_never_sent_after_its_command_is_killed() {
 }
 
 #[test]
-fn an_import_that_is_killed_stores_all_its_rows_or_none() {
+fn embedded_an_import_that_is_killed_stores_all_its_rows_or_none() {
     const ROWS: usize = 12_000;
     let rows = (0..ROWS)
         .map(|n| format!("{}\n", json!({ "channel": "news", "body": n, "scheduled_at": "2099-01-01T00:00Z" })));

@@ -11,7 +11,7 @@ use testkit::{Answer, Gate, Process, Receiver, Signal};
 use crate::{column, home, home_with, outcomes};
 
 #[test]
-fn runs_in_the_foreground_with_no_port_and_private_files() {
+fn embedded_runs_in_the_foreground_with_no_port_and_private_files() {
     let home = home();
     let daemon = home.daemon("some extra words");
     assert!(daemon.wait_for("daemon started").contains(&format!("pid={}", daemon.pid())));
@@ -68,7 +68,7 @@ fn a_post_added_later_goes_out_at_its_time_without_a_poll() {
             Process::start(home.command(&format!("{line} --config ak.toml")).env("AGENTKIT_HOME", &folder))
         };
         let daemon = start("content schedule daemon --poll-interval 3600");
-        daemon.wait_for("lock acquired");
+        daemon.wait_for(" tick");
         let queued = start("content publish --channel news --body hi --at 'in 1s' --json").wait().data();
         daemon.wait_for("published");
         let due: Timestamp = queued["scheduled_at"].as_str().unwrap().parse().unwrap();
@@ -87,7 +87,8 @@ fn the_log_is_one_plain_line_per_event_whatever_the_flags_and_the_text() {
         .wait_for(&format!("ERROR publish failed for good id={id} channel=news attempts=1 error=\"HTTP 500: bad INFO"));
     let ran = daemon.stop();
     let events: Vec<&str> = ran.stderr.lines().map(|line| line.split(' ').nth(2).unwrap()).collect();
-    assert_eq!(events, ["daemon", "tick", "lock", "publish", "stopping", "daemon"]);
+    let wanted = ["daemon", "tick", "lock", "publish", "stopping", "daemon"].into_iter();
+    assert_eq!(events, wanted.filter(|event| *event != "lock" || home.database.is_none()).collect::<Vec<_>>());
     assert!(ran.stderr.lines().all(|line| line.split(' ').next().unwrap().parse::<Timestamp>().is_ok()));
     assert!(!ran.stderr.contains(['\u{1b}', '\u{202e}']) && ran.stdout.is_empty());
 }
@@ -177,7 +178,7 @@ fn an_unusable_home_or_config_is_exit_1() {
 }
 
 #[test]
-fn errors_in_a_pass_are_logged_and_the_daemon_goes_on() {
+fn embedded_errors_in_a_pass_are_logged_and_the_daemon_goes_on() {
     let receiver = Receiver::ok();
     let home = home_with("discord", &receiver, "");
     home.queue("news", "hi");
@@ -192,7 +193,7 @@ fn errors_in_a_pass_are_logged_and_the_daemon_goes_on() {
 }
 
 #[test]
-fn a_held_lock_skips_the_pass_and_its_release_is_noticed_without_a_poll() {
+fn embedded_a_held_lock_skips_the_pass_and_its_release_is_noticed_without_a_poll() {
     let receiver = Receiver::ok();
     let home = home_with("discord", &receiver, "");
     home.queue("news", "hi");

@@ -1,7 +1,11 @@
 //! All the tests, in one binary: rules as properties, actors by messages, and the real `ak` against real receivers.
+//!
+//! `make test` runs them once per store. The second run leaves out the rules, the tests named `embedded_…`, and those
+//! in `cluster`, which choose their own stores.
 
 mod actors;
 mod channels;
+mod cluster;
 mod crashes;
 mod daemon;
 mod delivery;
@@ -13,6 +17,7 @@ mod queue;
 mod queue_file;
 mod refusals;
 mod rules;
+mod transfer;
 
 use testkit::{Home, Receiver};
 
@@ -34,4 +39,11 @@ fn column(items: &[serde_json::Value], field: &str) -> serde_json::Value {
 
 fn outcomes(story: &serde_json::Value) -> serde_json::Value {
     column(story["history"].as_array().unwrap(), "outcome")
+}
+
+/// The library's options for the store of `home`.
+fn options(home: &Home) -> ak::Options {
+    let mut options = ak::Options::new(home.path(""));
+    options.settings.database = home.database.clone().map(ak::model::secret::Secret::Literal);
+    options
 }

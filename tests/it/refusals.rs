@@ -69,7 +69,7 @@ fn the_example_config_is_valid() {
 }
 
 #[test]
-fn a_damaged_newer_or_foreign_database_is_reported_and_left_untouched() {
+fn embedded_a_damaged_newer_or_foreign_database_is_reported_and_left_untouched() {
     let home = home_with("discord", &Receiver::ok(), "");
     home.backlog("news", 0..200);
     let path = home.path("content/queue.db");

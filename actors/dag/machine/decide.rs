@@ -34,7 +34,8 @@ impl Machine {
         let needs = || self.graph.nodes[node].needs.iter().map(|need| (*need, &self.nodes[*need].state));
         let name = |need: usize| &self.graph.nodes[need].name;
         let blocks = |(need, state): &(usize, &TaskState)| match state.status {
-            NodeStatus::Failed => !self.graph.node(*need).optional,
+            // What was never approved must not go on, even if asking was optional.
+            NodeStatus::Failed => !self.graph.node(*need).optional || self.graph.nodes[*need].kind.name == "approval",
             status => matches!(status, NodeStatus::Blocked | NodeStatus::Cancelled),
         };
         if let Some((need, _)) = needs().find(blocks) {
@@ -142,13 +143,20 @@ impl Machine {
         let (node, task) = (&self.nodes[index], TaskId { node: index, item: None });
         let status = if node.busy_items > 0 { NodeStatus::Running } else { NodeStatus::Waiting };
         if node.busy_items + node.waiting_items > 0 {
-            return (node.state.status != status).then(|| self.set(task, status)).unwrap_or_default();
+            if node.state.status != status {
+                self.set(task, status);
+            }
+            return;
         }
         let mut failed = node.items.iter().enumerate().filter(|(_, item)| item.status == NodeStatus::Failed);
         let error = failed.next().map(|(first, item)| {
             let cause = item.error.as_deref().unwrap_or_default();
             format!("{} of {} items failed; item {first}: {cause}", 1 + failed.count(), node.items.len())
         });
+        let has = |wanted: fn(&TaskState) -> bool| node.items.iter().any(wanted);
+        if error.is_none() && has(|item| item.error.is_some()) && !has(|item| item.status == NodeStatus::Done) {
+            return self.end(task, NodeStatus::Skipped, Some("no item was approved".to_owned()));
+        }
         self.end(task, if error.is_some() { NodeStatus::Failed } else { NodeStatus::Done }, error);
     }
 }

@@ -7,22 +7,30 @@ use serde_json::Value;
 
 use super::{Halt, Machine, TaskId};
 use crate::model::error::{Error, Result};
-use crate::model::job::{Job, JobStatus, NodeStatus, Request, TaskName};
+use crate::model::job::{Job, JobStatus, NodeStatus, Request, StoredJob, TaskName};
 use crate::model::text::excerpt;
+
+/// `message` in place of what was `shown`: as JSON if that was not text.
+fn edited(shown: &Value, message: &str) -> Value {
+    serde_json::from_str(message).ok().filter(|_| !shown.is_string()).unwrap_or_else(|| message.into())
+}
 
 impl Request {
     /// Whether `job` is as this would leave it.
-    pub(crate) fn is_met_by(&self, job: &Job) -> bool {
+    pub(crate) fn is_met_by(&self, job: &StoredJob) -> bool {
+        let state = |task: &TaskName| job.tasks.iter().find(|(name, _)| name == task).map(|(_, state)| state);
         match self {
             Self::Stop => job.record.status == JobStatus::Stopped,
             Self::Cancel => job.record.status == JobStatus::Cancelled,
             Self::Remove => !job.record.in_registry,
-            Self::Approve { task, .. } | Self::Reject { task, .. } => {
-                let Some(node) = job.nodes.get(&*task.node) else { return false };
-                // An item that went well is not listed.
-                let state = task.item.map_or(Some(&node.state), |item| node.items.get(&item));
-                let wanted = if matches!(self, Self::Approve { .. }) { NodeStatus::Done } else { NodeStatus::Skipped };
-                state.map_or(NodeStatus::Done, |state| state.status) == wanted
+            Self::Reject { task, .. } => state(task).is_some_and(|state| state.status == NodeStatus::Skipped),
+            Self::Approve { task, message } => {
+                state(task).filter(|state| state.status == NodeStatus::Done).is_some_and(|state| {
+                    message
+                        .as_ref()
+                        .zip(state.result.as_deref())
+                        .is_none_or(|(message, result)| edited(result, message) == *result)
+                })
             }
         }
     }
@@ -45,7 +53,11 @@ impl Request {
             }
             Self::Approve { task, .. } | Self::Reject { task, .. } => {
                 let names: Vec<String> = job.approvals().take(20).map(|(name, _)| name.to_string()).collect();
-                let waiting = if names.is_empty() { "nothing".to_owned() } else { names.join(", ") };
+                let waiting = if names.is_empty() {
+                    "nor does any other".to_owned()
+                } else {
+                    format!("these do: {}", names.join(", "))
+                };
                 Err(Error::NotWaiting { id, task: excerpt(&task.to_string(), 60), waiting })
             }
         }
@@ -60,7 +72,8 @@ impl Machine {
             Request::Approve { task, message } => {
                 let task = self.approval(task, request)?;
                 if let Some(message) = message {
-                    self.state_mut(task).result = Some(Arc::new(Value::from(message.as_str())));
+                    let result = &mut self.state_mut(task).result;
+                    *result = result.as_deref().map(|shown| Arc::new(edited(shown, message)));
                 }
                 self.note(Some(task), "approved", if message.is_some() { "with edits" } else { "" }.to_owned(), now);
                 self.end(task, NodeStatus::Done, None);

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::dag::graph::Graph;
-use crate::model::error::{Error, Result};
-use crate::model::job::{JobStatus, NodeStatus, ON_COMPLETE, StoredJob, TaskState};
+use crate::model::error::{ContentError, Error, Result};
+use crate::model::job::{JobStatus, NodeStatus, StoredJob, TaskState};
 use crate::model::text::suggest;
 
 /// `job` made ready to go on under `graph`, which may be a mended one.
@@ -32,33 +32,13 @@ pub fn for_retry(mut job: StoredJob, graph: &Arc<Graph>, from: Option<&str>) -> 
         node.map_or(Ok(()), |node| Err(Error::Superseded { id, node }))?;
     }
 
-    let is_settled = |index: usize, state: &TaskState| match state.status {
-        NodeStatus::Failed => graph.node(index).optional,
-        status => matches!(status, NodeStatus::Done | NodeStatus::Skipped),
-    };
-    let nodes = job.tasks.iter().filter(|(name, _)| name.item.is_none());
-    let settled = nodes.filter_map(|(name, state)| graph.index(&name.node).filter(|index| is_settled(*index, state)));
-    let settled: HashSet<usize> = settled.filter(|index| !redone.contains(index)).collect();
+    if graph.spec.nodes.keys().all(|name| !job.spec.nodes.contains_key(name)) {
+        return Err(
+            ContentError::Format("that file has no node in common with the job; is it the right one?".into()).into()
+        );
+    }
     let old_spec = std::mem::replace(&mut job.spec, graph.spec.clone());
-    job.tasks.retain_mut(|(name, state)| {
-        let Some(index) = graph.index(&name.node) else { return false };
-        let fresh =
-            TaskState { attempts: state.attempts, usage: state.usage, round: state.round, ..TaskState::default() };
-        let list_changed =
-            old_spec.nodes.get(&*name.node).is_some_and(|old| old.for_each != graph.node(index).for_each);
-        if redone.contains(&index) || (&*name.node == ON_COMPLETE && state.status.has_ended()) {
-            // Work that a person asks for again is new work, with a new idempotency key.
-            *state = TaskState { round: state.round + 1, ..fresh };
-            return name.item.is_none();
-        }
-        if !settled.contains(&index)
-            && !matches!(state.status, NodeStatus::Done | NodeStatus::Skipped | NodeStatus::Waiting)
-        {
-            *state = fresh;
-        }
-        name.item.is_none() || settled.contains(&index) || !list_changed
-    });
-
+    let old_context = job.context.clone();
     if let Some(context) = Arc::make_mut(&mut job.context).as_object_mut() {
         // A default that the mended file changes applies, unless the job had overridden it.
         for (key, default) in &graph.spec.context {
@@ -67,6 +47,43 @@ pub fn for_retry(mut job: StoredJob, graph: &Arc<Graph>, from: Option<&str>) -> 
             }
         }
     }
+    let has_new_list = |index: usize| {
+        let (list, old) = (&graph.node(index).for_each, old_spec.nodes.get(&*graph.nodes[index].name));
+        let reads_context = list.as_ref().is_some_and(|list| list.to_string().contains("context"));
+        old.is_some_and(|old| old.for_each != *list) || (reads_context && old_context != job.context)
+    };
+    // A condition is asked again, since it may have been mended. A rejection stands.
+    let is_finished = |state: &TaskState| {
+        state.status == NodeStatus::Done || (state.status == NodeStatus::Skipped && state.error.is_some())
+    };
+    let mut settled = HashSet::new();
+    for (index, state) in job
+        .tasks
+        .iter()
+        .filter_map(|(name, state)| Some((graph.index(&name.node).filter(|_| name.item.is_none())?, state)))
+    {
+        if Some(index) == graph.hook() {
+            redone.extend(state.status.has_ended().then_some(index));
+        } else if is_finished(state) || (state.status == NodeStatus::Failed && graph.node(index).optional) {
+            settled.insert(index);
+        } else if has_new_list(index) {
+            redone.insert(index);
+        }
+    }
+    job.tasks.retain_mut(|(name, state)| {
+        let Some(index) = graph.index(&name.node) else { return false };
+        let fresh =
+            TaskState { attempts: state.attempts, usage: state.usage, round: state.round, ..TaskState::default() };
+        if redone.contains(&index) {
+            // This is new work, with a new idempotency key.
+            *state = TaskState { round: state.round + 1, ..fresh };
+            return name.item.is_none();
+        }
+        if !settled.contains(&index) && !is_finished(state) && state.status != NodeStatus::Waiting {
+            *state = fresh;
+        }
+        true
+    });
     (job.record.status, job.record.completed_at, job.record.in_registry) = (JobStatus::Running, None, true);
     Ok(job)
 }

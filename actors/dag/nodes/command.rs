@@ -77,13 +77,14 @@ async fn run(mut node: Value, task: &Task) -> Attempt {
     if !output.status.success() {
         return Err(output.failure(&name));
     }
-    let text = String::from_utf8_lossy(&output.stdout);
+    let text = str::from_utf8(&output.stdout)
+        .map_err(|_| Failure::new("the output is not UTF-8; pass it through `iconv` or `base64`"))?;
     let result: Value = match parse.as_str() {
         "json" => {
-            serde_json::from_str(&text).map_err(|error| Failure::new(format!("the output is not JSON: {error}")))?
+            serde_json::from_str(text).map_err(|error| Failure::new(format!("the output is not JSON: {error}")))?
         }
         "lines" => text.lines().collect(),
-        _ => text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text).into(),
+        _ => text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).into(),
     };
     Ok(result.into())
 }

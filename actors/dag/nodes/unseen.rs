@@ -49,9 +49,10 @@ async fn run(mut unseen: Value, task: &Task) -> Attempt {
     let keys = items.iter().zip(0..).map(|(item, index)| key_of(item, index, unseen["key"].as_str(), task));
     let keys: Vec<i64> = keys.collect::<Result<_, _>>().map_err(Failure::permanent)?;
     let scope = fingerprint(&[task.dag.spec().name.as_bytes(), task.name.node.as_bytes()]);
-    let sift = Sift { job: task.job().clone(), scope, keys: keys.clone() };
+    let baseline = unseen["first_run"] != "all";
+    let sift = Sift { job: task.job().clone(), scope, keys: keys.clone(), baseline };
     let Sifted { first_run, mut seen } = task.around.store.sift.send(sift).await.map_err(Error::from)??;
-    let wanted = !first_run || unseen["first_run"] == "all";
+    let wanted = !(first_run && baseline);
     Ok(items
         .into_iter()
         .zip(keys)

@@ -3,12 +3,14 @@
 //! Statements number their parameters `?1`, `?2`, and test a list with `IN LIST(?1)`. Write transactions
 //! run one at a time on every driver, so no statement needs a lock of its own.
 
+mod postgres;
 mod presence;
 mod sqlite;
 mod value;
 
 use std::path::PathBuf;
 
+pub use postgres::Server;
 use tokio::sync::mpsc;
 pub(crate) use value::params;
 pub use value::{Cell, Cells, Columns, Param};
@@ -18,25 +20,39 @@ use crate::model::owner::{Lease, OwnerId};
 
 pub type Outcome<T = ()> = Result<T, StoreError>;
 
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/001_posts.sql"),
+    include_str!("../migrations/002_jobs.sql"),
+    include_str!("../migrations/003_identity.sql"),
+];
+
 /// Where a store is.
 #[derive(Clone, Debug)]
 pub enum Location {
-    /// SQLite, in `queue.db` in this folder.
+    /// SQLite, in this file.
     Embedded(PathBuf),
+    /// With this process's content folder.
+    Postgres(Box<Server>, PathBuf),
 }
 
 impl Location {
     /// Connects, creating or upgrading the store if need be.
-    pub(crate) fn open(&self) -> Outcome<Box<dyn Driver>> {
+    pub fn open(&self) -> Outcome<Box<dyn Driver>> {
         match self {
-            Self::Embedded(folder) => Ok(Box::new(sqlite::Sqlite::open(folder)?)),
+            Self::Embedded(path) => Ok(Box::new(sqlite::Sqlite::open(path)?)),
+            Self::Postgres(server, folder) => {
+                let mut postgres = postgres::Postgres::new(*server.clone(), folder);
+                postgres.migrate()?;
+                Ok(Box::new(postgres))
+            }
         }
     }
 
     /// One more connection to a store that is open.
-    pub(crate) fn connect(&self) -> Outcome<Box<dyn Driver>> {
+    pub fn connect(&self) -> Outcome<Box<dyn Driver>> {
         match self {
-            Self::Embedded(folder) => Ok(Box::new(sqlite::Sqlite::connect(folder)?)),
+            Self::Embedded(path) => Ok(Box::new(sqlite::Sqlite::connect(path)?)),
+            Self::Postgres(server, folder) => Ok(Box::new(postgres::Postgres::new(*server.clone(), folder))),
         }
     }
 }
@@ -60,16 +76,20 @@ pub trait Driver: Send {
     fn query(&mut self, sql: &str, params: &[Param<'_>], each: &mut dyn FnMut(Columns<'_>) -> Outcome) -> Outcome;
     fn write(&mut self, sql: &str, params: &[Param<'_>]) -> Outcome;
 
-    /// Like `write`, for a statement that is run for many rows in turn. A driver may run all such calls since
-    /// the last `query` or `write` as one statement each, so no two of them may touch the same row.
-    fn write_row(&mut self, sql: &'static str, params: &[Param<'_>]) -> Outcome {
+    /// Like `write`, for a statement that is run for many rows in turn. Of the calls since the last `query` or
+    /// `write`, a driver may run those with the same statement as one, so no two of those may touch the same row.
+    fn write_row(&mut self, sql: &str, params: &[Param<'_>]) -> Outcome {
         self.write(sql, params)
     }
 
     /// Shows other processes that `owner` is alive until `depart`, and passes their nudges to `wakeups`.
     fn attend(&mut self, owner: OwnerId, wakeups: mpsc::Sender<()>) -> Outcome<Lease>;
     fn is_present(&mut self, owner: OwnerId) -> Outcome<bool>;
-    /// Clears away the signs of life of this process or of a dead one.
+    /// Removes, within the transaction, what the driver stores about `owner`.
+    fn forget(&mut self, _owner: OwnerId) -> Outcome {
+        Ok(())
+    }
+    /// Clears away the other signs of life of this process or of a dead one.
     fn depart(&mut self, owner: OwnerId);
     /// Tells other daemons that the store has changed. It is only a hint, and may be lost.
     fn nudge_others(&mut self);

@@ -34,11 +34,11 @@ impl Presence {
         self.folder.join(format!("{:x}.{extension}", owner.0))
     }
 
-    pub fn attend(&mut self, owner: OwnerId, wakeups: mpsc::Sender<()>) -> io::Result<()> {
+    pub fn attend(&mut self, owner: OwnerId, wakeups: Option<mpsc::Sender<()>>) -> io::Result<()> {
         create_private_folder(&self.folder)?;
         let lock = open_private(&self.path(owner, "alive"))?;
         lock.lock()?;
-        let listening = listen(&self.path(owner, "wake"), wakeups).map(Some);
+        let listening = wakeups.map(|wakeups| listen(&self.path(owner, "wake"), wakeups)).transpose();
         let listener = listening.unwrap_or_else(|error| {
             tracing::warn!(%error, "cannot listen for wake-ups; posts that others add wait for the next poll");
             None
@@ -47,11 +47,12 @@ impl Presence {
         Ok(())
     }
 
-    pub fn is_present(&self, owner: OwnerId) -> io::Result<bool> {
+    /// Whether `owner` is alive, or `None` if it has no file here.
+    pub fn look(&self, owner: OwnerId) -> io::Result<Option<bool>> {
         match File::open(self.path(owner, "alive")).map(|file| file.try_lock_shared()) {
-            Ok(Err(TryLockError::WouldBlock)) => Ok(true),
-            Ok(Ok(())) => Ok(false),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            Ok(Err(TryLockError::WouldBlock)) => Ok(Some(true)),
+            Ok(Ok(())) => Ok(Some(false)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) | Ok(Err(TryLockError::Error(error))) => Err(error),
         }
     }

@@ -12,13 +12,11 @@ use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags, ToSql};
 use tokio::sync::mpsc;
 
 use super::presence::Presence;
-use super::{Access, Cells, Columns, Driver, Outcome, Param};
+use super::{Access, Cells, Columns, Driver, MIGRATIONS, Outcome, Param};
 use crate::model::error::StoreError;
 use crate::model::owner::{Lease, OwnerId};
 use crate::queue::files::open_private;
 
-const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/sqlite/001_posts.sql"), include_str!("../migrations/sqlite/002_jobs.sql")];
 /// "akdb", in the file's header.
 const APPLICATION_ID: i64 = 0x616b_6462;
 /// A database up to this size is checked page by page when it is opened. In a larger one that would hold
@@ -39,26 +37,27 @@ pub struct Sqlite {
 }
 
 impl Sqlite {
-    pub fn open(folder: &Path) -> Outcome<Self> {
-        let path = folder.join("queue.db");
+    pub fn open(path: &Path) -> Outcome<Self> {
+        let path = std::path::absolute(path).map_err(|error| unavailable(path, error))?;
         // Creating the file here gives it its mode, which SQLite then gives its other files. An existing
         // one must not be opened: closing it would drop the locks of this process's connections.
         if !path.exists() {
             open_private(&path).map_err(|error| unavailable(&path, error))?;
         }
-        let mut this = Self::connect(folder)?;
+        let mut this = Self::connect(&path)?;
         if this.version()? < MIGRATIONS.len() {
             // Changing the journal mode does not wait for other connections, so newcomers take turns.
-            let _turn =
-                File::open(folder).and_then(|f| f.lock().map(|()| f)).map_err(|error| unavailable(&path, error))?;
+            let _turn = File::open(path.parent().unwrap_or(&path))
+                .and_then(|f| f.lock().map(|()| f))
+                .map_err(|error| unavailable(&path, error))?;
             this.migrate()?;
         }
         this.checked(|db| db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false))?;
         Ok(this)
     }
 
-    pub fn connect(folder: &Path) -> Outcome<Self> {
-        let path = folder.join("queue.db");
+    pub fn connect(path: &Path) -> Outcome<Self> {
+        let (folder, path) = (path.parent().unwrap_or(path), path.to_owned());
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection = Connection::open_with_flags(&path, flags).map_err(|error| unavailable(&path, error))?;
         connection.set_prepared_statement_cache_capacity(128);
@@ -192,12 +191,12 @@ impl Driver for Sqlite {
     }
 
     fn attend(&mut self, owner: OwnerId, wakeups: mpsc::Sender<()>) -> Outcome<Lease> {
-        self.presence.attend(owner, wakeups).map_err(|error| unavailable(&self.path, error))?;
+        self.presence.attend(owner, Some(wakeups)).map_err(|error| unavailable(&self.path, error))?;
         Ok(Lease::new(owner))
     }
 
     fn is_present(&mut self, owner: OwnerId) -> Outcome<bool> {
-        self.presence.is_present(owner).map_err(|error| unavailable(&self.path, error))
+        self.presence.look(owner).map(|seen| seen == Some(true)).map_err(|error| unavailable(&self.path, error))
     }
 
     fn depart(&mut self, owner: OwnerId) {
@@ -221,6 +220,10 @@ impl ToSql for Param<'_> {
 }
 
 impl Cells for rusqlite::Row<'_> {
+    fn width(&self) -> usize {
+        self.as_ref().column_count()
+    }
+
     fn cell(&self, index: usize) -> Outcome<Param<'_>> {
         let unreadable = |error: &dyn std::error::Error| StoreError::Unreadable(error.to_string());
         match self.get_ref(index).map_err(|error| unreadable(&error))? {

@@ -61,6 +61,7 @@ impl<'a, T: Into<Param<'a>>> From<Option<T>> for Param<'a> {
 
 /// One row, as its driver has it. Only `Null`, `Int` and `Text` come out.
 pub trait Cells {
+    fn width(&self) -> usize;
     fn cell(&self, index: usize) -> Outcome<Param<'_>>;
 }
 
@@ -79,6 +80,10 @@ impl<'a> Columns<'a> {
         self.next += 1;
         let wrong = || StoreError::Unreadable(format!("column {} is no {}", self.next, std::any::type_name::<T>()));
         T::read(self.row.cell(self.next - 1)?).ok_or_else(wrong)
+    }
+
+    pub fn all(&self) -> Outcome<Vec<Param<'a>>> {
+        (0..self.row.width()).map(|index| self.row.cell(index)).collect()
     }
 
     /// A JSON column, where NULL stands for the default.

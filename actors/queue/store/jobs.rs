@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::posts::Placing;
 use super::{Read, Tx, Write, to_json};
-use crate::messages::{AcquireJob, ClaimJobs, Claimed, Commit, JobChange, JobWrite, LoadJob};
+use crate::messages::{AcquireJob, ClaimJobs, Claimed, Commit, JobChange, JobWrite, LoadJob, PruneJobs};
 use crate::model::error::{Error, Result, StoreError};
 use crate::model::job::{JobId, JobRecord, NodeStatus, StoredJob, TaskName, TaskRow, TaskState, Usage};
 use crate::model::owner::{Lease, OwnerId};
@@ -113,14 +113,7 @@ impl Tx<'_> {
     }
 
     /// Runs `sql` with the first `count` of a job's columns: those that change, then those that do not.
-    fn write_job(
-        &mut self,
-        sql: &'static str,
-        seq: i64,
-        record: &JobRecord,
-        owner: Option<OwnerId>,
-        count: usize,
-    ) -> Outcome {
+    fn write_job(&mut self, sql: &str, seq: i64, record: &JobRecord, owner: Option<OwnerId>, count: usize) -> Outcome {
         let JobRecord { id, name, status, in_registry, created_at, completed_at, counts, usage, .. } = record;
         let (counts, wake_at) = (to_json(counts)?, record.wake_at.filter(|_| owner.is_none()));
         let params = params![
@@ -248,7 +241,9 @@ impl Write for ClaimJobs {
             "SELECT j.seq, {JOB_COLUMNS} FROM jobs j WHERE wake_at <= ?1 AND NOT id IN LIST(?2) ORDER BY wake_at LIMIT ?3"
         );
         let due =
-            tx.rows(&sql, params![tx.now, &self.except[..], self.limit], |row| Ok((row.take()?, record(row)?)))?;
+            tx.rows(&sql, params![tx.now, &self.except[..], if lease.is_held() { self.limit } else { 0 }], |row| {
+                Ok((row.take()?, record(row)?))
+            })?;
         let jobs = due.into_iter().map(|(seq, record)| tx.take_job(seq, record)).collect::<Result<_>>()?;
 
         let sql = "SELECT j.id, r.number, r.request FROM requests r CROSS JOIN jobs j WHERE j.seq = r.job AND j.owner = ?1 ORDER BY r.number";
@@ -290,5 +285,25 @@ impl Read for LoadJob {
     fn answer(&self, tx: &mut Tx<'_>) -> Result<StoredJob> {
         let (seq, owner, record) = tx.job(&self.0)?;
         Ok(tx.load(seq, record, owner.is_some())?)
+    }
+}
+
+impl Write for PruneJobs {
+    type Answer = u64;
+
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<u64> {
+        let sql = "SELECT seq FROM jobs WHERE completed_at <= ?1 AND registered = 0 AND owner IS NULL ORDER BY completed_at LIMIT 100";
+        let jobs: Vec<i64> = tx.rows(sql, params![self.ended_by], |row| row.take())?;
+        // The keys of a successful job stay seen.
+        tx.db.write(
+            "DELETE FROM seen WHERE job IN (SELECT id FROM jobs WHERE seq IN LIST(?1) AND status <> 3)",
+            params![&jobs[..]],
+        )?;
+        for (table, column) in
+            [("tasks", "job"), ("job_logs", "job"), ("requests", "job"), ("definitions", "job"), ("jobs", "seq")]
+        {
+            tx.db.write(&format!("DELETE FROM {table} WHERE {column} IN LIST(?1)"), params![&jobs[..]])?;
+        }
+        Ok(jobs.len() as u64)
     }
 }

@@ -9,6 +9,7 @@ mod listing;
 mod owners;
 mod posts;
 mod seen;
+mod whole;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -16,6 +17,7 @@ pub use imports::LandStep;
 use jiff::Timestamp;
 pub use lanes::{DueLane, Horizon};
 pub use posts::Adopt;
+pub use whole::{Held, TableCounts};
 
 use super::drivers::{Access, Cell, Columns, Driver, Outcome, Param};
 use crate::model::clock::Clock;

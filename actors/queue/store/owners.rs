@@ -18,7 +18,6 @@ impl Tx<'_> {
         self.db.write("UPDATE owners SET poll_interval = ?2 WHERE id = ?1", params![owner, poll_interval.as_secs()])
     }
 
-    /// The fence: once another process has taken `owner` for dead, this is false for good.
     pub fn is_registered(&mut self, owner: OwnerId) -> Outcome<bool> {
         Ok(self.value::<OwnerId>("SELECT id FROM owners WHERE id = ?1", params![owner])?.is_some())
     }
@@ -50,6 +49,14 @@ impl Tx<'_> {
 
     /// Removes `owner` and frees its work. A post that it was sending goes back in line, marked as interrupted.
     pub fn dismiss(&mut self, owner: OwnerId) -> Outcome {
+        self.release(owner)?;
+        self.db.forget(owner)?;
+        self.db.depart(owner);
+        Ok(())
+    }
+
+    /// The part of a dismissal that is in the tables, which is all that a copy of them needs.
+    pub(super) fn release(&mut self, owner: OwnerId) -> Outcome {
         let lanes: Vec<LaneId> =
             self.rows("UPDATE lanes SET owner = NULL WHERE owner = ?1 RETURNING id", params![owner], |row| row.take())?;
         for lane in lanes {
@@ -62,9 +69,7 @@ impl Tx<'_> {
         }
         self.free_jobs(owner)?;
         self.abandon_import(owner)?;
-        self.db.write("DELETE FROM owners WHERE id = ?1", params![owner])?;
-        self.db.depart(owner);
-        Ok(())
+        self.db.write("DELETE FROM owners WHERE id = ?1", params![owner])
     }
 }
 

@@ -15,9 +15,11 @@ impl Write for Sift {
 
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Sifted> {
         let keys: Vec<i64> = self.keys.iter().copied().chain([HAS_RUN]).collect::<BTreeSet<_>>().into_iter().collect();
+        // No job has this id, so what is noted under it is never given up.
+        let baseline = format!("first {}", self.job);
         let sql = "SELECT s.key, s.job, j.status FROM seen s LEFT JOIN jobs j ON j.id = s.job
-            WHERE s.scope = ?1 AND s.key IN LIST(?2) AND s.job <> ?3";
-        let had = tx.rows(sql, params![self.scope, &keys[..], &self.job], |row| {
+            WHERE s.scope = ?1 AND s.key IN LIST(?2) AND s.job <> ?3 AND s.job <> ?4";
+        let had = tx.rows(sql, params![self.scope, &keys[..], &self.job, &baseline], |row| {
             Ok((row.take::<i64>()?, row.take::<JobId>()?, row.take::<Option<JobStatus>>()?))
         })?;
         // A job that is no longer stored was successful: pruning any other forgets its keys.
@@ -28,10 +30,12 @@ impl Write for Sift {
         let superseded: Vec<String> =
             given_up.iter().filter(|(key, ..)| *key != HAS_RUN).map(|(_, job, _)| job.to_string()).collect();
         tx.db.write("UPDATE jobs SET superseded = 1 WHERE id IN LIST(?1)", params![&superseded[..]])?;
+        let first_run = !seen.contains(&HAS_RUN);
+        let holder = if first_run && self.baseline { &baseline } else { &*self.job.0 };
         for key in keys.iter().filter(|key| !seen.contains(key)) {
             let sql = "INSERT INTO seen (scope, key, job) VALUES (?1, ?2, ?3) ON CONFLICT (scope, key) DO UPDATE SET job = excluded.job";
-            tx.db.write_row(sql, params![self.scope, *key, &self.job])?;
+            tx.db.write_row(sql, params![self.scope, *key, holder])?;
         }
-        Ok(Sifted { first_run: !seen.contains(&HAS_RUN), seen })
+        Ok(Sifted { first_run, seen })
     }
 }

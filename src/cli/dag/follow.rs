@@ -98,6 +98,7 @@ async fn show_progress(ak: &Service, id: &JobId, after: i64, session: &Session) 
             let style = session.out.style(&event);
             match &*event {
                 "started" => {}
+                "waiting" if record.counts.waiting == 0 && record.counts.running == 0 => {}
                 "waiting" if !live => {
                     session.out.note(format!("{node} waits: `ak dag status {id}`, then `ak dag approve {id} '{node}'`"))
                 }
@@ -141,6 +142,8 @@ pub async fn attend(ak: &Service, id: JobId, logged: i64, session: &Session) -> 
 }
 
 pub async fn wait(ak: &Service, id: JobId, session: &Session) -> Result {
+    let (record, _) = ak.queue.send(ReadJobLog { id: id.clone(), after: i64::MAX }).await??;
+    super::note_missing_daemon(ak, &record, session).await?;
     let job = tokio::select! {
         job = ak.registry.send(WaitForJob(id.clone())) => job??,
         failure = show_progress(ak, &id, 0, session) => failure?,

@@ -9,7 +9,7 @@ use ak::Service;
 use ak::dag::messages::{Ask, CreateJob, FindJob, ListJobs, Placement, RetryJob};
 use ak::dag::{Dag, plot};
 use ak::messages::{Daemons, LoadJob};
-use ak::model::job::{Job, JobId, JobStatus, Request};
+use ak::model::job::{Job, JobId, JobRecord, JobStatus, Request};
 use serde_json::{Map, Value, json};
 
 use super::output::count;
@@ -170,7 +170,7 @@ pub async fn run(command: Command, session: &Session) -> Result {
             session
                 .out
                 .done("dag.job", json!(job), Some(&id.0), || format!("Submitted {} as {id}.", job.record.name))?;
-            note_missing_daemon(&ak, "start one with `ak content schedule daemon`", session).await?;
+            note_missing_daemon(&ak, &job.record, session).await?;
             Ok(ak.stop().await?)
         }
         Command::Wait { id } => follow::wait(&open().await?, JobId(id.into()), session).await,
@@ -229,15 +229,15 @@ async fn ask(ak: &Service, id: JobId, kind: &str, request: Request, session: &Se
     ak.stop().await?;
     let record = record?;
     session.out.done(kind, json!(record), None, || format!("{done}Job {id} is {}.", record.status))?;
-    if record.status == JobStatus::Running && record.wake_at.is_some() {
-        note_missing_daemon(ak, &format!("start one, or go on here with `ak dag retry {id}`"), session).await?;
-    }
-    Ok(())
+    note_missing_daemon(ak, &record, session).await
 }
 
-async fn note_missing_daemon(ak: &Service, advice: &str, session: &Session) -> Result {
-    if ak.queue.send(Daemons).await??.is_empty() {
-        session.out.note(format!("No daemon is running; {advice}."));
+async fn note_missing_daemon(ak: &Service, job: &JobRecord, session: &Session) -> Result {
+    if job.status == JobStatus::Running && job.wake_at.is_some() && ak.queue.send(Daemons).await??.is_empty() {
+        session.out.note(format!(
+            "No daemon is running; start `ak content schedule daemon`, or run it here with `ak dag retry {}`.",
+            job.id
+        ));
     }
     Ok(())
 }

@@ -23,7 +23,7 @@ pub fn job(job: &Job, say_where: bool, session: &Session) -> Result {
         let tokens =
             (!usage.is_zero()).then(|| format!(", {} tokens in and {} out", usage.input_tokens, usage.output_tokens));
         let place = if say_where && !in_registry { " It has left the registry; this is from history." } else { "" };
-        let mut sections = vec![format!("Job {id} ({name}) is {status}{took}{}.{place}", tokens.unwrap_or_default())];
+        let mut sections = vec![format!("Job {id} ({name}): {status}{took}{}.{place}", tokens.unwrap_or_default())];
 
         let nodes = job
             .nodes
@@ -72,7 +72,7 @@ pub fn listing(jobs: &[JobRecord], zone: &TimeZone, session: &Session) -> String
         return "No jobs.".to_owned();
     }
     let rows = jobs.iter().map(|job| {
-        let progress = format!("{}/{}", job.counts.total - job.counts.open(), job.counts.total);
+        let progress = format!("{}/{}", job.counts.done + job.counts.skipped, job.counts.total);
         [
             job.id.to_string(),
             excerpt(&job.name, 40),
@@ -81,5 +81,5 @@ pub fn listing(jobs: &[JobRecord], zone: &TimeZone, session: &Session) -> String
             when::local(job.created_at, zone),
         ]
     });
-    table(std::iter::once(["ID", "NAME", "STATUS", "NODES", "CREATED"].map(String::from)).chain(rows))
+    table(std::iter::once(["ID", "NAME", "STATUS", "DONE", "CREATED"].map(String::from)).chain(rows))
 }

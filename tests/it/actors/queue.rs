@@ -28,9 +28,13 @@ impl Rig {
     fn new(home: &Home) -> Self {
         let ((publisher, delivered), (scheduler, outlooks), clock) = (probe(), probe(), Clock::default());
         let neighbours = Neighbours { publisher, scheduler, wakeups: tokio::sync::mpsc::channel(1).0 };
-        let queue =
-            QueueActor::new(Store::open(&home.path("content")).unwrap(), clock.clone(), channels(URL), neighbours)
-                .start();
+        let queue = QueueActor::new(
+            Store::open(&home.path(""), &crate::options(home).settings).unwrap(),
+            clock.clone(),
+            channels(URL),
+            neighbours,
+        )
+        .start();
         Self { queue, clock, delivered, outlooks }
     }
 
@@ -108,7 +112,7 @@ async fn one_bad_write_does_not_fail_its_neighbours() {
 }
 
 #[actix::test]
-async fn an_outcome_that_cannot_be_saved_is_kept_and_nothing_new_starts() {
+async fn embedded_an_outcome_that_cannot_be_saved_is_kept_and_nothing_new_starts() {
     let home = crate::home();
     let mut rig = Rig::new(&home);
     let first = rig.submit("chat", "first", Duration::ZERO).await;
@@ -129,7 +133,7 @@ async fn an_outcome_that_cannot_be_saved_is_kept_and_nothing_new_starts() {
 }
 
 #[actix::test]
-async fn the_late_writes_of_an_owner_taken_for_dead_are_refused() {
+async fn embedded_the_late_writes_of_an_owner_taken_for_dead_are_refused() {
     let home = crate::home();
     let mut rig = Rig::new(&home);
     rig.submit("chat", "hi", Duration::ZERO).await;

@@ -12,7 +12,7 @@ use ak::dag::{BoxError, Dag, JobHandle, Store};
 use ak::messages::{Commit, Start};
 use ak::model::job::{Job, JobStatus, NodeSpec, NodeStatus, Request, RetrySpec};
 use ak::model::owner::{Lease, OwnerId};
-use ak::{DagRegistryActor, Error, Options, Service};
+use ak::{DagRegistryActor, Error, Service};
 use futures_util::future::join_all;
 use serde_json::json;
 use testkit::{Events, Home};
@@ -21,7 +21,7 @@ use tokio::sync::Semaphore;
 use super::{channels, probe, stand_in};
 
 fn start(home: &Home) -> Service {
-    Service::start(Options::new(home.path(""))).unwrap()
+    Service::start(crate::options(home)).unwrap()
 }
 
 async fn run(ak: &Service, dag: &Dag) -> Job {
@@ -139,7 +139,10 @@ async fn a_closure_that_panics_or_blocks_affects_only_its_own_node() {
             std::future::pending::<Result<(), _>>()
         })
         .node("first", &[], async |_| Ok(()))
-        .node("releases", &["first"], move |_| std::future::ready(Ok(released.push(()))))
+        .node("releases", &["first"], move |_| {
+            released.push(());
+            async { Ok(()) }
+        })
         .build()
         .unwrap();
     let job = run(&ak, &dag).await;
@@ -238,7 +241,7 @@ fn random_dag(seed: u64, gauges: &Arc<Gauges>) -> Dag {
 #[actix::test]
 async fn random_dags_keep_their_order_and_limits_and_all_end() {
     let (home, gauges) = (crate::home(), Arc::<Gauges>::default());
-    let mut options = Options::new(home.path(""));
+    let mut options = crate::options(&home);
     options.settings.concurrency.insert("shared".into(), 3.try_into().unwrap());
     let ak = Service::start(options).unwrap();
     let dags: Vec<Dag> = (0..60).map(|seed| random_dag(seed, &gauges)).collect();

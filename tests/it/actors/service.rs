@@ -2,19 +2,20 @@
 
 use std::time::Duration;
 
+use ak::Service;
 use ak::messages::{GetPost, Start};
 use ak::model::clock::Moment;
 use ak::model::draft::Draft;
 use ak::model::post::Status;
-use ak::{Options, Service};
 use testkit::Receiver;
 
 #[actix::test]
 async fn what_came_due_while_the_machine_slept_goes_out_without_a_poll() {
     const DAY: Duration = Duration::from_secs(86400);
     let (home, receiver) = (crate::home(), Receiver::ok());
-    let ak = Service::start(Options { settings: super::settings(&receiver.url("/")), ..Options::new(home.path("")) })
-        .unwrap();
+    let mut options = crate::options(&home);
+    options.settings.channels = super::settings(&receiver.url("/")).channels;
+    let ak = Service::start(options).unwrap();
     ak.scheduler.send(Start { poll_interval: 30 * DAY }).await.unwrap().unwrap();
     let mut ids = Vec::new();
     for days in [1, 3] {

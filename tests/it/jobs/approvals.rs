@@ -20,7 +20,7 @@ fn an_edited_approval_reaches_a_run_in_another_process() {
     let notice = receiver.wait_for(1)[0].text();
     let job = &home.json("status")["waiting_approvals"][0];
     assert!(notice.contains(&format!("ak dag approve {} 'review'", id(job))) && notice.ends_with("draft"));
-    home.run(&format!("dag approve {} post", id(job))).failed(1, "what does: review");
+    home.run(&format!("dag approve {} post", id(job))).failed(1, "these do: review");
     home.json(&format!("dag approve {} review --message final", id(job)));
     running.wait().succeeded();
     assert_eq!(receiver.texts()[1], "final");
@@ -74,4 +74,37 @@ fn an_approval_that_times_out_is_skipped_with_all_that_needs_it() {
     for job in [here, there] {
         assert_eq!(each(&job, "status"), json!({ "ask": "skipped", "then": "skipped" }));
     }
+}
+
+#[test]
+fn nothing_goes_on_that_was_not_approved() {
+    let job = run(
+        &home(),
+        r#"
+nodes:
+  broken: { optional: true, approval: "{{ context.nope }}" }
+  after_broken: { needs: broken, value: 1 }
+  none: { for_each: [a, b], timeout: 10ms, approval: "{{ item }}" }
+  after_none: { needs: none, value: 1 }
+"#,
+    );
+    assert_eq!(
+        each(&job, "status"),
+        json!({ "broken": "failed", "after_broken": "blocked", "none": "skipped", "after_none": "skipped" })
+    );
+}
+
+#[test]
+fn of_two_edits_at_once_one_is_used_with_its_type_and_the_other_is_refused() {
+    let home = home();
+    let running =
+        home.write("dag.yaml", "nodes: { ask: { approval: { message: { n: 0 } } } }").spawn("dag run dag.yaml --json");
+    let job = testkit::eventually(|| home.json("status")["waiting_approvals"].get(0).cloned());
+    let approvers = [1, 2].map(|n| home.spawn(&format!("dag approve {} ask --message '{{\"n\": {n}}}'", id(&job))));
+    let winners: Vec<_> = approvers
+        .into_iter()
+        .zip(1..)
+        .filter_map(|(approver, n)| (approver.wait().status == Some(0)).then_some(json!({ "n": n })))
+        .collect();
+    assert_eq!(winners, [running.wait().data()["nodes"]["ask"]["result"].take()]);
 }

@@ -121,7 +121,7 @@ nodes:
         let job = home.run(&format!("dag run dag.yaml --json --context '{context}'")).data();
         (column(job["nodes"]["new"]["result"].as_array().unwrap(), "n"), id(&job).to_owned())
     };
-    assert_eq!(sift(&[1], true).0, json!([]), "the first run only takes note");
+    assert_eq!(sift(&[1], false).0, json!([]), "the first run only takes note, and the note outlives its failure");
     let (items, failed) = sift(&[1, 2, 2], false);
     assert_eq!(items, json!([2]));
     assert_eq!(sift(&[1, 2, 3], true).0, json!([2, 3]), "a failed run has used up nothing");
@@ -167,4 +167,28 @@ fn a_job_goes_to_a_daemon_that_has_what_it_needs() {
     assert_eq!(home.json(&format!("dag wait {}", id(&job)))["nodes"]["a"]["result"], 6);
     able.wait_for(&format!("node done job={} node=a", id(&job)));
     able.wait_for("job done");
+}
+
+#[test]
+fn a_mended_list_is_run_afresh_and_a_mended_condition_is_asked_again() {
+    let home = home();
+    let nodes = "nodes:\n  each: { for_each: '{{ context.list }}', env: { X: '{{ item }}' }, shell: '[ $X != bad ] && echo $X ${AK_IDEMPOTENCY_KEY#*:}' }\n  \
+        maybe: { when: context.on, value: 1 }";
+    let failed = run(&home, &format!("context: {{ list: [a, bad], on: false }}\n{nodes}"));
+    let retry =
+        |yaml: &str| home.write("other.yaml", yaml).run(&format!("dag retry {} --file other.yaml --json", id(&failed)));
+    retry("nodes: { unrelated: { value: 1 } }").failed(3, "no node in common");
+    let mended = retry(&format!("context: {{ list: [x, y], on: true }}\n{nodes}")).data();
+    assert_eq!(each(&mended, "result"), json!({ "each": ["x each:0:r1", "y each:1:r1"], "maybe": 1 }));
+}
+
+#[test]
+fn a_run_says_when_its_post_failed() {
+    let receiver = Receiver::script([testkit::Answer::new(400, "no")]);
+    let home = home_with("discord", &receiver, "");
+    let ran = home
+        .write("dag.yaml", "nodes: { a: { publish: { channel: news, body: hi } } }")
+        .run("dag run dag.yaml")
+        .succeeded();
+    assert!(ran.stderr.contains("publish failed"));
 }

@@ -101,10 +101,7 @@ fn a_billing_error_is_neither_waited_out_nor_retried() {
 #[test]
 fn a_token_budget_caps_replies_and_then_refuses() {
     let (home, server) = served("openai", [openai("hi", "stop")]);
-    let job = run(
-        &home,
-        "token_budget: 15\nmax_concurrency: { llm: 1 }\nnodes: { a: { for_each: [1, 2, 3], llm: { model: m, prompt: hi } } }",
-    );
+    let job = run(&home, "token_budget: 15\nnodes: { a: { for_each: [1, 2, 3], llm: { model: m, prompt: hi } } }");
     assert_eq!(server.hits.all().iter().map(|hit| hit.json()["max_tokens"].clone()).collect::<Value>(), json!([15, 5]));
     assert!(error(&job, "a").contains("token_budget") && job["usage"]["input_tokens"] == 14);
 }

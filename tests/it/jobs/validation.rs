@@ -26,6 +26,7 @@ fn every_flaw_is_named_with_its_file_and_line() {
             "  k: { value: '{% for a in range(99999) %}{% for b in range(99999) %}x{% endfor %}{% endfor %}' }",
             "more work",
         ),
+        ("  kk: { needs: runs, value: '{{ nodes.runs.reslt }}' }", "did you mean `result`?"),
         ("  l: { command: ls -l }", "use `shell`"),
         ("  m: { value: 1, command: [ls] }", "exactly one of"),
         ("  n: { value: 1, timeout: soon }", "not a duration"),

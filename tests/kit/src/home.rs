@@ -5,11 +5,13 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::Process;
+use crate::{Postgres, Process};
 
 pub struct Home {
     binary: PathBuf,
     folder: tempfile::TempDir,
+    /// Given to every command as `AK_DATABASE_URL`.
+    pub database: Option<String>,
 }
 
 /// A process that has ended.
@@ -48,8 +50,14 @@ impl Ran {
 }
 
 impl Home {
+    /// On the store that `AK_TEST_STORE` names: `postgres`, or by default the embedded one.
     pub fn new(binary: impl Into<PathBuf>) -> Self {
-        Self { binary: binary.into(), folder: tempfile::Builder::new().prefix("ak-").tempdir().unwrap() }
+        let on_postgres = std::env::var("AK_TEST_STORE").is_ok_and(|store| store == "postgres");
+        Self::on(binary, on_postgres.then(|| Postgres::shared().expect("PostgreSQL is installed").new_database()))
+    }
+
+    pub fn on(binary: impl Into<PathBuf>, database: Option<String>) -> Self {
+        Self { binary: binary.into(), folder: tempfile::Builder::new().prefix("ak-").tempdir().unwrap(), database }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -88,7 +96,10 @@ impl Home {
             .current_dir(self.folder.path())
             .stdin(Stdio::null());
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-        command.env("AGENTKIT_HOME", self.folder.path()).env("TZ", "UTC");
+        command
+            .env("AGENTKIT_HOME", self.folder.path())
+            .env("TZ", "UTC")
+            .envs(self.database.iter().map(|url| ("AK_DATABASE_URL", url)));
         command
     }
 

@@ -2,14 +2,18 @@
 
 mod events;
 mod home;
+mod postgres;
 mod process;
 mod receiver;
+mod relay;
 mod server;
 
 pub use events::{Events, PATIENCE, eventually};
 pub use home::{Home, Ran};
+pub use postgres::Postgres;
 pub use process::Process;
 pub use receiver::Receiver;
+pub use relay::Relay;
 pub use rustix::process::Signal;
 pub use server::{Answer, Gate, Hit, Server, closed_port};
 

@@ -198,7 +198,8 @@ pub fn closed_port(path: &str) -> String {
     format!("http://{address}{path}")
 }
 
-fn private_ca() -> (String, TlsAcceptor) {
+/// A new CA as PEM, and a certificate that it has signed, with its key.
+pub(crate) fn certificate() -> (String, rcgen::Certificate, rcgen::KeyPair) {
     let mut ca = rcgen::CertificateParams::default();
     ca.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
     ca.distinguished_name.push(rcgen::DnType::CommonName, "test CA");
@@ -206,6 +207,11 @@ fn private_ca() -> (String, TlsAcceptor) {
     let key = rcgen::KeyPair::generate().unwrap();
     let names = ["127.0.0.1", "localhost", "discord.com"].map(String::from);
     let certificate = rcgen::CertificateParams::new(names).unwrap().signed_by(&key, &ca).unwrap();
+    (ca.pem(), certificate, key)
+}
+
+fn private_ca() -> (String, TlsAcceptor) {
+    let (ca, certificate, key) = certificate();
     let config =
         ServerConfig::builder_with_provider(Arc::new(tokio_rustls::rustls::crypto::aws_lc_rs::default_provider()));
     let config = config
@@ -213,5 +219,5 @@ fn private_ca() -> (String, TlsAcceptor) {
         .unwrap()
         .with_no_client_auth()
         .with_single_cert(vec![certificate.der().clone()], key.into());
-    (ca.pem(), Arc::new(config.unwrap()).into())
+    (ca, Arc::new(config.unwrap()).into())
 }

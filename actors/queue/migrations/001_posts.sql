@@ -1,3 +1,4 @@
+-- Both stores run these files. PostgreSQL gets BIGINT for INTEGER, and the comments marked for it as code.
 -- Times are microseconds since the Unix epoch.
 
 -- A process that may own lanes.
@@ -46,9 +47,9 @@ CREATE TABLE posts (
     parts_sent   INTEGER NOT NULL,
     records      INTEGER NOT NULL,
     last_error   TEXT
-) STRICT;
-CREATE INDEX posts_in_lane   ON posts (lane, stage, due_at) WHERE status = 0;
-CREATE INDEX posts_by_status ON posts (status, scheduled_at);
+) STRICT /* postgres: WITH (autovacuum_vacuum_scale_factor = 0.02) */;
+CREATE INDEX posts_in_lane   ON posts (lane, stage, due_at /* postgres:, seq */) WHERE status = 0;
+CREATE INDEX posts_by_status ON posts (status, scheduled_at /* postgres:, seq */);
 
 -- The part of a post that only its author changes.
 CREATE TABLE contents (

@@ -1,0 +1,343 @@
+//! The store for several machines. Writers take turns under an advisory lock, as they do in SQLite, and a
+//! transaction's writes travel together with its next query.
+
+mod dialect;
+mod lease;
+mod link;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use futures_util::TryStreamExt;
+use futures_util::future::try_join_all;
+use tokio::sync::mpsc;
+use tokio_postgres::Statement;
+use tokio_postgres::error::SqlState;
+
+use self::dialect::Value;
+pub use self::link::Server;
+use self::link::{IO, Link, PATIENCE, wait};
+use super::presence::Presence;
+use super::{Access, Columns, Driver, MIGRATIONS, Outcome, Param, params};
+use crate::model::error::StoreError;
+use crate::model::owner::{Lease, OwnerId, Term};
+
+/// "akdb".
+const WRITE_LOCK: i64 = 0x616b_6462;
+const LOCK_PATIENCE: Duration = Duration::from_secs(60);
+/// How long to keep asking what became of a commit whose answer was lost.
+const COMMIT_PATIENCE: Duration = Duration::from_secs(30);
+const MAX_UNSENT_BYTES: usize = 4 << 20;
+
+/// A process that is paused or cut off in mid-transaction must not keep the lock from the others.
+const EVICT_STALLED_WRITER: &str =
+    "ROLLBACK; SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND objid = WRITE_LOCK AND granted AND datname = current_database()
+    AND wait_event_type = 'Client' AND state_change < clock_timestamp() - interval '3 seconds'";
+
+pub struct Postgres {
+    server: Server,
+    link: Option<Link>,
+    statements: HashMap<String, Statement>,
+    access: Access,
+    /// Writes that have not been sent. Those from `groups_from` on may still gain rows.
+    unsent: Vec<(String, Vec<Vec<Value>>)>,
+    groups_from: usize,
+    unsent_bytes: usize,
+    has_written: bool,
+    /// This connection's row in `commits`, and the number of its last commit.
+    writer: (i64, i64),
+    /// A process on this machine is known dead the moment that it dies, without waiting out its lease.
+    neighbours: Presence,
+    lease: Option<(Lease, tokio::task::AbortHandle)>,
+}
+
+impl Postgres {
+    pub fn new(server: Server, folder: &Path) -> Self {
+        Self {
+            server,
+            link: None,
+            statements: HashMap::new(),
+            access: Access::Read,
+            unsent: Vec::new(),
+            groups_from: 0,
+            unsent_bytes: 0,
+            has_written: false,
+            writer: (OwnerId::generate().0, 0),
+            neighbours: Presence::new(folder),
+            lease: None,
+        }
+    }
+
+    pub fn migrate(&mut self) -> Outcome {
+        self.begin(Access::Read)?;
+        let is_current = self.version()? == Some(MIGRATIONS.len());
+        self.rollback();
+        if is_current {
+            return Ok(());
+        }
+        // Asked again under the lock, for when daemons start together.
+        self.begin(Access::Write)?;
+        let version = self.version()?;
+        let setup = if version.is_none() { include_str!("../../migrations/postgres.sql") } else { "" };
+        let pending = dialect::migration(&MIGRATIONS[version.unwrap_or(0)..].concat());
+        self.script(&format!("{setup} {pending} UPDATE format SET version = {}; COMMIT", MIGRATIONS.len()))
+    }
+
+    fn version(&mut self) -> Outcome<Option<usize>> {
+        if self.number("SELECT count(*) FROM pg_tables WHERE schemaname = 'ak' AND tablename = 'format'", &[])?
+            == Some(0)
+        {
+            return Ok(None);
+        }
+        match (self.number("SELECT version FROM format", &[])?.unwrap_or(0), MIGRATIONS.len() as i64) {
+            (found, known) if found > known => Err(StoreError::Newer { place: self.place(), found, known }),
+            (found, _) => Ok(found.try_into().ok()),
+        }
+    }
+
+    fn number(&mut self, sql: &str, params: &[Param<'_>]) -> Outcome<Option<i64>> {
+        let mut found = None;
+        self.query(sql, params, &mut |mut row| row.take().map(|number| found = number))?;
+        Ok(found)
+    }
+
+    /// One exchange with the server. After any failure but a refusal, the connection is dropped.
+    fn exchange<T>(
+        &mut self,
+        work: impl AsyncFnOnce(&tokio_postgres::Client) -> Result<T, tokio_postgres::Error>,
+    ) -> Outcome<T> {
+        let link = self.link.as_ref().ok_or_else(|| self.server.disconnected("the connection was lost".into()))?;
+        let result = wait(PATIENCE, work(&link.client)).ok_or_else(|| self.server.silent());
+        let result = result.and_then(|result| result.map_err(|error| self.server.classify(&error)));
+        self.link.take_if(|_| matches!(result, Err(StoreError::Disconnected { .. })));
+        result
+    }
+
+    fn script(&mut self, sql: &str) -> Outcome {
+        self.exchange(async |client| client.batch_execute(sql).await)
+    }
+
+    /// Runs `work` outside a transaction. A connection that broke while idle is replaced.
+    fn reconnecting<T>(&mut self, work: impl Fn(&mut Self) -> Outcome<T>) -> Outcome<T> {
+        match work(self) {
+            Err(StoreError::Disconnected { .. }) => {
+                let connecting = wait(PATIENCE, IO.spawn(self.server.clone().connect(|_| ())));
+                self.link = Some(connecting.and_then(Result::ok).ok_or_else(|| self.server.silent())??);
+                self.statements.clear();
+                work(self)
+            }
+            result => result,
+        }
+    }
+
+    fn lock(&mut self) -> Outcome {
+        let (started, sql) = (
+            Instant::now(),
+            format!("BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({WRITE_LOCK})"),
+        );
+        let try_lock = async |client: &tokio_postgres::Client| match client.batch_execute(&sql).await {
+            Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) && started.elapsed() < LOCK_PATIENCE => {
+                Ok(false)
+            }
+            result => result.map(|()| true),
+        };
+        while !self.exchange(try_lock)? {
+            self.script(&EVICT_STALLED_WRITER.replace("WRITE_LOCK", &WRITE_LOCK.to_string()))?;
+        }
+        Ok(())
+    }
+
+    fn prepare(&mut self, sql: &str, values: &[Value]) -> Outcome<Statement> {
+        if let Some(statement) = self.statements.get(sql) {
+            return Ok(statement.clone());
+        }
+        let types: Vec<_> = values.iter().map(Value::declared_type).collect();
+        let statement = self.exchange(async |client| client.prepare_typed(&dialect::statement(sql), &types).await)?;
+        Ok(self.statements.entry(sql.to_owned()).or_insert(statement).clone())
+    }
+
+    /// The unsent writes, with each run of rows turned into one statement over arrays.
+    fn take_unsent(&mut self) -> Outcome<Vec<(Statement, Vec<Value>)>> {
+        (self.groups_from, self.unsent_bytes) = (0, 0);
+        let unsent = std::mem::take(&mut self.unsent);
+        let prepare = |(sql, mut rows): (String, Vec<Vec<Value>>)| {
+            let for_one = self.prepare(&sql, &rows[0])?;
+            if rows.len() == 1 {
+                return Ok((for_one, rows.swap_remove(0)));
+            }
+            let mut rows: Vec<_> = rows.into_iter().map(Vec::into_iter).collect();
+            let column = |kind| Value::column(rows.iter_mut().filter_map(Iterator::next).collect(), kind);
+            let columns: Vec<Value> = for_one.params().iter().map(column).collect();
+            Ok((self.prepare(&dialect::for_many_rows(&sql, columns.len()), &columns)?, columns))
+        };
+        unsent.into_iter().map(prepare).collect()
+    }
+
+    fn send_unsent(&mut self) -> Outcome {
+        let writes = self.take_unsent()?;
+        self.exchange(async |client| send(client, &writes).await)
+    }
+
+    fn defer(&mut self, sql: &str, params: &[Param<'_>], joins_group: bool) -> Outcome {
+        self.has_written = true;
+        self.unsent_bytes +=
+            params.iter().map(|param| if let Param::Text(text) = param { text.len() } else { 16 }).sum::<usize>();
+        let row = params.iter().map(Value::from).collect();
+        match self.unsent[self.groups_from..].iter_mut().find(|(other, _)| joins_group && other == sql) {
+            Some((_, rows)) => rows.push(row),
+            None => self.unsent.push((sql.to_owned(), vec![row])),
+        }
+        if !joins_group {
+            self.groups_from = self.unsent.len();
+        }
+        if self.unsent_bytes > MAX_UNSENT_BYTES { self.send_unsent() } else { Ok(()) }
+    }
+
+    /// Finds out whether the commit whose answer was `lost` took place.
+    fn settle_doubt(&mut self, lost: StoreError) -> Outcome {
+        let (started, (writer, number)) = (Instant::now(), self.writer);
+        while started.elapsed() < COMMIT_PATIENCE {
+            // Having the lock means that the old transaction has ended, one way or the other.
+            let last = self
+                .begin(Access::Write)
+                .and_then(|()| self.number("SELECT number FROM commits WHERE writer = ?1", params![writer]));
+            self.rollback();
+            match last {
+                Ok(last) => return if last == Some(number) { Ok(()) } else { Err(lost) },
+                Err(_) => std::thread::sleep(Duration::from_millis(200)),
+            }
+        }
+        // What this process believes that it has claimed may now be wrong, so it starts afresh.
+        self.lease.iter().for_each(|(lease, _)| lease.revoke());
+        Err(StoreError::InDoubt { place: self.place() })
+    }
+}
+
+/// Sends all of `writes` before waiting for the first answer.
+async fn send(
+    client: &tokio_postgres::Client,
+    writes: &[(Statement, Vec<Value>)],
+) -> Result<(), tokio_postgres::Error> {
+    try_join_all(writes.iter().map(|(statement, values)| client.execute_raw(statement, values))).await.map(drop)
+}
+
+impl Driver for Postgres {
+    fn place(&self) -> String {
+        self.server.place.clone()
+    }
+
+    fn begin(&mut self, access: Access) -> Outcome {
+        (self.access, self.has_written) = (access, false);
+        let begun = self.reconnecting(|this| match access {
+            Access::Read => this.script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"),
+            Access::Write => this.lock(),
+        });
+        begun.inspect_err(|_| self.rollback())
+    }
+
+    fn commit(&mut self) -> Outcome {
+        if !self.has_written {
+            return self.script("COMMIT");
+        }
+        self.writer.1 += 1;
+        let sql = "INSERT INTO commits (writer, number) VALUES (?1, ?2) ON CONFLICT (writer) DO UPDATE SET number = ?2, at = now()";
+        self.write(sql, params![self.writer.0, self.writer.1])?;
+        if self.writer.1 == 1 {
+            self.write("DELETE FROM commits WHERE at < now() - interval '1 hour'", &[])?;
+        }
+        let writes = self.take_unsent()?;
+        // After a failed write, COMMIT rolls back; the write's error is the one that counts.
+        let committed = self.exchange(async |client| {
+            let (written, committed) =
+                futures_util::future::join(send(client, &writes), client.batch_execute("COMMIT")).await;
+            written.and(committed)
+        });
+        match committed {
+            Err(lost @ StoreError::Disconnected { .. }) => self.settle_doubt(lost),
+            result => result,
+        }
+    }
+
+    fn rollback(&mut self) {
+        (self.unsent, self.groups_from, self.unsent_bytes) = Default::default();
+        let _ = self.script("ROLLBACK");
+    }
+
+    fn query(&mut self, sql: &str, params: &[Param<'_>], each: &mut dyn FnMut(Columns<'_>) -> Outcome) -> Outcome {
+        self.has_written |= sql.contains("RETURNING");
+        let values: Vec<Value> = params.iter().map(Value::from).collect();
+        let (writes, statement) = (self.take_unsent()?, self.prepare(sql, &values)?);
+        let rows = self.exchange(async |client| {
+            let (written, rows) =
+                futures_util::future::join(send(client, &writes), client.query_raw(&statement, &values)).await;
+            written.and(rows)
+        })?;
+        let mut pages = std::pin::pin!(rows.try_ready_chunks(512));
+        while let Some(page) = self.exchange(async |_| pages.try_next().await.map_err(|error| error.1))? {
+            page.iter().try_for_each(|row| each(Columns::new(row)))?;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, sql: &str, params: &[Param<'_>]) -> Outcome {
+        self.defer(sql, params, false)
+    }
+
+    fn write_row(&mut self, sql: &str, params: &[Param<'_>]) -> Outcome {
+        self.defer(sql, params, true)
+    }
+
+    fn attend(&mut self, owner: OwnerId, wakeups: mpsc::Sender<()>) -> Outcome<Lease> {
+        let lease = Lease::new(owner);
+        lease.renew(Term::from_now(lease::RELIED_ON));
+        let sql = format!(
+            "INSERT INTO leases VALUES ({}, clock_timestamp() + '{}') ON CONFLICT DO NOTHING",
+            owner.0,
+            lease::GRANTED
+        );
+        self.reconnecting(|this| this.script(&sql))?;
+        // Without the file, the lease alone says when this process has died.
+        let _ = self.neighbours.attend(owner, None);
+        let keeper = IO.spawn(lease::keep(self.server.clone(), lease.clone(), wakeups));
+        self.lease = Some((lease.clone(), keeper.abort_handle()));
+        Ok(lease)
+    }
+
+    fn is_present(&mut self, owner: OwnerId) -> Outcome<bool> {
+        // After a restart of the server, every owner gets a moment to renew.
+        const RUNS: &str = "greatest(until, pg_postmaster_start_time() + '4 seconds') >= clock_timestamp()";
+        if self.neighbours.look(owner).is_ok_and(|seen| seen == Some(false)) {
+            return Ok(false);
+        }
+        let runs =
+            self.number(&format!("SELECT owner FROM leases WHERE owner = ?1 AND {RUNS}"), params![owner])?.is_some();
+        if runs || self.access == Access::Read {
+            return Ok(runs);
+        }
+        // Deleting it settles a race with a late renewal: whichever comes second finds that it has lost.
+        self.write(&format!("DELETE FROM leases WHERE owner = ?1 AND NOT {RUNS}"), params![owner])?;
+        Ok(self.number("SELECT owner FROM leases WHERE owner = ?1", params![owner])?.is_some())
+    }
+
+    fn forget(&mut self, owner: OwnerId) -> Outcome {
+        self.write("DELETE FROM leases WHERE owner = ?1", params![owner])
+    }
+
+    fn depart(&mut self, owner: OwnerId) {
+        self.lease.take_if(|(lease, _)| lease.owner == owner).inspect(|(_, keeper)| keeper.abort());
+        self.neighbours.depart(owner);
+    }
+
+    fn nudge_others(&mut self) {
+        let sender = self.lease.as_ref().map_or(0, |(lease, _)| lease.owner.0);
+        let _ = self.script(&format!("NOTIFY ak, '{sender}'"));
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.lease.iter().for_each(|(_, keeper)| keeper.abort());
+    }
+}

@@ -1,0 +1,117 @@
+//! Opening the store that a home's settings name, and refusing any other than the one that the home has used.
+
+use std::path::{Path, PathBuf};
+
+use super::drivers::{Access, Driver, Location, Server};
+use super::files;
+use super::store::transact;
+use crate::model::clock::Clock;
+use crate::model::error::{Error, Result};
+use crate::model::settings::Settings;
+
+/// An open store, ready for a [`QueueActor`](super::QueueActor), or to be backed up, restored or moved.
+pub struct Store {
+    pub(super) db: Box<dyn Driver>,
+    pub(super) location: Location,
+    pub(super) id: String,
+    /// The home's content folder.
+    pub(super) folder: PathBuf,
+}
+
+impl Store {
+    /// Opens the store of `home`, creating it if need be.
+    pub fn open(home: &Path, settings: &Settings) -> Result<Self> {
+        let mut store = Self::open_any(home, settings)?;
+        store.transact(Access::Read, |tx| tx.check_standing(None))?;
+        if let Location::Postgres(..) = store.location {
+            match store.remembered()? {
+                Some((id, _)) if id == store.id => {}
+                Some((_, used)) => return Err(Error::OtherStore { used, given: store.db.place(), note: store.note() }),
+                None => store.check_nothing_is_left_behind().and_then(|()| store.remember())?,
+            }
+        }
+        Ok(store)
+    }
+
+    /// Like [`open`](Self::open), but it may be one that was replaced or has moved.
+    pub fn open_any(home: &Path, settings: &Settings) -> Result<Self> {
+        let folder = home.join("content");
+        let url = settings.database.as_ref().map(|url| url.reveal(&settings.folder)).transpose();
+        let server = url
+            .map_err(|error| Error::setting("database", error))?
+            .map(|url| Server::new(&url, settings))
+            .transpose()?;
+        files::create_private_folder(&folder).map_err(Error::file("use the folder", &folder))?;
+        match (server, read_note(&folder)?) {
+            (Some(server), _) => Self::at(Location::Postgres(Box::new(server), folder.clone()), &folder),
+            (None, None) => Self::at(Location::Embedded(folder.join("queue.db")), &folder),
+            (None, Some((_, used))) => {
+                Err(Error::OtherStore { used, given: "no database URL".into(), note: folder.join(NOTE) })
+            }
+        }
+    }
+
+    pub(super) fn at(location: Location, folder: &Path) -> Result<Self> {
+        let mut store = Self { db: location.open()?, location, id: String::new(), folder: folder.to_owned() };
+        store.id = match store.transact(Access::Read, |tx| Ok(tx.store_id()?))? {
+            Some(id) => id,
+            None => store.transact(Access::Write, |tx| Ok(tx.christen()?))?,
+        };
+        Ok(store)
+    }
+
+    pub(super) fn transact<T>(
+        &mut self,
+        access: Access,
+        body: impl FnOnce(&mut super::store::Tx<'_>) -> Result<T>,
+    ) -> Result<T> {
+        transact(&mut *self.db, access, &Clock::default(), None, body)
+    }
+
+    /// Where the store is, without any password.
+    pub fn place(&self) -> String {
+        self.db.place()
+    }
+
+    fn note(&self) -> PathBuf {
+        self.folder.join(NOTE)
+    }
+
+    fn remembered(&self) -> Result<Option<(String, String)>> {
+        read_note(&self.folder)
+    }
+
+    /// Notes in the home that it uses this store.
+    pub(super) fn remember(&self) -> Result<()> {
+        let Location::Postgres(..) = self.location else { return Ok(()) };
+        files::replace(&self.note(), format!("{} {}\n", self.id, self.place()).as_bytes())
+            .map_err(Error::file("write", &self.note()))
+    }
+
+    fn check_nothing_is_left_behind(&self) -> Result<()> {
+        let path = self.folder.join("queue.db");
+        let Some(mut embedded) = path.exists().then(|| Self::at(Location::Embedded(path), &self.folder)).transpose()?
+        else {
+            return Ok(());
+        };
+        match embedded.id == self.id || embedded.transact(Access::Read, |tx| Ok(tx.is_empty()?))? {
+            true => Ok(()),
+            false => Err(Error::LeftBehind { embedded: embedded.place(), given: self.place() }),
+        }
+    }
+}
+
+/// Holds the id and the place of the PostgreSQL store that a home uses.
+const NOTE: &str = "store";
+
+fn read_note(folder: &Path) -> Result<Option<(String, String)>> {
+    let path = folder.join(NOTE);
+    match std::fs::read_to_string(&path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+        text => Ok(text
+            .map_err(Error::file("read", &path))?
+            .trim()
+            .split_once(' ')
+            .map(|(id, place)| (id.to_owned(), place.to_owned()))),
+    }
+}

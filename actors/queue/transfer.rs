@@ -1,0 +1,130 @@
+//! Backing up, restoring and moving a store. All three are one copy of every table, with the counts verified.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::drivers::{Access, Location, Server};
+use super::store::{Held, TableCounts};
+use super::{Store, files};
+use crate::model::error::{Error, Result};
+use crate::model::settings::Settings;
+
+#[derive(Debug, Serialize)]
+pub struct Transferred {
+    pub from: String,
+    pub to: String,
+    /// Rows by table, the same on both sides.
+    pub counts: TableCounts,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<Held>,
+}
+
+/// A database file that is removed, with SQLite's files beside it, when this is dropped.
+struct Scratch(PathBuf);
+
+impl Scratch {
+    fn beside(path: &Path) -> Self {
+        Self(path.with_added_extension(format!("{}.tmp", uuid::Uuid::now_v7().simple())))
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        for suffix in ["", "-wal", "-shm"] {
+            let _ = fs::remove_file(format!("{}{suffix}", self.0.display()));
+        }
+    }
+}
+
+impl Store {
+    /// Writes all that is stored, as it stands at one moment, to a SQLite file. Daemons may go on meanwhile.
+    pub fn backup(&mut self, file: &Path, replace: bool) -> Result<Transferred> {
+        let is_live = |path: PathBuf| self.folder.join("queue.db").canonicalize().is_ok_and(|live| live == path);
+        if file.exists() && (!replace || file.canonicalize().is_ok_and(is_live)) {
+            return Err(Error::WouldReplace(file.display().to_string()));
+        }
+        let scratch = Scratch::beside(file);
+        let mut copy = Self::at(Location::Embedded(scratch.0.clone()), &self.folder)?;
+        let counts = self.transact(Access::Read, |from| copy.transact(Access::Write, |to| to.copy_from(from)))?;
+        // Closing folds the log into the file; opening it again shows that nothing was left outside it.
+        drop(copy);
+        let _ = fs::remove_file(format!("{}-wal", scratch.0.display()));
+        Self::at(Location::Embedded(scratch.0.clone()), &self.folder)?
+            .transact(Access::Read, |tx| tx.check_counts(&counts))?;
+        files::rename_durably(&scratch.0, file).map_err(Error::file("write", file))?;
+        Ok(Transferred { from: self.place(), to: file.display().to_string(), counts, held: None })
+    }
+
+    /// Replaces all that is stored with a backup.
+    ///
+    /// What has come due since the backup may have been done since, so it is held for a person to release,
+    /// unless `send_overdue`.
+    pub fn restore(&mut self, file: &Path, replace: bool, send_overdue: bool) -> Result<Transferred> {
+        // An older backup is migrated as it is opened, and the user's file must stay as it is.
+        let scratch = Scratch::beside(&self.folder.join("restore"));
+        let size = fs::File::open(file)
+            .and_then(|mut backup| std::io::copy(&mut backup, &mut files::open_private(&scratch.0)?));
+        let not_a_backup = |why: String| Error::NotABackup { path: file.to_owned(), why };
+        if size.map_err(Error::file("read", file))? == 0 {
+            return Err(not_a_backup("it is empty".into()));
+        }
+        let backup = Self::at(Location::Embedded(scratch.0.clone()), &self.folder);
+        let mut backup = backup
+            .map_err(|error| not_a_backup(error.to_string().replace(&format!(" {}", scratch.0.display()), "")))?;
+        let place = self.place();
+        let (counts, held) = backup.transact(Access::Read, |from| {
+            self.transact(Access::Write, |to| {
+                to.check_unused()?;
+                if !replace && !to.is_empty()? {
+                    return Err(Error::WouldReplace(place.clone()));
+                }
+                let counts = to.copy_from(from)?;
+                to.set_moved_to(None)?;
+                Ok((counts, (!send_overdue).then(|| to.hold_overdue()).transpose()?))
+            })
+        })?;
+        self.remember()?;
+        Ok(Transferred { from: file.display().to_string(), to: place, counts, held })
+    }
+
+    /// Moves all that is stored to an empty PostgreSQL database. This store then refuses all work.
+    pub fn move_to(&mut self, url: &str, settings: &Settings) -> Result<Transferred> {
+        let mut target =
+            Self::at(Location::Postgres(Box::new(Server::new(url, settings)?), self.folder.clone()), &self.folder)?;
+        let (id, place) = (self.id.clone(), target.place());
+        let check_target = |to: &mut super::store::Tx<'_>| match to.is_empty()? && to.store_id()?.as_ref() != Some(&id)
+        {
+            true => to.check_unused(),
+            false => Err(Error::TargetInUse(place.clone())),
+        };
+        target.transact(Access::Write, check_target)?;
+        // Retired first: a crash then leaves no two stores that deliver, and the copy can be run again.
+        self.transact(Access::Write, |tx| {
+            match tx.check_standing(None) {
+                Err(Error::Moved { to, .. }) if to == place => {}
+                standing => standing?,
+            }
+            tx.check_unused()?;
+            Ok(tx.set_moved_to(Some(&place))?)
+        })?;
+        let copied = self.transact(Access::Read, |from| {
+            target.transact(Access::Write, |to| {
+                check_target(to)?;
+                to.set_store_id(&id)?;
+                to.copy_from(from)
+            })
+        });
+        if copied
+            .as_ref()
+            .is_err_and(|error| !matches!(error, Error::Store(crate::model::error::StoreError::InDoubt { .. })))
+        {
+            self.transact(Access::Write, |tx| Ok(tx.set_moved_to(None)?))?;
+        }
+        let counts = copied?;
+        target.id = id;
+        target.remember()?;
+        Ok(Transferred { from: self.place(), to: place, counts, held: None })
+    }
+}

@@ -1,0 +1,59 @@
+//! `make faults`: real daemons under load and under faults, on each store. It then holds what the receiver saw
+//! against what was accepted. `FAULTS` (per store) and `SEED` choose the run; arguments choose the stores.
+
+mod audit;
+mod cluster;
+mod load;
+mod takeover;
+mod world;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use testkit::Postgres;
+
+use self::cluster::Cluster;
+use self::load::Load;
+use self::world::World;
+
+/// How long the daemons work between one fault and the next, at least.
+const BETWEEN_FAULTS: Duration = Duration::from_millis(120);
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().expect("a number"))
+}
+
+fn main() {
+    let stores: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let wanted = |store: &str| stores.is_empty() || stores.iter().any(|word| word == store);
+    let mut violations = if wanted("sqlite") { run("sqlite", None) } else { 0 };
+    if wanted("postgres") {
+        match Postgres::start("") {
+            Some(server) => violations += run("postgres", Some(&server)),
+            None => testkit::skip("the fault suite on PostgreSQL", "PostgreSQL"),
+        }
+    }
+    std::process::exit((violations > 0).into());
+}
+
+fn run(store: &str, server: Option<&Postgres>) -> usize {
+    let (started, faults, seed) = (Instant::now(), setting("FAULTS", 30), setting("SEED", 1));
+    let (takeovers, mut violations) = takeover::measure(server);
+    let world = World::new();
+    let mut cluster = Cluster::start(server, &world, seed);
+    let mut load = Load::new(&cluster, &world, setting("POSTS_PER_FAULT", 200));
+    let mut injected = BTreeMap::<&str, u64>::new();
+    for _ in 0..faults {
+        load.submit();
+        *injected.entry(cluster.inject()).or_default() += 1;
+        cluster.work_for(BETWEEN_FAULTS);
+    }
+    cluster.heal();
+    let (figures, found) = audit::run(&mut cluster, &load, &world);
+    violations.extend(found);
+
+    println!("{store}: seed {seed}, {faults} faults in {:.0?}: {injected:?}", started.elapsed());
+    println!("{store}: {figures}; work moved after {takeovers:.2?}; {} violations", violations.len());
+    violations.iter().take(20).for_each(|violation| println!("  VIOLATION: {violation}"));
+    violations.len()
+}

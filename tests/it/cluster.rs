@@ -1,0 +1,163 @@
+//! What only PostgreSQL has: machines with homes of their own, connections that break, TLS, and moving in.
+
+use serde_json::json;
+use testkit::{Answer, Gate, Home, Postgres, Receiver, Relay, Signal};
+
+use crate::{column, outcomes};
+
+/// Runs `test` with the server and the URL of an empty database.
+fn with_postgres(test: impl FnOnce(&Postgres, String)) {
+    match Postgres::shared() {
+        Some(server) => test(server, server.new_database()),
+        None => testkit::skip(std::thread::current().name().unwrap_or("a test"), "PostgreSQL"),
+    }
+}
+
+fn machine(database: Option<&str>, receiver: &Receiver) -> Home {
+    let home = Home::on(env!("CARGO_BIN_EXE_ak"), database.map(str::to_owned));
+    home.channel("news", "discord", &receiver.url("/"), "timeout = '1h'");
+    home
+}
+
+#[test]
+fn daemons_that_start_together_share_the_work_and_one_that_stops_hands_it_over() {
+    with_postgres(|_, url| {
+        let gate = Gate::default();
+        let receiver = Receiver::script([Answer::ok().behind(&gate)]);
+        let homes = [(); 3].map(|()| machine(Some(&url), &receiver));
+        let [first, second, third] = homes
+            .each_ref()
+            .map(|home| home.configure("max_in_flight = 1").spawn("content schedule daemon --poll-interval 3600"));
+        [&first, &second, &third].into_iter().for_each(|daemon| drop(daemon.wait_for(" tick")));
+        for lane in 0..3 {
+            let row = |n: u32| json!({ "channel": "discord", "webhook_url": receiver.url(&format!("/{lane}")), "body": n, "scheduled_at": "2020-01-01T00:00Z" });
+            homes[0]
+                .write(&format!("{lane}.json"), json!([row(0), row(1)]).to_string())
+                .json(&format!("content queue import {lane}.json --allow-past"));
+        }
+        // Each may have only one request under way, so three at once are one each.
+        receiver.wait_for(3);
+        for daemon in [&first, &second] {
+            daemon.signal(Signal::TERM);
+            daemon.wait_for("stopping");
+        }
+        gate.open();
+        third.wait_for_lines(4, "published");
+        assert_eq!(receiver.hits.count(), 6);
+    });
+}
+
+#[test]
+fn a_paused_daemon_loses_its_lane_and_its_late_write_is_refused() {
+    with_postgres(|_, url| {
+        let gate = Gate::default();
+        let receiver = Receiver::script([Answer::new(500, "late").behind(&gate), Answer::ok()]);
+        let (here, there) = (machine(Some(&url), &receiver), machine(Some(&url), &receiver));
+        let (id, paused) = (here.queue("news", "hi"), here.daemon(""));
+        receiver.wait_for(1);
+        paused.signal(Signal::STOP);
+        let successor = there.daemon("--poll-interval 3600");
+        successor.wait_for("published");
+        successor.stop();
+        gate.open();
+        paused.signal(Signal::CONT);
+        paused.wait_for("took this one for dead");
+        assert_eq!(outcomes(&here.show(&id)), json!(["unknown", "delivered"]));
+        there.queue("news", "again");
+        receiver.wait_for_text("again");
+    });
+}
+
+#[test]
+fn a_lost_connection_is_mended_and_a_commit_whose_answer_was_lost_counts_once() {
+    with_postgres(|server, url| {
+        let (relay, receiver) = (Relay::to(server.port), Receiver::ok());
+        let (home, direct) = (machine(Some(&relay.route(&url)), &receiver), machine(Some(&url), &receiver));
+        direct.counts();
+        relay.lose_next_commit_answer();
+        home.queue("news", "one");
+        assert!(relay.has_lost_it());
+
+        let daemon = home.daemon("--poll-interval 3600");
+        daemon.wait_for("published");
+        relay.cut();
+        direct.queue("news", "two");
+        daemon.wait_for("database connection is back");
+        daemon.wait_for_lines(2, "published");
+        relay.lose_next_commit_answer();
+        direct.queue("news", "three");
+        daemon.wait_for_lines(3, "published");
+        assert!(!daemon.stop().stderr.contains("s3cr3t") && relay.has_lost_it());
+        assert_eq!(receiver.texts(), ["one", "two", "three"]);
+    });
+}
+
+#[test]
+fn tls_verifies_the_server_when_asked_to() {
+    with_postgres(|server, url| {
+        let status = |options: &str| {
+            let home = machine(Some(&url.replace("sslmode=disable", options)), &Receiver::ok());
+            home.write("ca.pem", &server.ca).write("other.pem", Receiver::https().ca.as_ref().unwrap()).run("status")
+        };
+        for options in ["", "sslmode=require", "sslmode=verify-full&sslrootcert=ca.pem"] {
+            assert!(!status(options).succeeded().stdout.contains("s3cr3t"));
+        }
+        for options in [
+            "sslmode=verify-full&sslrootcert=other.pem",
+            "sslmode=require&sslrootcert=other.pem",
+            "sslmode=verify-full",
+        ] {
+            assert!(!status(options).failed(1, "certificate").stderr.contains("s3cr3t"));
+        }
+    });
+}
+
+#[test]
+fn a_newer_store_is_refused() {
+    with_postgres(|server, url| {
+        let home = machine(Some(&url), &Receiver::ok());
+        home.counts();
+        server.sql(&url, "UPDATE ak.format SET version = 999");
+        home.run("status").failed(1, "upgrade ak");
+    });
+}
+
+#[test]
+fn a_move_keeps_everything_and_leaves_one_store_that_delivers() {
+    with_postgres(|server, url| {
+        let receiver = Receiver::ok();
+        let mut home = machine(None, &receiver);
+        home.json("content publish --channel news --body sent");
+        let job = home.write("dag.yaml", "nodes: { ask: { approval: hi } }").json("dag submit dag.yaml")["id"].take();
+        let daemon = home.daemon("");
+        daemon.wait_for("job waiting");
+        let copy = format!("db copy --to {url}");
+        home.run(&copy).failed(1, "stop it first");
+        daemon.stop();
+        home.backlog("news", ["due"]);
+        let everything = |home: &Home| {
+            (home.posts(), home.show(home.posts()[1]["id"].as_str().unwrap()), home.json(&format!("dag status {job}")))
+        };
+        let before = everything(&home);
+
+        home.database = Some(url.clone());
+        home.run("status").failed(1, "ak db copy");
+        home.database = None;
+        assert_eq!(home.json(&copy)["counts"]["posts"], 2);
+        home.run("content queue run-pending").failed(1, "set AK_DATABASE_URL");
+        home.database = Some(server.new_database());
+        home.run("status").failed(1, "this home uses the store at");
+        std::fs::remove_file(home.path("content/store")).unwrap();
+        home.database = None;
+        home.run("content queue run-pending").failed(1, "has moved to");
+        home.run(&copy).failed(1, "copy to an empty database");
+
+        home.database = Some(url);
+        assert_eq!(everything(&home), before);
+        home.json("content queue run-pending");
+        assert_eq!(
+            (receiver.texts(), column(&home.posts(), "attempts")),
+            (vec!["sent".to_owned(), "due".to_owned()], json!([1, 1]))
+        );
+    });
+}
