@@ -52,4 +52,4 @@ pub use model::error::{Error, Result};
 pub use publisher::PublisherActor;
 pub use queue::QueueActor;
 pub use scheduler::SchedulerActor;
-pub use service::{Options, RowSink, Service, channels};
+pub use service::{Options, Service, channels};

@@ -76,7 +76,7 @@ impl Home {
     }
 
     /// Sets `keys` of the channel `name`, keeping the rest of the file as it is written.
-    pub fn save_channel(&self, name: &str, keys: &[(&str, &str)], replace: bool) -> Result {
+    pub fn save_channel(&self, name: &str, keys: &[(&str, String)], replace: bool) -> Result {
         let path = fs::canonicalize(&self.config).unwrap_or(self.config.clone());
         let folder = path.parent().unwrap_or(&self.folder);
         let turn = DirBuilder::new().recursive(true).mode(0o700).create(folder).and_then(|()| File::open(folder));
@@ -95,7 +95,7 @@ impl Home {
         if channels.is_table() {
             channels[name].or_insert(toml_edit::table());
         }
-        keys.iter().for_each(|(key, value)| channels[name][key] = toml_edit::value(*value));
+        keys.iter().for_each(|(key, value)| channels[name][key] = toml_edit::value(value));
         let text = document.to_string();
         self.parse(&text).map_err(|error| match error {
             Failure::Config { problem, .. } => Failure::Usage(problem),

@@ -29,7 +29,7 @@ pub enum Failure {
     #[error("the store did not answer in time, so the last outcomes are not saved; they will count as unknown")]
     StopTimedOut,
     #[error("{0}")]
-    JobDidNotSucceed(String),
+    Unsuccessful(String),
     #[error("interrupted")]
     Interrupted,
 }

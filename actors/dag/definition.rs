@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::Map;
 
 use super::graph::Graph;
 use super::nodes::closure::{BoxError, Closure, JobHandle};
@@ -63,11 +63,6 @@ impl Dag {
 
     pub fn spec(&self) -> &Spec {
         &self.graph.spec
-    }
-
-    /// The DAG's default context with `overrides` laid over it.
-    pub fn context(&self, overrides: Map<String, Value>) -> Arc<Value> {
-        Arc::new(self.spec().context.clone().into_iter().chain(overrides).collect())
     }
 
     /// What a process with these settings lacks to run this DAG.

@@ -149,7 +149,7 @@ impl Graph {
 
     /// The definition as it is stored.
     pub fn json(&self) -> Arc<str> {
-        self.json.get_or_init(|| serde_json::to_string(&self.spec).unwrap_or_default().into()).clone()
+        self.json.get_or_init(|| self.spec.json()).clone()
     }
 
     fn reach(

@@ -84,7 +84,7 @@ impl DagRegistryActor {
         ctx: &mut Context<Self>,
     ) {
         self.define(&dag);
-        let context = dag.context(context);
+        let context = dag.spec().context_with(context);
         let secrets = match (placement != Placement::Daemon).then(|| self.prepare(&dag)).transpose() {
             Ok(_) if context.to_string().len() > MAX_CONTEXT_BYTES => {
                 return drop(caller.send(Err(

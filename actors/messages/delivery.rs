@@ -11,7 +11,7 @@ use crate::model::channel::Destination;
 use crate::model::error::Result;
 use crate::model::lane::{Claim, LaneId, Pacing, Settlement};
 use crate::model::owner::{Lease, OwnerId};
-use crate::model::post::PostId;
+use crate::model::post::{Attempt, Details, PostId};
 
 /// Which posts a process sends.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,6 +62,7 @@ pub enum Subject {
     #[default]
     Posts,
     Jobs,
+    Schedules,
 }
 
 /// What this process has delivered since it was last asked.
@@ -118,3 +119,18 @@ pub struct LaneReport {
     pub pacing: Pacing,
     pub settlements: Vec<Settlement>,
 }
+
+/// To the publisher: delete the message `remote_ids[index]`. The answer is `None` if its kind cannot.
+#[derive(Message)]
+#[rtype("Option<Attempt>")]
+pub struct Retract {
+    pub destination: Arc<Destination>,
+    pub details: Details,
+    pub remote_ids: Vec<String>,
+    pub index: usize,
+}
+
+/// To the queue: add a retraction to a post's record.
+#[derive(Debug, Message)]
+#[rtype("Result<()>")]
+pub struct Record(pub PostId, pub Attempt);

@@ -1,9 +1,12 @@
 //! The steps of an import. Changes are staged out of sight, committed at one stroke, then landed in
 //! short transactions that any process can finish.
 
+use std::collections::HashMap;
+
 use actix::Message;
 use jiff::Timestamp;
 
+use crate::model::attachment::Attachment;
 use crate::model::error::Result;
 use crate::model::import::{Change, Known};
 
@@ -17,11 +20,19 @@ pub struct BeginImport {
 /// Some changes, serialised by the sender so that the queue's thread only has to write them.
 #[derive(Debug, Message)]
 #[rtype("Result<()>")]
-pub struct Stage(pub(crate) String);
+pub struct Stage(pub(crate) String, pub(crate) Vec<Attachment>);
 
 impl Stage {
     pub fn new(changes: &[Change]) -> Self {
-        Self(serde_json::to_string(changes).expect("changes hold nothing that JSON cannot"))
+        let posts = changes
+            .iter()
+            .filter_map(|change| if let Change::Add(post) | Change::Update(post) = change { Some(post) } else { None });
+        let files: HashMap<_, _> =
+            posts.flat_map(|post| &post.content.details.attachments).map(|file| (&file.digest, file)).collect();
+        Self(
+            serde_json::to_string(changes).expect("changes hold nothing that JSON cannot"),
+            files.into_values().cloned().collect(),
+        )
     }
 }
 

@@ -5,9 +5,11 @@ mod delivery;
 mod import;
 mod jobs;
 mod posts;
+mod schedules;
 
 pub use control::*;
 pub use delivery::*;
 pub use import::*;
 pub use jobs::*;
 pub use posts::*;
+pub use schedules::*;

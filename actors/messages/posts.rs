@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use crate::model::channel::Target;
 use crate::model::error::Result;
 use crate::model::owner::Owner;
-use crate::model::post::{Attempt, NewPost, Post, PostId, Status};
+use crate::model::post::{Attempt, NewPost, Outcome, Post, PostId, Status};
 
 /// Queue a post.
 #[derive(Debug, Message)]
@@ -91,6 +91,17 @@ pub struct Story {
     pub wait: Option<Wait>,
     /// When a daemon would next try it.
     pub next_try: Option<Timestamp>,
+}
+
+impl Story {
+    /// The destination's ids for the messages that had `outcome`.
+    pub fn remote_ids(&self, outcome: Outcome) -> Vec<String> {
+        self.history
+            .iter()
+            .filter(|attempt| attempt.outcome == outcome)
+            .filter_map(|attempt| attempt.remote_id.clone())
+            .collect()
+    }
 }
 
 /// What a pending post waits for.

@@ -62,6 +62,17 @@ impl Alerts {
         self.raise(channels, &format!("job {name}"), text, more, now)
     }
 
+    pub fn schedule_failed(&mut self, channels: &Channels, name: &str, error: &str, now: Timestamp) -> Option<NewPost> {
+        let more = format!("Schedule {name} keeps failing. `ak content schedule show {name}` has the record.");
+        self.raise(
+            channels,
+            &format!("schedule {name}"),
+            format!("Schedule {name} could not fire: {}", excerpt(error, 500)),
+            more,
+            now,
+        )
+    }
+
     fn raise(
         &mut self,
         channels: &Channels,

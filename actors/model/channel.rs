@@ -1,5 +1,6 @@
 //! From the channel that a post names to the destination that receives it.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::Duration;
 
@@ -10,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::error::{ContentError, Error, Result};
-use super::kind::Kind;
+use super::kind::{Kind, Profile};
 use super::retry::{Policy, UnknownOutcome};
 use super::secret::{Scrubber, Secret, SecretError, SecretUrl, hide_urls};
 use super::settings::{Api, ChannelSettings, Settings};
-use super::text::{excerpt, suggest};
+use super::text::{check_name, excerpt, suggest};
 
 const DEFAULT_CONCURRENCY: usize = 32;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -55,9 +56,33 @@ pub struct Destination {
     pub timeout: Duration,
     pub policy: Policy,
     pub scrubber: Scrubber,
+    options: Options,
 }
 
+/// The values of a kind's own keys.
+type Options = BTreeMap<&'static str, String>;
+
 impl Destination {
+    pub fn option(&self, key: &str) -> Option<&str> {
+        self.options.get(key).map(String::as_str)
+    }
+
+    pub fn bearer(&self) -> String {
+        format!("Bearer {}", self.option("token").unwrap_or_default())
+    }
+
+    /// The endpoint up to `marker` or its query, with no slash at the end.
+    pub fn base(&self, marker: &str) -> String {
+        let (scheme, host) = (
+            self.endpoint.scheme_str().unwrap_or_default(),
+            self.endpoint.authority().map_or("", |host| host.as_str()),
+        );
+        format!(
+            "{scheme}://{host}{}",
+            self.endpoint.path().split(marker).next().unwrap_or_default().trim_end_matches('/')
+        )
+    }
+
     /// Whether a post may be marked as being sent well before its request leaves. After a crash
     /// such posts are all sent again, which is harmless only under an idempotency key.
     pub fn may_claim_ahead(&self) -> bool {
@@ -100,18 +125,30 @@ impl Channels {
 
     fn check(&self, name: &str, channel: &ChannelSettings) -> Result<()> {
         let invalid = |key: &str, problem: &str| Err(Error::setting(format!("channels.{name}.{key}"), problem));
-        if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c)) {
-            let problem = format!("the name {:?} may hold only letters, digits, `-` and `_`", hide_urls(name));
-            return Err(Error::setting("channels", problem));
-        }
+        check_name(name).map_err(|problem| Error::setting("channels", problem))?;
         let Some(kind) = self.kind(&channel.kind) else {
             let names: Vec<&str> = self.kind_names().collect();
             return invalid("kind", &format!("unknown kind; {}", suggest(&channel.kind, &names)));
         };
+        let Profile { name: kind_name, required, optional, .. } = kind.profile();
+        let given: Options = channel
+            .options()
+            .chain(channel.token.iter().map(|_| ("token", "")))
+            .map(|(key, value)| (key, value.to_owned()))
+            .collect();
+        if let Some(key) = given.keys().find(|key| !required.contains(key) && !optional.contains(key)) {
+            return invalid(key, &format!("{kind_name} has no such key; remove it"));
+        }
         if let Secret::Literal(url) = &channel.url
             && let Err(problem) = SecretUrl::parse(url)
+                .map_err(str::to_owned)
+                .and_then(|url| gather(kind, &url, given).map_err(|error| error.to_string()))
         {
-            return invalid("url", problem);
+            return invalid("url", &problem);
+        }
+        if channel.visibility.as_deref().is_some_and(|who| !["public", "unlisted", "private", "direct"].contains(&who))
+        {
+            return invalid("visibility", "it must be public, unlisted, private or direct");
         }
         if let Some(Secret::Literal(secret)) = &channel.secret
             && let Err(problem) = kind.signing_key(secret)
@@ -146,6 +183,10 @@ impl Channels {
         channels.get_key_value(name).or_else(|| channels.iter().find(|(other, _)| other.eq_ignore_ascii_case(name)))
     }
 
+    pub(super) fn max_length(&self, target: &Target) -> Option<usize> {
+        Some(self.named(&target.channel).filter(|_| target.url.is_none())?.1.max_length?.get() as usize)
+    }
+
     pub fn kind_of(&self, target: &Target) -> Option<&'static dyn Kind> {
         self.kind(if target.url.is_some() { &target.channel } else { &self.named(&target.channel)?.1.kind })
     }
@@ -156,8 +197,10 @@ impl Channels {
         let named = self.named(channel).and_then(|(name, settings)| Some((name, self.kind(&settings.kind)?)));
         match (named, self.kind(channel), url.filter(|url| !url.trim().is_empty())) {
             (_, Some(kind), Some(url)) => {
-                let url = Some(SecretUrl::parse(url).map_err(Error::BadUrl)?);
-                Ok((Target { channel: kind.profile().name.to_owned(), url }, kind))
+                let (channel, url) = (kind.profile().name.to_owned(), SecretUrl::parse(url).map_err(Error::BadUrl)?);
+                gather(kind, &url, Options::new())
+                    .map_err(|source| Error::Unresolved { channel: channel.clone(), source })?;
+                Ok((Target { channel, url: Some(url) }, kind))
             }
             (Some((name, kind)), _, None) => Ok((Target { channel: name.clone(), url: None }, kind)),
             (Some((name, _)), None, Some(_)) => Err(Error::ChannelHasUrl(name.clone())),
@@ -187,11 +230,16 @@ impl Channels {
         let secret = settings.secret.as_ref().map(|secret| secret.reveal(&self.settings.folder)).transpose()?;
         let signing_key =
             secret.as_ref().map(|secret| kind.signing_key(secret)).transpose().map_err(unusable("secret"))?;
-        let (endpoint, authorization) = request_target(kind.endpoint(url.expose().clone())).map_err(unusable("url"))?;
+        let token = settings.token.as_ref().map(|token| token.reveal(&self.settings.folder)).transpose()?;
+        let given =
+            settings.options().map(|(key, value)| (key, value.to_owned())).chain(token.map(|token| ("token", token)));
+        let (endpoint, options) = gather(kind, &url, given.collect())?;
+        let (endpoint, authorization) = request_target(kind.endpoint(endpoint)).map_err(unusable("url"))?;
 
         let mut scrubber = Scrubber::default();
         scrubber.add_url(url.expose());
         scrubber.add(secret.as_deref().unwrap_or_default());
+        scrubber.add(options.get("token").map_or("", String::as_str));
         let credentials = authorization.as_ref().and_then(|value| value.to_str().ok()?.strip_prefix("Basic "));
         scrubber.add(credentials.unwrap_or_default());
 
@@ -211,8 +259,29 @@ impl Channels {
                 unknown_outcome: settings.unknown_outcome,
             },
             scrubber,
+            options,
         })
     }
+}
+
+/// Adds to `options` the kind's keys that stand in the query of `url`, and returns the URL without them.
+fn gather(kind: &dyn Kind, url: &SecretUrl, mut options: Options) -> Result<(Url, Options), SecretError> {
+    let (mut url, Profile { required, optional, .. }) = (url.expose().clone(), kind.profile());
+    let own =
+        |name: &str| required.iter().chain(*optional).copied().find(|key| *key == name.trim_start_matches("access_"));
+    for (key, value) in url.query_pairs().filter_map(|(name, value)| Some((own(&name)?, value))) {
+        options.entry(key).or_insert(value.into_owned());
+    }
+    let others = url
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .filter(|pair| own(pair.split('=').next().unwrap_or_default()).is_none());
+    let others = others.collect::<Vec<_>>().join("&");
+    url.set_query(Some(others.as_str()).filter(|query| !query.is_empty()));
+    let missing: Vec<_> =
+        required.iter().copied().chain(kind.also_requires(&url)).filter(|key| !options.contains_key(key)).collect();
+    if missing.is_empty() { Ok((url, options)) } else { Err(SecretError::Missing(missing)) }
 }
 
 /// `url` as HTTP wants it: a user name and password travel in a header.

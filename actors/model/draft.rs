@@ -1,10 +1,12 @@
 //! A post as a user asks for it, and the checks that it passes before it is stored.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::attachment::Attachment;
 use super::channel::Channels;
 use super::clock::Moment;
 use super::error::{ContentError, Result};
@@ -56,11 +58,34 @@ pub struct Draft {
     pub overflow: Option<Overflow>,
     pub mentions: Vec<Mention>,
     pub origin: Option<Origin>,
+    /// The body is to be shown as it is, and not read as Markdown.
+    pub plain: bool,
+    pub attachments: Vec<Attachment>,
+    /// What only some kinds take, such as Discord's `username` or `embeds`.
+    pub extras: BTreeMap<String, serde_json::Value>,
 }
 
 impl Draft {
     pub fn new(channel: impl Into<String>, body: impl Into<String>) -> Self {
         Self { channel: channel.into(), body: body.into(), ..Self::default() }
+    }
+
+    /// A copy for each of `channels`. With several, each has its own key: `KEY@CHANNEL`.
+    pub fn to_each(self, mut channels: Vec<String>) -> Result<Vec<Self>, ContentError> {
+        let mut named = std::collections::HashSet::new();
+        channels.retain(|channel| named.insert(channel.to_lowercase()));
+        match (channels.pop(), channels.is_empty()) {
+            (None, _) => Err(ContentError::Format("it names no channel".into())),
+            (Some(channel), true) => Ok(vec![Self { channel, ..self }]),
+            (last, false) => {
+                let copy = |channel: String| Self {
+                    key: self.key.as_ref().map(|key| format!("{key}@{}", channel.to_lowercase())),
+                    channel,
+                    ..self.clone()
+                };
+                Ok(channels.into_iter().chain(last).map(copy).collect())
+            }
+        }
     }
 }
 
@@ -88,6 +113,10 @@ impl Channels {
             payload: draft.source == Source::Payload,
             mentions: if generated && draft.mentions.is_empty() { vec![Mention::None] } else { draft.mentions },
             origin: draft.origin,
+            plain: draft.plain && draft.source != Source::Payload,
+            limit: self.max_length(&target),
+            attachments: draft.attachments,
+            extras: draft.extras,
             ..Details::default()
         };
         let overflow = draft.overflow.unwrap_or(if generated { Overflow::Split } else { Overflow::Refuse });
@@ -117,6 +146,7 @@ impl Channels {
         content.body = edit.body.unwrap_or(content.body);
         content.details.title = edit.title.or(content.details.title).filter(|title| !title.trim().is_empty());
         content.details.mentions = edit.mentions.unwrap_or(content.details.mentions);
+        content.details.limit = self.max_length(&target);
         let kept_overflow = if content.details.split { Overflow::Split } else { Overflow::Refuse };
         let content = fit(content, kind, edit.overflow.unwrap_or(kept_overflow))?;
         if post.parts_sent > 0 && (content != old.content || target.channel != old.target.channel) {
@@ -148,33 +178,54 @@ fn fit(mut content: Content, kind: &'static dyn Kind, overflow: Overflow) -> Res
         split::Unit::CodePoints,
         MAX_TITLE_CHARS,
     )?;
-    if content.body.trim().is_empty() {
+    let (profile, details) = (kind.profile(), &content.details);
+    let unknown = details.extras.keys().find(|key| !profile.extras.contains(&key.as_str())).cloned();
+    if let Some(what) =
+        unknown.or((!details.attachments.is_empty() && !profile.takes_attachments).then(|| "attachments".into()))
+    {
+        return Err(ContentError::Unsupported { kind: profile.name, what });
+    }
+    if content.body.trim().is_empty() && details.attachments.is_empty() && !details.extras.contains_key("embeds") {
         return Err(ContentError::Blank);
     }
-    if content.details.payload {
-        if content.details.title.is_some() || !content.details.mentions.is_empty() {
-            return Err(ContentError::Payload("it goes out as it is, so put the title and mentions inside it".into()));
+    if details.payload {
+        if details.title.is_some()
+            || !details.mentions.is_empty()
+            || details.extras.keys().any(|key| key != "thread_id")
+        {
+            return Err(ContentError::Payload(
+                "it goes out as it is, so put the title, mentions and the like inside it".into(),
+            ));
         }
-        let json = serde_json::from_str(&content.body);
-        kind.check_payload(&json.map_err(|error| ContentError::Payload(format!("it is not JSON: {error}")))?)?;
-        return Ok(content);
+        let json = serde_json::from_str(&content.body)
+            .map_err(|error| ContentError::Payload(format!("it is not JSON: {error}")))?;
+        return kind.check(details, Some(&json)).map(|()| content);
     }
+    kind.check(details, None)?;
 
-    let profile = kind.profile();
-    let (length, room) = (profile.unit.measure(&content.body), kind.room(&content));
+    let ((limit, room), unit) = (kind.limit_and_room(&content), profile.unit);
+    let length = |content: &Content| unit.measure(&kind.text(content));
     content.details.split = overflow == Overflow::Split;
     match overflow {
-        _ if length <= room => {}
-        Overflow::Truncate => content.body = split::truncate(&content.body, profile.unit, room),
-        Overflow::Split if kind.parts(&content).is_some_and(|mut parts| parts.nth(MAX_PARTS).is_none()) => {}
-        Overflow::Split => return Err(ContentError::OverLimit { what: "post", limit: MAX_PARTS, unit: "messages" }),
-        Overflow::Refuse => {
-            let length = length + profile.limit - room;
+        _ if length(&content) <= room => {}
+        Overflow::Split if room >= split::MIN_ROOM && kind.messages(&content).len() <= MAX_PARTS => {}
+        Overflow::Split if room >= split::MIN_ROOM => {
+            return Err(ContentError::OverLimit { what: "post", limit: MAX_PARTS, unit: "messages" });
+        }
+        Overflow::Truncate if room >= split::MIN_ROOM => {
+            // Markup can make the text longer than its source.
+            let mut share = room;
+            while length(&content) > room {
+                content.body = split::truncate(&content.body, unit, share);
+                share = share * 19 / 20;
+            }
+        }
+        _ => {
             return Err(ContentError::TooLong {
                 kind: profile.name,
-                length,
-                limit: profile.limit,
-                unit: profile.unit.name(),
+                length: length(&content) + limit - room,
+                limit,
+                unit: unit.name(),
             });
         }
     }

@@ -49,7 +49,18 @@ pub enum Secrets {
 impl Entry {
     pub fn new(post: Post, secrets: Secrets) -> Self {
         let NewPost { id, target, content, scheduled_at, zone, expires_at, key, created_at } = post.given;
-        let Details { title, payload, split, mentions, origin, foreign: mut metadata } = content.details;
+        let Details {
+            title,
+            payload,
+            split,
+            plain,
+            limit: _,
+            attachments,
+            extras,
+            mentions,
+            origin,
+            foreign: mut metadata,
+        } = content.details;
         let url =
             target.url.map(|url| if secrets == Secrets::Shown { url.expose().to_string() } else { url.to_string() });
         let mentions: Vec<String> = mentions.iter().map(Mention::to_string).collect();
@@ -59,7 +70,9 @@ impl Entry {
             ("timezone", zone),
             ("key", key),
             ("expires_at", expires_at.map(|time| time.to_string())),
-            ("format", payload.then(|| "payload".to_owned())),
+            ("format", payload.then_some("payload").or(plain.then_some("plain")).map(str::to_owned)),
+            ("attachments", attachments.into_iter().map(|file| file.name).reduce(|all, name| format!("{all}; {name}"))),
+            ("extras", (!extras.is_empty()).then(|| serde_json::json!(extras).to_string())),
             ("overflow", split.then(|| "split".to_owned())),
             ("mentions", (!mentions.is_empty()).then(|| mentions.join(","))),
             ("parts_sent", (post.parts_sent > 0).then(|| post.parts_sent.to_string())),
@@ -90,17 +103,23 @@ impl Entry {
         let expires_at = take("expires_at").and_then(|time| time.parse().ok());
         let parts_sent = take("parts_sent").and_then(|count| count.parse().ok()).unwrap_or(0);
         let (zone, key) = (take("timezone"), take("key"));
+        if take("attachments").is_some() {
+            return Err("it has attachments, which an export does not hold; move it with `ak db backup`".to_owned());
+        }
+        let format = take("format").unwrap_or_default();
         let details = Details {
+            plain: format == "plain",
+            extras: take("extras").and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default(),
             title: take("title"),
-            payload: take("format").is_some_and(|format| format == "payload"),
+            payload: format == "payload",
             split: take("overflow").is_some_and(|overflow| overflow == "split"),
             mentions: take("mentions")
                 .iter()
                 .flat_map(|list| list.split(','))
                 .flat_map(|m| Mention::from_str(m, true))
                 .collect(),
-            origin: None,
             foreign: metadata,
+            ..Details::default()
         };
         // AgentKit's errors quote the URL that failed.
         let last_error = self.last_error.filter(|error| !error.is_empty()).map(|error| {

@@ -110,6 +110,12 @@ pub enum Error {
     WouldReplace(String),
     #[error("{} is not a usable backup: {why}", path.display())]
     NotABackup { path: PathBuf, why: String },
+    #[error("no schedule is called {:?}; {hint}", hide_urls(name))]
+    ScheduleNotFound { name: String, hint: String },
+    #[error("{0}")]
+    BadName(String),
+    #[error("post {id} was not retracted: {cause}")]
+    NotRetracted { id: PostId, cause: String },
     #[error("the scheduler has stopped")]
     Stopped,
 }
@@ -117,9 +123,11 @@ pub enum Error {
 impl Error {
     pub fn class(&self) -> Class {
         match self {
-            Self::Time(_) | Self::UnknownChannel { .. } | Self::ChannelHasUrl(_) | Self::UnknownNode { .. } => {
-                Class::Usage
-            }
+            Self::Time(_)
+            | Self::BadName(_)
+            | Self::UnknownChannel { .. }
+            | Self::ChannelHasUrl(_)
+            | Self::UnknownNode { .. } => Class::Usage,
             Self::Content(_) | Self::Dag(_) | Self::Rows(_) | Self::BadUrl(_) | Self::Unresolved { .. } => {
                 Class::Content
             }
@@ -170,6 +178,8 @@ pub enum ContentError {
     TooLong { kind: &'static str, length: usize, limit: usize, unit: &'static str },
     #[error("the {what} is over the limit of {limit} {unit}; make it smaller")]
     OverLimit { what: &'static str, limit: usize, unit: &'static str },
+    #[error("{kind} takes no {what}; leave that out, or post to another kind of channel")]
+    Unsupported { kind: &'static str, what: String },
     #[error("the payload is not usable: {0}")]
     Payload(String),
     #[error("the template failed: {0}")]

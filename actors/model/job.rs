@@ -56,6 +56,18 @@ pub struct Spec {
     pub folder: PathBuf,
 }
 
+impl Spec {
+    /// The definition as it is stored.
+    pub fn json(&self) -> Arc<str> {
+        serde_json::to_string(self).unwrap_or_default().into()
+    }
+
+    /// The default context with `overrides` laid over it.
+    pub fn context_with(&self, overrides: Map<String, Value>) -> Arc<Value> {
+        Arc::new(self.context.clone().into_iter().chain(overrides).collect())
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct NodeSpec {

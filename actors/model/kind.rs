@@ -1,5 +1,6 @@
 //! What ak needs to know about one kind of destination.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -24,7 +25,27 @@ pub struct Profile {
     /// The destination can tell a resend from a new post.
     pub idempotent: bool,
     pub user_agent: &'static str,
+    /// The keys of its own that a channel must have, and may have. Each may also stand in the URL's query.
+    pub required: &'static [&'static str],
+    pub optional: &'static [&'static str],
+    /// The keys that a post's `extras` may have.
+    pub extras: &'static [&'static str],
+    pub takes_attachments: bool,
 }
+
+/// For `..CHAT` in a kind's profile.
+pub const CHAT: Profile = Profile {
+    name: "",
+    limit: 0,
+    unit: Unit::CodePoints,
+    chat: true,
+    idempotent: false,
+    user_agent: concat!("ak/", env!("CARGO_PKG_VERSION")),
+    required: &[],
+    optional: &[],
+    extras: &[],
+    takes_attachments: false,
+};
 
 /// One message of a post, ready for its kind to wrap.
 #[derive(Debug)]
@@ -36,6 +57,24 @@ pub struct Message<'a> {
     pub details: &'a Details,
     pub scheduled_at: Timestamp,
     pub now: Timestamp,
+    /// Which message of the post this is, from 0.
+    pub part: u32,
+    /// The destination's ids for the messages before it.
+    pub earlier_ids: &'a [String],
+}
+
+impl Message<'_> {
+    pub fn idempotency_key(&self) -> String {
+        format!("{}-{}", self.id, self.part)
+    }
+}
+
+/// One message to delete.
+#[derive(Debug)]
+pub struct Retraction<'a> {
+    pub remote_id: &'a str,
+    pub all_ids: &'a [String],
+    pub details: &'a Details,
 }
 
 /// What a reply means beyond its status and the standard headers.
@@ -44,6 +83,8 @@ pub struct Reading {
     pub remote_id: Option<String>,
     pub gone: bool,
     pub retry_after: Option<Duration>,
+    /// The message that was to be deleted is not there.
+    pub already_retracted: bool,
 }
 
 pub trait Kind: Send + Sync + std::fmt::Debug {
@@ -64,13 +105,23 @@ pub trait Kind: Send + Sync + std::fmt::Debug {
         Err("this kind signs nothing; remove `secret`")
     }
 
-    /// How much of the first message `title` takes up.
-    fn title_length(&self, _title: &str) -> usize {
-        0
+    /// A key that this URL makes necessary.
+    fn also_requires(&self, _url: &Url) -> Option<&'static str> {
+        None
     }
 
-    /// Refuses a payload that the destination is known to refuse.
-    fn check_payload(&self, _payload: &serde_json::Value) -> Result<(), ContentError> {
+    /// How much of the first message `title` takes up.
+    fn title_length(&self, title: &str) -> usize {
+        self.profile().unit.measure(title) + "**\n".len()
+    }
+
+    /// The body as it is measured and split.
+    fn text<'a>(&self, content: &'a Content) -> Cow<'a, str> {
+        content.body.as_str().into()
+    }
+
+    /// Refuses what the destination is known to refuse, apart from long text.
+    fn check(&self, _details: &Details, _payload: Option<&serde_json::Value>) -> Result<(), ContentError> {
         Ok(())
     }
 
@@ -80,20 +131,37 @@ pub trait Kind: Send + Sync + std::fmt::Debug {
     fn read(&self, _reply: &http::Response<Bytes>) -> Reading {
         Reading::default()
     }
+
+    /// The request to make instead, if `reply` says that nothing was posted because the destination has moved.
+    fn redirect(&self, _request: http::Request<Bytes>, _reply: &http::Response<Bytes>) -> Option<http::Request<Bytes>> {
+        None
+    }
+
+    /// Completes `request` so that it deletes a message, if the service allows that.
+    fn retract(
+        &self,
+        _request: Builder,
+        _to: &Destination,
+        _what: &Retraction<'_>,
+    ) -> Option<http::Result<http::Request<Bytes>>> {
+        None
+    }
 }
 
 impl dyn Kind {
-    /// The room left for text in the first message of `content`.
-    pub fn room(&self, content: &Content) -> usize {
-        let title = content.details.title.as_deref().map_or(0, |title| self.title_length(title));
-        self.profile().limit.saturating_sub(title)
+    /// The longest message of `content`, and the room left for text in the first.
+    pub fn limit_and_room(&self, content: &Content) -> (usize, usize) {
+        let limit = content.details.limit.unwrap_or(self.profile().limit);
+        (limit, limit.saturating_sub(content.details.title.as_deref().map_or(0, |title| self.title_length(title))))
     }
 
-    /// The messages of a post that does not fit in one, or `None` if it goes out whole.
-    pub fn parts(&self, content: &Content) -> Option<impl Iterator<Item = String>> {
-        let Profile { unit, limit, .. } = *self.profile();
-        let room = self.room(content);
-        let splits = content.details.split && unit.measure(&content.body) > room;
-        splits.then(|| split::parts(&content.body, unit, limit, limit - room))
+    /// The text of each message of `content`.
+    pub fn messages<'a>(&self, content: &'a Content) -> Vec<Cow<'a, str>> {
+        let text = if content.details.payload { content.body.as_str().into() } else { self.text(content) };
+        let (unit, (limit, room)) = (self.profile().unit, self.limit_and_room(content));
+        if !content.details.split || unit.measure(&text) <= room {
+            return vec![text];
+        }
+        split::parts(&text, unit, limit, limit - room).take(super::draft::MAX_PARTS + 1).map(Cow::Owned).collect()
     }
 }

@@ -46,6 +46,8 @@ pub struct Claim {
     /// Its last owner died while sending it.
     pub interrupted: bool,
     pub waiter: Waiter,
+    /// The destination's ids for the parts that have arrived.
+    pub earlier_ids: Vec<String>,
 }
 
 /// Where a post goes after its claim.

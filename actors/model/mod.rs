@@ -1,8 +1,10 @@
 //! Plain types and the rules over them. Nothing here opens a store or a connection.
 
 pub mod alert;
+pub mod attachment;
 pub mod channel;
 pub mod clock;
+pub mod cron;
 pub mod draft;
 pub mod entry;
 pub mod error;
@@ -13,6 +15,7 @@ pub mod lane;
 pub mod owner;
 pub mod post;
 pub mod retry;
+pub mod schedule;
 pub mod secret;
 pub mod settings;
 pub mod split;

@@ -6,6 +6,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::attachment::Attachment;
 use super::channel::Target;
 
 /// A UUID, or whatever id the post had in a `queue.json`.
@@ -58,6 +59,7 @@ pub enum Mention {
 pub enum Origin {
     Alert,
     ChannelTest,
+    Schedule(String),
     Job { id: super::job::JobId, node: String },
 }
 
@@ -66,6 +68,7 @@ impl fmt::Display for Origin {
         match self {
             Self::Alert => f.write_str("alert"),
             Self::ChannelTest => f.write_str("channel test"),
+            Self::Schedule(name) => write!(f, "schedule {name}"),
             Self::Job { id, node } => write!(f, "job {id}, node {node}"),
         }
     }
@@ -83,6 +86,17 @@ pub struct Details {
     /// The body may go out as several messages.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub split: bool,
+    /// The body is to be shown as it is, and not read as Markdown.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub plain: bool,
+    /// Its channel's `max_length`, so that it is split the same way whenever it is sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<usize>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
+    /// What only its kind knows, such as Discord's `embeds`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub extras: BTreeMap<String, serde_json::Value>,
     /// Empty leaves it to the destination.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mentions: Vec<Mention>,
@@ -91,6 +105,13 @@ pub struct Details {
     /// Metadata from a `queue.json` that means nothing to ak, kept for whoever put it there.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub foreign: BTreeMap<String, serde_json::Value>,
+}
+
+impl Details {
+    /// Whether pinging `group` was asked for.
+    pub fn may_ping(&self, group: Mention) -> bool {
+        self.mentions.contains(&group) || self.mentions.contains(&Mention::All)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,13 +139,15 @@ impl NewPost {
     /// The same for two posts that say the same thing to the same place at the same time.
     pub fn fingerprint(&self) -> i64 {
         let url = self.target.url.as_ref().map_or("", |url| url.expose().as_str());
-        let Details { title, payload, split, mentions, .. } = &self.content.details;
+        let Details { title, payload, split, plain, mentions, attachments, extras, .. } = &self.content.details;
         let times = [Some(self.scheduled_at), self.expires_at]
             .map(|time| time.unwrap_or_default().as_microsecond().to_be_bytes());
         let options: Vec<u8> =
-            [*payload, *split].map(u8::from).into_iter().chain(mentions.iter().map(|m| *m as u8)).collect();
-        let texts =
-            [&self.target.channel, url, title.as_deref().unwrap_or_default(), &self.content.body].map(str::as_bytes);
+            [*payload, *split, *plain].map(u8::from).into_iter().chain(mentions.iter().map(|m| *m as u8)).collect();
+        let files = attachments.iter().map(|file| format!("{} {}", file.name, file.digest));
+        let more: String = files.chain(extras.iter().map(|(key, value)| format!("{key}={value}"))).collect();
+        let texts = [&self.target.channel, url, title.as_deref().unwrap_or_default(), self.content.body.trim(), &more]
+            .map(str::as_bytes);
         fingerprint(&[&texts[..], &[times.as_flattened(), &options]].concat())
     }
 }
@@ -163,6 +186,8 @@ pub enum Outcome {
     Gone = 3,
     /// The request may or may not have arrived.
     Unknown = 4,
+    /// The message was deleted again.
+    Retracted = 5,
 }
 
 /// The record of one request.

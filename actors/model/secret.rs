@@ -35,6 +35,8 @@ pub enum SecretError {
     Unusable { what: &'static str, problem: &'static str },
     #[error("it is not in this process's config; add it with `ak content channel add`")]
     NotConfigured,
+    #[error("this kind also needs `{}`; give `channel add` --{}, or put that in the config", .0.join("` and `"), .0.join(" and --").replace('_', "-"))]
+    Missing(Vec<&'static str>),
 }
 
 impl Secret {

@@ -45,7 +45,10 @@ impl Settings {
 
     /// The environment variables that hold these settings' secrets.
     pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
-        let channels = self.channels.values().flat_map(|channel| [Some(&channel.url), channel.secret.as_ref()]);
+        let channels = self
+            .channels
+            .values()
+            .flat_map(|channel| [Some(&channel.url), channel.secret.as_ref(), channel.token.as_ref()]);
         let models = self.models.values().flat_map(|model| [model.url.as_ref(), model.api_key.as_ref()]);
         channels
             .chain(models)
@@ -70,6 +73,18 @@ pub struct ChannelSettings {
     pub url: Secret,
     /// Signs each request, for kinds that can.
     pub secret: Option<Secret>,
+    /// For kinds that sign in.
+    pub token: Option<Secret>,
+    #[serde(default, deserialize_with = "text_or_number")]
+    pub chat_id: Option<String>,
+    #[serde(default, deserialize_with = "text_or_number")]
+    pub thread_id: Option<String>,
+    pub room: Option<String>,
+    pub visibility: Option<String>,
+    pub username: Option<String>,
+    pub avatar_url: Option<String>,
+    /// For a server that takes more or less than its kind usually does.
+    pub max_length: Option<NonZeroU32>,
     pub concurrency: Option<NonZeroU32>,
     #[serde(default, with = "when::optional_duration")]
     pub timeout: Option<Duration>,
@@ -80,13 +95,39 @@ pub struct ChannelSettings {
     pub unknown_outcome: UnknownOutcome,
 }
 
+fn text_or_number<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    serde_json::Value::deserialize(deserializer).map(|value| Some(super::text::value_as_text(&value).into_owned()))
+}
+
 impl ChannelSettings {
+    /// The keys that only some kinds have, where they are set, apart from `token`.
+    pub fn options(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let Self { chat_id, thread_id, room, visibility, username, avatar_url, .. } = self;
+        let all = [
+            ("chat_id", chat_id),
+            ("thread_id", thread_id),
+            ("room", room),
+            ("visibility", visibility),
+            ("username", username),
+            ("avatar_url", avatar_url),
+        ];
+        all.into_iter().filter_map(|(key, value)| Some((key, value.as_deref()?)))
+    }
+
     /// A channel with the defaults of its kind.
     pub fn new(kind: &str, url: Secret) -> Self {
         Self {
             kind: kind.to_owned(),
             url,
             secret: None,
+            token: None,
+            chat_id: None,
+            thread_id: None,
+            room: None,
+            visibility: None,
+            username: None,
+            avatar_url: None,
+            max_length: None,
             concurrency: None,
             timeout: None,
             max_attempts: None,

@@ -7,6 +7,9 @@ use unicode_segmentation::UnicodeSegmentation;
 pub enum Unit {
     CodePoints,
     Bytes,
+    Utf16,
+    /// Mastodon's: graphemes, with every link as 23.
+    Toot,
 }
 
 impl Unit {
@@ -14,14 +17,35 @@ impl Unit {
         match self {
             Self::CodePoints => text.chars().count(),
             Self::Bytes => text.len(),
+            Self::Utf16 => text.encode_utf16().count(),
+            Self::Toot => self.atoms(text).map(|atom| if is_link(atom) { 23 } else { 1 }).sum(),
         }
     }
 
     pub fn name(self) -> &'static str {
         match self {
-            Self::CodePoints => "characters",
+            Self::CodePoints | Self::Toot => "characters",
+            Self::Utf16 => "UTF-16 units",
             Self::Bytes => "bytes",
         }
+    }
+
+    /// The pieces that a cut must not fall inside.
+    fn atoms(self, mut text: &str) -> impl Iterator<Item = &str> {
+        std::iter::from_fn(move || {
+            let link = || {
+                text.split(char::is_whitespace)
+                    .next()
+                    .map(|word| word.trim_end_matches(['.', ',', ')', '!', '?', ';', ':', '"', '\'']))
+            };
+            let atom = (self == Self::Toot && is_link(text))
+                .then(link)
+                .flatten()
+                .filter(|link| is_link(link))
+                .or(text.graphemes(true).next())?;
+            text = &text[atom.len()..];
+            Some(atom)
+        })
     }
 
     /// The longest start of `text` within `room` that keeps graphemes whole, unless the first is itself too long.
@@ -34,11 +58,15 @@ impl Unit {
             });
             fitting.map(str::len).sum::<usize>()
         };
-        match longest(&mut text.graphemes(true)) {
+        match longest(&mut self.atoms(text)) {
             0 => &text[..longest(&mut text.split_inclusive(|_| true))],
             end => &text[..end],
         }
     }
+}
+
+fn is_link(text: &str) -> bool {
+    text.starts_with("https://") || text.starts_with("http://")
 }
 
 const FENCE: &str = "```";

@@ -82,3 +82,10 @@ pub fn value_as_text(value: &serde_json::Value) -> Cow<'_, str> {
         other => other.to_string().into(),
     }
 }
+
+/// The rule for the names of channels and schedules.
+pub fn check_name(name: &str) -> Result<(), String> {
+    let is_plain = (1..=200).contains(&name.len()) && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+    let shown = || excerpt(&super::secret::hide_urls(name), 60);
+    if is_plain { Ok(()) } else { Err(format!("the name {:?} may hold only letters, digits, `-` and `_`", shown())) }
+}

@@ -28,6 +28,8 @@ pub enum TimeError {
     UnknownZone(String),
     #[error("{0:?} is not a duration; write it like 30s, 15m, 2h or 7d")]
     BadDuration(String),
+    #[error("{expression:?} is not a usable cron expression: {problem}; write it like \"0 9 * * mon\" or @daily")]
+    BadCron { expression: String, problem: String },
 }
 
 /// How to read a date such as `01/03/2027`.

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderValue, Request, StatusCode};
 use jiff::Timestamp;
 
 use crate::model::channel::Destination;
-use crate::model::clock::Moment;
-use crate::model::kind::Message;
+use crate::model::clock::{Clock, Moment};
+use crate::model::kind::{Message, Retraction};
 use crate::model::lane::Claim;
 use crate::model::post::{Attempt, Outcome};
-use crate::model::retry::Report;
+use crate::model::retry::{MAX_STRIKES, Report};
 use crate::model::text::excerpt;
 use crate::outbound::{Limits, Outbound, Reply, SendError, budget_reset, retry_after};
 
@@ -34,31 +35,76 @@ pub fn begin(
     now: Timestamp,
 ) -> (Sent, impl Future<Output = Result<Reply, SendError>> + use<>) {
     let index = claim.progress.parts_sent;
-    let mut parts = to.kind.parts(&claim.content).into_iter().flatten().skip(index as usize);
-    let (part, more_parts) = (parts.next(), parts.next().is_some());
+    let texts = to.kind.messages(&claim.content);
+    let more_parts = texts.len() > index as usize + 1;
     let message = Message {
         id: &claim.id,
-        text: part.as_ref().unwrap_or(&claim.content.body),
+        part: index,
+        earlier_ids: &claim.earlier_ids,
+        text: texts.get(index as usize).map_or("", |text| text),
         title: claim.content.details.title.as_deref().filter(|_| index == 0),
         details: &claim.content.details,
         scheduled_at: claim.scheduled_at,
         now,
     };
-    let profile = to.kind.profile();
-    let mut builder = Request::post(to.endpoint.clone())
-        .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
-        .header(USER_AGENT, HeaderValue::from_static(profile.user_agent));
-    if let Some(credentials) = &to.authorization {
-        builder = builder.header(AUTHORIZATION, credentials);
-    }
-    let request = to.kind.request(builder, to, &message);
-    let limits = Limits { timeout: to.timeout, max_reply_bytes: MAX_REPLY_BYTES, reuse_connection: profile.idempotent };
-    let outbound = outbound.clone();
-    let exchange = async move {
-        let request = request.map_err(|error| SendError::NotSent(format!("cannot build the request: {error}")))?;
-        outbound.send(request, limits).await
-    };
+    let exchange = send(to.kind.request(builder(to), to, &message), to, outbound);
     (Sent { destination: to.clone(), at: now, part: index + 1, more_parts }, exchange)
+}
+
+fn builder(to: &Destination) -> http::request::Builder {
+    let builder = Request::post(to.endpoint.clone())
+        .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
+        .header(USER_AGENT, HeaderValue::from_static(to.kind.profile().user_agent));
+    to.authorization.iter().fold(builder, |builder, credentials| builder.header(AUTHORIZATION, credentials))
+}
+
+fn send(
+    request: http::Result<Request<Bytes>>,
+    to: &Destination,
+    outbound: &Outbound,
+) -> impl Future<Output = Result<Reply, SendError>> + use<> {
+    let (kind, outbound) = (to.kind, outbound.clone());
+    let limits =
+        Limits { timeout: to.timeout, max_reply_bytes: MAX_REPLY_BYTES, reuse_connection: kind.profile().idempotent };
+    async move {
+        let request = request.map_err(|error| SendError::NotSent(format!("cannot build the request: {error}")))?;
+        let copy = kind.profile().chat.then(|| request.clone());
+        let reply = outbound.send(request, limits).await?;
+        match copy
+            .filter(|_| reply.response.status().is_client_error())
+            .and_then(|copy| kind.redirect(copy, &reply.response))
+        {
+            Some(request) => outbound.send(request, limits).await,
+            None => Ok(reply),
+        }
+    }
+}
+
+/// Deletes one message, sitting out short rate limits. `None` if its kind cannot.
+pub async fn retract(
+    what: &Retraction<'_>,
+    to: &Arc<Destination>,
+    outbound: &Outbound,
+    clock: &Clock,
+) -> Option<Attempt> {
+    for tries_left in (0..MAX_STRIKES).rev() {
+        let sent = Sent { destination: to.clone(), at: clock.now(), part: 1, more_parts: false };
+        let result = send(to.kind.retract(builder(to), to, what)?, to, outbound).await;
+        let is_absent = result.as_ref().is_ok_and(|reply| to.kind.read(&reply.response).already_retracted);
+        let Report { mut attempt, wait, .. } = sent.report(result, clock.now());
+        match wait.filter(|wait| attempt.outcome == Outcome::RateLimited && tries_left > 0 && wait.as_secs() < 10) {
+            Some(wait) => tokio::time::sleep(wait).await,
+            None => {
+                attempt.outcome = if is_absent || attempt.outcome == Outcome::Delivered {
+                    Outcome::Retracted
+                } else {
+                    attempt.outcome
+                };
+                return Some(Attempt { remote_id: Some(what.remote_id.to_owned()), ..attempt });
+            }
+        }
+    }
+    None
 }
 
 impl Sent {
@@ -85,7 +131,7 @@ impl Sent {
                     true => "redirects are not followed; use the final URL".to_owned(),
                     false => keep(&String::from_utf8_lossy(response.body())),
                 };
-                attempt.remote_id = reading.remote_id.as_deref().map(keep);
+                attempt.remote_id = reading.remote_id.as_deref().filter(|_| status.is_success()).map(keep);
                 attempt.outcome = match status {
                     _ if status.is_success() => Outcome::Delivered,
                     StatusCode::TOO_MANY_REQUESTS => Outcome::RateLimited,

@@ -13,12 +13,14 @@ use actix::prelude::*;
 use tokio::sync::oneshot;
 
 use self::lane::{Lane, Shared};
-use crate::messages::{Deliver, Reconfigure, Settled, WindDown};
+use crate::messages::{Deliver, Reconfigure, Retract, Settled, WindDown};
 use crate::model::alert::Alerts;
 use crate::model::channel::Channels;
 use crate::model::clock::Clock;
+use crate::model::kind::Retraction;
 use crate::model::lane::LaneId;
 use crate::model::owner::OwnerId;
+use crate::model::post::Attempt;
 use crate::outbound::{Outbound, Reply, SendError};
 
 /// How long outcomes may gather while their lanes have enough claimed to stay busy.
@@ -105,6 +107,22 @@ impl Handler<Finished> for PublisherActor {
             lane.finish(seq, result, &mut self.shared);
             self.advance(key, ctx);
         }
+    }
+}
+
+impl Handler<Retract> for PublisherActor {
+    type Result = ResponseFuture<Option<Attempt>>;
+
+    fn handle(
+        &mut self,
+        Retract { destination, details, remote_ids, index }: Retract,
+        _: &mut Context<Self>,
+    ) -> Self::Result {
+        let (outbound, clock) = (self.shared.outbound.clone(), self.shared.clock.clone());
+        Box::pin(async move {
+            let what = Retraction { remote_id: remote_ids.get(index)?, all_ids: &remote_ids, details: &details };
+            Some(Attempt { part: index as u32 + 1, ..exchange::retract(&what, &destination, &outbound, &clock).await? })
+        })
     }
 }
 

@@ -159,6 +159,8 @@ handle_with!(write: Submit, SubmitNow, Withdraw, Revise, Cancel, Retry, RetryFai
 handle_with!(write: BeginImport, Stage, CommitImport, AbandonImport, LandStep);
 handle_with!(write: Commit, ClaimJobs, AcquireJob, Sift, PruneJobs);
 handle_with!(read: LoadJob, ReadJobLog, ListJobs, DuePostsOf, PostWithKey);
+handle_with!(write: PutSchedule, SwitchSchedule, TakeTurns, Record);
+handle_with!(read: ListSchedules, GetSchedule, DueSchedules);
 handle_with!(read: GetPost, ListPosts, Daemons, Survey, FindKnown);
 
 impl Handler<Tick> for QueueActor {

@@ -1,5 +1,7 @@
 //! The actor that knows when: the first pass, the poll, the next deadline, and the order of a stop.
 
+mod calendar;
+
 use std::time::Duration;
 
 use actix::prelude::*;
@@ -8,6 +10,7 @@ use futures_util::stream::poll_fn;
 use jiff::Timestamp;
 use tokio::sync::mpsc;
 
+pub use self::calendar::{Calendar, Workshop};
 use crate::messages::{Close, Enlist, Look, Nudge, Outlook, Reason, Scope, Start, Stop, Subject, Tick, WindDown};
 use crate::model::clock::{Clock, Moment};
 use crate::model::error::Result;
@@ -19,13 +22,14 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 /// How often to look whether another process has let go of its work.
 const RECHECK: Duration = Duration::from_millis(250);
 
-const SUBJECTS: [Subject; 2] = [Subject::Posts, Subject::Jobs];
+const SUBJECTS: [Subject; 3] = [Subject::Posts, Subject::Jobs, Subject::Schedules];
 
 /// The actors that a scheduler drives.
 pub struct Neighbours {
     pub enlist: Recipient<Enlist>,
     pub tick: Recipient<Tick>,
     pub look: Recipient<Look>,
+    pub calendar: Calendar,
     /// The queue, which must stop handing out work before the workers wind down.
     pub source: Recipient<WindDown>,
     pub workers: Vec<Recipient<WindDown>>,
@@ -43,6 +47,10 @@ pub struct SchedulerActor {
     deadlines: [Option<Timestamp>; SUBJECTS.len()],
     rechecks: [bool; SUBJECTS.len()],
     timer: Option<SpawnHandle>,
+    started_at: Timestamp,
+    /// While schedules are being fired: whether to look at them again afterwards.
+    firing: Option<bool>,
+    firing_failed: bool,
     stopping: bool,
 }
 
@@ -50,6 +58,9 @@ impl SchedulerActor {
     pub fn new(clock: Clock, neighbours: Neighbours, wakeups: mpsc::Receiver<()>) -> Self {
         let (deadlines, rechecks) = Default::default();
         Self {
+            started_at: clock.now(),
+            firing: None,
+            firing_failed: false,
             clock,
             neighbours,
             wakeups: Some(wakeups),
@@ -62,16 +73,38 @@ impl SchedulerActor {
     }
 
     /// Only a daemon sends posts unasked, but any process runs the jobs that it has.
-    fn wake(&self, subject: Subject, reason: Reason) {
+    fn wake(&mut self, subject: Subject, reason: Reason, ctx: &mut Context<Self>) {
         match (subject, &self.scope) {
             (Subject::Posts, Some(scope)) => self.neighbours.tick.do_send(Tick { scope: scope.clone(), reason }),
-            (Subject::Posts, None) => {}
+            (Subject::Schedules, Some(_)) => self.fire_schedules(ctx),
+            (Subject::Posts | Subject::Schedules, None) => {}
             (Subject::Jobs, scope) => self.neighbours.look.do_send(Look { as_daemon: scope.is_some(), reason }),
         }
     }
 
+    fn fire_schedules(&mut self, ctx: &mut Context<Self>) {
+        if self.firing.replace(self.firing.is_some()).is_some() {
+            return;
+        }
+        let (calendar, since) = (self.neighbours.calendar.clone(), self.started_at);
+        ctx.spawn(async move { calendar.fire_due(since).await }.into_actor(self).map(|fired, this, ctx| {
+            if let (Err(error), false) = (&fired, std::mem::replace(&mut this.firing_failed, fired.is_err())) {
+                tracing::error!(%error, "schedules cannot fire; trying again");
+            }
+            let (outlook, made_jobs) =
+                fired.unwrap_or((Outlook { subject: Subject::Schedules, contested: true, ..Outlook::default() }, true));
+            ctx.notify(outlook);
+            if made_jobs {
+                this.wake(Subject::Jobs, Reason::Nudge, ctx);
+            }
+            if this.firing.take() == Some(true) {
+                this.wake(Subject::Schedules, Reason::Nudge, ctx);
+            }
+        }));
+    }
+
     fn poll(&mut self, interval: Duration, ctx: &mut Context<Self>) {
-        SUBJECTS.into_iter().for_each(|subject| self.wake(subject, Reason::Poll));
+        SUBJECTS.into_iter().for_each(|subject| self.wake(subject, Reason::Poll, ctx));
         ctx.run_later(interval, move |this, ctx| this.poll(interval, ctx));
     }
 
@@ -80,7 +113,7 @@ impl SchedulerActor {
         let now = self.clock.now();
         for subject in SUBJECTS {
             if self.deadlines[subject as usize].take_if(|deadline| *deadline <= now).is_some() {
-                self.wake(subject, Reason::Deadline);
+                self.wake(subject, Reason::Deadline, ctx);
             }
         }
         let earliest = self.deadlines.into_iter().flatten().min();
@@ -117,8 +150,8 @@ impl Handler<Start> for SchedulerActor {
 impl Handler<Nudge> for SchedulerActor {
     type Result = ();
 
-    fn handle(&mut self, _: Nudge, _: &mut Context<Self>) {
-        SUBJECTS.into_iter().for_each(|subject| self.wake(subject, Reason::Nudge));
+    fn handle(&mut self, _: Nudge, ctx: &mut Context<Self>) {
+        SUBJECTS.into_iter().for_each(|subject| self.wake(subject, Reason::Nudge, ctx));
     }
 }
 
@@ -129,9 +162,9 @@ impl Handler<Outlook> for SchedulerActor {
         self.deadlines[subject as usize] = next_due.into_iter().chain(resumes_at).min();
         self.watch_deadlines(ctx);
         if contested && !std::mem::replace(&mut self.rechecks[subject as usize], true) {
-            ctx.run_later(RECHECK, move |this, _| {
+            ctx.run_later(RECHECK, move |this, ctx| {
                 this.rechecks[subject as usize] = false;
-                this.wake(subject, Reason::Nudge);
+                this.wake(subject, Reason::Nudge, ctx);
             });
         }
     }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::Service;
 use crate::messages::{
     AwaitIdle, Daemons, GetPost, Idle, LandImport, Reason, Scope, Story, SubmitNow, Submitted, Tally, Tick, Withdraw,
@@ -25,9 +27,10 @@ impl Service {
         self.queue.send(AwaitIdle).await?
     }
 
-    /// Tries once each post that is due or has failed before. `None` if another process has the pass lock.
+    /// Fires the schedules that are due, then tries once each post that is due or has failed before. `None` if another process has the pass lock.
     pub async fn run_pending(&self) -> Result<Option<Tally>> {
         self.queue.send(LandImport).await??;
+        self.calendar.fire_due(Timestamp::MIN).await?;
         let scope = Scope::DueBy(self.clock.now());
         let mut idle = self.send_within(scope.clone(), Reason::Poll).await?;
         if idle.skipped {

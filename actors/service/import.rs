@@ -1,5 +1,6 @@
 //! Importing rows: a thread reads and checks them while their changes are planned and staged here.
 
+use std::path::{Component, Path};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -7,9 +8,10 @@ use tokio::sync::mpsc;
 
 use super::Service;
 use crate::messages::{AbandonImport, BeginImport, CommitImport, FindKnown, LandImport, Lookup, Stage};
+use crate::model::attachment::Attachment;
 use crate::model::channel::Channels;
 use crate::model::error::{ContentError, Error, Result};
-use crate::model::import::{Change, Known, Options, Place, Plan, Row, Summary};
+use crate::model::import::{Change, Known, Options, Place, Plan, RowSink, Summary};
 use crate::model::post::NewPost;
 
 /// One chunk lands in one transaction, so these bound how long an import holds the write lock.
@@ -17,9 +19,6 @@ const CHUNK_ROWS: usize = 2000;
 const CHUNK_BYTES: usize = 2 << 20;
 /// How often to ask whether another import has ended.
 const WAIT_FOR_TURN: Duration = Duration::from_millis(50);
-
-/// Receives the rows of a file.
-pub type RowSink<'a> = dyn FnMut(Place, Row) -> Result<()> + 'a;
 
 #[derive(Default)]
 struct Chunk {
@@ -108,7 +107,7 @@ impl Service {
 /// The batch that the rows join, then any other that an earlier import of the file may have made.
 fn batches(options: &Options) -> impl Iterator<Item = String> {
     let named = options.batch.iter().map(|name| format!("batch {name}"));
-    named.chain(options.file.iter().map(|path| format!("file {path}")))
+    named.chain(options.file.iter().map(|path| format!("file {}", path.display())))
 }
 
 /// Sends `chunks` every row, and returns what should follow them: the end, or why there is none.
@@ -121,14 +120,32 @@ fn read_chunks(
 ) -> Result<Option<Chunk>> {
     let send = |chunk: Chunk| chunks.blocking_send(Ok(Some(chunk))).map_err(|_| Error::Stopped);
     let mut chunk = Chunk::default();
+    let folder = options.file.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+    // A sheet may come from someone else, and must not be able to post any file that this user can read.
+    let mut attach = |name: &str| match Path::new(name)
+        .components()
+        .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+    {
+        _ if name.contains("://") => {
+            Err(ContentError::Format("an attachment must be a file; put a link in the body".into()).into())
+        }
+        true => Attachment::read(&folder.join(name)),
+        false => {
+            Err(ContentError::Format(format!("the attachment {name:?} must be in the sheet's folder or below it"))
+                .into())
+        }
+    };
     read(&mut |place, row| {
         if row.has_ended() {
             chunk.ended += 1;
         } else if !row.is_blank() {
-            match row.admit(channels, options, now) {
-                Ok(post) => {
-                    chunk.bytes += post.content.body.len();
-                    chunk.posts.push((place, post));
+            match row.admit(channels, options, now, &mut attach) {
+                Ok(posts) => {
+                    for post in posts {
+                        chunk.bytes += post.content.body.len()
+                            + post.content.details.attachments.iter().map(|file| file.size).sum::<usize>();
+                        chunk.posts.push((place, post));
+                    }
                 }
                 Err(error) => chunk.bad.push((place, error)),
             }

@@ -4,6 +4,7 @@ mod deliver;
 mod import;
 mod jobs;
 mod posts;
+mod schedules;
 
 use std::path::PathBuf;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -12,7 +13,6 @@ use actix::dev::channel::AddressReceiver;
 use actix::prelude::*;
 use tokio::sync::mpsc;
 
-pub use self::import::RowSink;
 use crate::messages::{Nudge, Reconfigure, Stop};
 use crate::model::channel::Channels;
 use crate::model::clock::Clock;
@@ -20,6 +20,7 @@ use crate::model::error::Result;
 use crate::model::settings::Settings;
 use crate::outbound::Outbound;
 use crate::queue::Store;
+use crate::scheduler::Calendar;
 use crate::{DagRegistryActor, PublisherActor, QueueActor, SchedulerActor, publisher, queue, scheduler};
 
 #[derive(Clone, Debug)]
@@ -49,9 +50,12 @@ pub struct Service {
     pub publisher: Addr<PublisherActor>,
     pub registry: Addr<DagRegistryActor>,
     pub clock: Clock,
-    channels: Arc<RwLock<Arc<Channels>>>,
+    channels: SharedChannels,
+    calendar: Calendar,
     _threads: Arc<Threads>,
 }
+
+type SharedChannels = Arc<RwLock<Arc<Channels>>>;
 
 /// Ends the actors' own threads when the last handle to the service goes.
 struct Threads {
@@ -100,7 +104,12 @@ impl Service {
 
         let publisher =
             PublisherActor::new(clock.clone(), channels.clone(), outbound.clone(), queue.clone().into()).start();
+        let shared_channels = Arc::new(RwLock::new(channels.clone()));
+        let workshop = Arc::new(schedules::Shop { channels: shared_channels.clone(), alerts: Default::default() });
+        let calendar =
+            Calendar { clock: clock.clone(), due: queue.clone().into(), take_turns: queue.clone().into(), workshop };
         let neighbours = scheduler::Neighbours {
+            calendar: calendar.clone(),
             enlist: queue.clone().into(),
             tick: queue.clone().into(),
             look: registry.clone().into(),
@@ -121,7 +130,7 @@ impl Service {
         });
 
         let _threads = Arc::new(Threads { queue: Some(queue_thread), registry: registry_thread });
-        Ok(Self { scheduler, queue, publisher, registry, clock, channels: Arc::new(RwLock::new(channels)), _threads })
+        Ok(Self { scheduler, queue, publisher, registry, clock, channels: shared_channels, calendar, _threads })
     }
 
     pub fn channels(&self) -> Arc<Channels> {

@@ -1,15 +1,16 @@
 //! Changing and reading the queue.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
 
 use super::Service;
-use crate::messages::{Filter, GetPost, ListPosts, Prune, RetryFailed, Revise, Submit, Submitted};
+use crate::messages::{Filter, GetPost, ListPosts, Prune, Record, Retract, RetryFailed, Revise, Submit, Submitted};
 use crate::model::clock::Moment;
 use crate::model::draft::{Draft, Edit};
 use crate::model::error::{Error, Result};
-use crate::model::post::{Post, PostId};
+use crate::model::post::{Outcome, Post, PostId, Status};
 use crate::queue::in_steps;
 
 impl Service {
@@ -25,6 +26,39 @@ impl Service {
         let after = self.channels().revise(&before, edit)?;
         self.queue.send(Revise { before: before.clone(), after: after.clone() }).await??;
         Ok(Post { given: after, ..before })
+    }
+
+    /// Deletes the messages of a post that has gone out, where its service allows that. Returns how many there were.
+    pub async fn retract(&self, id: PostId) -> Result<usize> {
+        let story = self.queue.send(GetPost(id.clone())).await??;
+        let (remote_ids, done) = (story.remote_ids(Outcome::Delivered), story.remote_ids(Outcome::Retracted));
+        let Post { given, status, .. } = story.post;
+        if matches!(status, Status::Pending | Status::Sending) || (status == Status::Failed && remote_ids.is_empty()) {
+            return Err(Error::WrongStatus { id, status, action: "retracted" });
+        }
+        let destination = Arc::new(self.channels().resolve(&given.target)?);
+        let refusal = |cause: String| Error::NotRetracted { id: id.clone(), cause };
+        let cannot =
+            || refusal(format!("{} gave ak no way to delete it; do that by hand", destination.kind.profile().name));
+        // The last first, because the first may be what holds a thread.
+        for index in (0..remote_ids.len().max(1))
+            .rev()
+            .filter(|index| remote_ids.get(*index).is_none_or(|id| !done.contains(id)))
+        {
+            let retract = Retract {
+                destination: destination.clone(),
+                details: given.content.details.clone(),
+                remote_ids: remote_ids.clone(),
+                index,
+            };
+            match self.publisher.send(retract).await?.ok_or_else(cannot)? {
+                attempt if attempt.outcome == Outcome::Retracted => {
+                    self.queue.send(Record(id.clone(), attempt)).await??
+                }
+                attempt => return Err(refusal(attempt.summary())),
+            }
+        }
+        Ok(remote_ids.len())
     }
 
     /// Hands `each` the matching posts in scheduled order, a page at a time.

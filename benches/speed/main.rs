@@ -2,6 +2,7 @@
 //!
 //! Arguments pick workloads by name. `RUNS` sets how many runs each median is of.
 
+mod calendar;
 mod jobs;
 mod posts;
 mod sink;
@@ -39,6 +40,7 @@ fn main() {
     for (name, workload) in posts::WORKLOADS
         .iter()
         .chain(jobs::WORKLOADS)
+        .chain(calendar::WORKLOADS)
         .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
     {
         let results: Vec<Figures> = (0..runs).map(|_| workload()).collect();

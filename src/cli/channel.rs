@@ -23,9 +23,8 @@ pub enum Command {
         /// The kind of destination [default: recognised from the URL, else webhook]
         #[arg(long)]
         kind: Option<String>,
-        /// Sign each request with this whsec_ secret
-        #[arg(long)]
-        secret: Option<String>,
+        #[command(flatten)]
+        keys: Box<Keys>,
         /// Change the channel if it exists
         #[arg(long)]
         replace: bool,
@@ -38,9 +37,37 @@ pub enum Command {
     Test { name: String },
 }
 
+#[derive(clap::Args)]
+pub struct Keys {
+    /// webhook: sign each request with this whsec_ secret
+    #[arg(long)]
+    secret: Option<String>,
+    /// telegram, mastodon, matrix, ntfy: the access token
+    #[arg(long)]
+    token: Option<String>,
+    /// telegram: the chat's number or @name
+    #[arg(long, allow_hyphen_values = true)]
+    chat_id: Option<String>,
+    /// matrix: the room's id, which starts with !
+    #[arg(long)]
+    room: Option<String>,
+    /// discord, telegram: post in this thread or topic
+    #[arg(long)]
+    thread_id: Option<String>,
+    /// discord: the name to post under
+    #[arg(long)]
+    username: Option<String>,
+    /// discord: the picture to post under
+    #[arg(long, value_name = "URL")]
+    avatar_url: Option<String>,
+    /// mastodon: public, unlisted, private or direct
+    #[arg(long)]
+    visibility: Option<String>,
+}
+
 pub async fn run(command: Command, session: &Session) -> Result {
     match command {
-        Command::Add { name, url, kind, secret, replace } => {
+        Command::Add { name, url, kind, keys, replace } => {
             let url = if url == "-" { input::text(Path::new("-"))? } else { url };
             let parsed = SecretUrl::parse(&url)
                 .map_err(|problem| Failure::Usage(format!("the URL is not usable: {problem}")))?;
@@ -52,7 +79,19 @@ pub async fn run(command: Command, session: &Session) -> Result {
                 .and_then(|mut settings| settings.channels.remove(&name))
                 .map(|channel| channel.kind);
             let kind = kind.as_deref().or(recognised).or(existing.as_deref()).unwrap_or("webhook").to_lowercase();
-            let keys = [("kind", Some(&*kind)), ("url", Some(url.trim())), ("secret", secret.as_deref())];
+            let Keys { secret, token, chat_id, room, thread_id, username, avatar_url, visibility } = *keys;
+            let keys = [
+                ("kind", Some(kind.clone())),
+                ("url", Some(url.trim().to_owned())),
+                ("secret", secret),
+                ("token", token),
+                ("chat_id", chat_id),
+                ("room", room),
+                ("thread_id", thread_id),
+                ("username", username),
+                ("avatar_url", avatar_url),
+                ("visibility", visibility),
+            ];
             let keys: Vec<_> = keys.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
             session.home.save_channel(&name, &keys, replace)?;
             session.out.done("content.channel_add", json!({ "name": name, "kind": kind }), None, || {
@@ -64,7 +103,7 @@ pub async fn run(command: Command, session: &Session) -> Result {
         Command::Test { name } => {
             let text = "This is a test from ak. The channel works.";
             let draft = Draft { origin: Some(Origin::ChannelTest), ..Draft::new(name, text) };
-            publish::send_now(&session.start(session.home.settings()?)?, draft, "content.channel_test", session).await
+            publish::send(&session.start(session.home.settings()?)?, vec![draft], "content.channel_test", session).await
         }
     }
 }

@@ -1,14 +1,17 @@
 //! `queue import`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use ak::model::draft::Overflow;
-use ak::model::import::{Change, Options, Summary, read_json};
+use ak::model::import::{self, Change, Mapping, Options, Summary};
 use ak::model::text::excerpt;
 use ak::model::when::{self, DateOrder};
+use indicatif::ProgressBar;
 use serde_json::json;
 
 use super::output::{count, table};
+use super::publish::Format;
 use super::{Session, input};
 use crate::failure::Result;
 
@@ -16,9 +19,9 @@ const PREVIEW_ROWS: usize = 200;
 
 #[derive(clap::Args)]
 #[command(after_help = "Each row has channel, body and scheduled_at, and may have title, webhook_url and key.\n\n\
-    Example:\n  ak content queue import march.jsonl --batch march --tz Europe/Berlin --dry-run")]
+    Example:\n  ak content queue import march.xlsx --batch march --tz Europe/Berlin --dry-run")]
 pub struct Args {
-    /// JSON or JSON Lines; - is standard input
+    /// CSV, TSV, xlsx, JSON or JSON Lines; - is standard input
     file: PathBuf,
     /// The channel of rows that name none
     #[arg(long)]
@@ -35,6 +38,15 @@ pub struct Args {
     /// What to do with text that is too long [default: refuse]
     #[arg(long, ignore_case = true)]
     overflow: Option<Overflow>,
+    /// Whether bodies are Markdown [default: markdown]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    /// The workbook's sheet, by name or number [default: the one that has posts]
+    #[arg(long)]
+    sheet: Option<String>,
+    /// Read a field from the column with this header, such as body=Caption; may be repeated
+    #[arg(long, value_name = "FIELD=HEADER", value_parser = import::mapping)]
+    map: Vec<Mapping>,
     /// Accept new rows whose time has passed; they go out at once
     #[arg(long)]
     allow_past: bool,
@@ -50,15 +62,15 @@ pub async fn run(args: Args, session: &Session) -> Result {
     let settings = session.home.settings()?;
     let zone = settings.zone(args.tz.as_deref())?;
     let source = input::open(&args.file)?;
-    let file =
-        args.file.canonicalize().ok().filter(|path| path.is_file()).map(|path| path.to_string_lossy().into_owned());
-    let Args { channel, webhook_url, date_order, overflow, allow_past, batch, dry_run, .. } = args;
+    let file = args.file.canonicalize().ok().filter(|path| path.is_file());
+    let Args { channel, webhook_url, date_order, overflow, allow_past, batch, dry_run, sheet, map, format, .. } = args;
     let options = Options {
         channel,
         webhook_url,
         zone: zone.clone(),
         date_order,
         overflow,
+        plain: format == Some(Format::Plain),
         allow_past,
         dry_run,
         allow_empty: session.yes,
@@ -67,7 +79,13 @@ pub async fn run(args: Args, session: &Session) -> Result {
     };
 
     let mut preview = Vec::new();
+    // It draws only on a terminal.
+    let progress =
+        if session.out.json || session.out.quiet { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
+    progress.enable_steady_tick(Duration::from_millis(200));
     let watch = |changes: &[Change]| {
+        progress.inc(changes.len() as u64);
+        progress.set_message(format!("Importing: {} posts", progress.position()));
         let shown = changes.iter().filter(|_| dry_run).filter_map(|change| match change {
             Change::Add(post) => Some(("add", post.clone())),
             Change::Update(post) => Some(("update", post.clone())),
@@ -76,7 +94,8 @@ pub async fn run(args: Args, session: &Session) -> Result {
         preview.extend(shown.take(PREVIEW_ROWS - preview.len()));
     };
     let ak = session.open_queue(settings).await?;
-    let summary = ak.import(move |rows| read_json(source, rows), options, watch).await;
+    let summary = ak.import(move |rows| import::read(source, sheet.as_deref(), &map, rows), options, watch).await;
+    progress.finish_and_clear();
     ak.stop().await?;
     let Summary { added, updated, existing, removed, skipped, left_over } = summary?;
 

@@ -7,8 +7,9 @@ use std::path::PathBuf;
 
 use ak::messages::Filter;
 use ak::model::entry::{Entry, Secrets};
+use ak::model::import::guard;
 use ak::model::post::{Post, Status};
-use ak::model::text::excerpt;
+use ak::model::text::{excerpt, value_as_text};
 use ak::model::when;
 use ak::{Error, Service};
 use serde_json::json;
@@ -46,6 +47,9 @@ pub struct ExportArgs {
     /// Include the URLs of posts that were given one
     #[arg(long)]
     with_secrets: bool,
+    /// CSV opens in a spreadsheet, and can be imported again
+    #[arg(long, default_value = "json", value_parser = ["json", "csv"])]
+    format: String,
     /// Write to this file, private to you, instead of standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -88,14 +92,16 @@ pub async fn list(ak: &Service, selection: Selection, session: &Session) -> Resu
 
 pub async fn export(ak: &Service, args: ExportArgs, session: &Session) -> Result {
     let secrets = if args.with_secrets { Secrets::Shown } else { Secrets::Redacted };
-    let layout = ["[\n", ",\n", "\n]\n"];
+    let write = async |selection, to: &mut dyn Write| match args.format.as_str() {
+        "csv" => write_csv(ak, selection, secrets, to).await,
+        _ => write_entries(ak, selection, secrets, ["[\n", ",\n", "\n]\n"], to).await,
+    };
     match args.output {
         None if session.out.json => print_json(ak, args.selection, secrets, "content.queue_export").await,
-        None => write_entries(ak, args.selection, secrets, layout, io::stdout().lock()).await.map(drop),
+        None => write(args.selection, &mut io::stdout().lock()).await.map(drop),
         Some(path) => {
             let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&path);
-            let exported =
-                write_entries(ak, args.selection, secrets, layout, file.map_err(Error::file("write", &path))?).await?;
+            let exported = write(args.selection, &mut file.map_err(Error::file("write", &path))?).await?;
             let data = json!({ "exported": exported, "file": path.to_string_lossy() });
             session.out.done("content.queue_export", data, None, || {
                 format!("Wrote {} to {}.", count(exported, "post"), path.display())
@@ -128,5 +134,41 @@ async fn write_entries(
     ak.list(selection.into(), |page| page.into_iter().try_for_each(&mut write)).await?;
     write!(to, "{}{tail}", if written == 0 { head.trim_end() } else { "" })?;
     to.flush()?;
+    Ok(written)
+}
+
+async fn write_csv(ak: &Service, selection: Selection, secrets: Secrets, mut to: impl Write) -> Result<u64> {
+    const COLUMNS: [&str; 17] = [
+        "id",
+        "channel",
+        "scheduled_at",
+        "title",
+        "body",
+        "status",
+        "attempts",
+        "last_error",
+        "key",
+        "timezone",
+        "expires_at",
+        "mentions",
+        "overflow",
+        "format",
+        "attachments",
+        "extras",
+        "webhook_url",
+    ];
+    // Without the byte-order mark, Excel reads UTF-8 as the local code page.
+    to.write_all("\u{feff}".as_bytes())?;
+    // Every cell in quotes, so that a spreadsheet which splits on semicolons finds no formula inside one either.
+    let (mut csv, mut written) = (csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(to), 0);
+    csv.write_record(COLUMNS).map_err(io::Error::from)?;
+    let mut write = |post: Post| -> Result {
+        let entry = json!(Entry::new(post, secrets));
+        written += 1;
+        let cell = |column: &str| guard(&value_as_text(entry.get(column).unwrap_or(&entry["metadata"][column])));
+        Ok(csv.write_record(COLUMNS.map(cell)).map_err(io::Error::from)?)
+    };
+    ak.list(selection.into(), |page| page.into_iter().try_for_each(&mut write)).await?;
+    csv.flush()?;
     Ok(written)
 }

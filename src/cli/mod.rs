@@ -9,6 +9,7 @@ mod listing;
 mod output;
 mod publish;
 mod queue;
+mod schedule;
 mod show;
 mod status;
 
@@ -26,7 +27,7 @@ use tracing::Level;
 use self::output::Output;
 use crate::config::Home;
 use crate::failure::{Failure, Result};
-use crate::{daemon, logging, signals};
+use crate::{logging, signals};
 
 /// Delivers scheduled posts to webhooks: on time, through crashes, with a record of what happened.
 #[derive(Parser)]
@@ -107,18 +108,12 @@ enum Content {
         #[command(subcommand)]
         command: Option<channel::Command>,
     },
-    /// Run the scheduler
+    /// Run the scheduler, and keep recurring schedules
     #[command(after_help = "Example:\n  ak content schedule daemon")]
     Schedule {
         #[command(subcommand)]
-        command: Option<Schedule>,
+        command: Option<schedule::Command>,
     },
-}
-
-#[derive(Subcommand)]
-enum Schedule {
-    /// Deliver posts as they come due, in the foreground, until SIGINT or SIGTERM
-    Daemon(daemon::Args),
 }
 
 /// What every command has to hand.
@@ -206,7 +201,7 @@ async fn dispatch(Cli { command, flags, .. }: Cli, matches: &clap::ArgMatches) -
             Content::Publish(args) => publish::run(*args, &session()?).await,
             Content::Queue { command: Some(command) } => queue::run(*command, &session()?).await,
             Content::Channel { command: Some(command) } => channel::run(command, &session()?).await,
-            Content::Schedule { command: Some(Schedule::Daemon(args)) } => daemon::run(args, &session()?).await,
+            Content::Schedule { command: Some(command) } => schedule::run(command, &session()?).await,
             _ => print_help(&path),
         },
         _ => print_help(&path),

@@ -30,6 +30,9 @@ pub enum Command {
     /// Remove a post, unless it is being sent
     #[command(after_help = "Example:\n  ak content queue cancel \"$ID\"")]
     Cancel { id: String },
+    /// Delete a published message, where its service allows that
+    #[command(after_help = "Example:\n  ak content queue retract \"$ID\"")]
+    Retract { id: String },
     /// Give failed posts a fresh run of attempts
     #[command(after_help = "Example:\n  ak content queue retry --failed --channel news")]
     Retry {
@@ -47,7 +50,7 @@ pub enum Command {
     RunPending,
     /// Queue all the rows of a file, or none
     Import(import::Args),
-    /// Write posts in the shape of queue.json
+    /// Write posts in the shape of queue.json, or as CSV
     Export(listing::ExportArgs),
     /// Remove published and failed posts
     #[command(after_help = "Example:\n  ak content queue prune --older-than 30d")]
@@ -105,6 +108,11 @@ pub async fn run(command: Command, session: &Session) -> Result {
         Command::Cancel { id } => {
             open().await?.queue.send(Cancel(PostId(id.clone()))).await??;
             out.done("content.queue_cancel", json!({ "id": id }), None, || format!("Cancelled {id}."))
+        }
+        Command::Retract { id } => {
+            let messages = open().await?.retract(PostId(id.clone())).await?;
+            let text = || format!("Retracted {id}: {} deleted.", count(messages as u64, "message"));
+            out.done("content.queue_retract", json!({ "id": id, "messages": messages }), None, text)
         }
         Command::Retry { id, channel, .. } => {
             let ak = open().await?;

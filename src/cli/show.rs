@@ -3,7 +3,7 @@
 use ak::Service;
 use ak::messages::{GetPost, Story};
 use ak::model::entry::{Entry, Secrets};
-use ak::model::post::{NewPost, PostId};
+use ak::model::post::{NewPost, Outcome, PostId};
 use ak::model::when;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -19,15 +19,11 @@ pub async fn run(ak: &Service, id: PostId, session: &Session) -> Result {
     let own_zone = story.post.given.zone.as_deref().and_then(|name| when::zone(name).ok());
     let zone = own_zone.map_or_else(|| ak.channels().settings.zone(None), Ok)?;
     let mut data = json!(Entry::new(story.post.clone(), Secrets::Redacted));
-    data["remote_id"] = json!(remote_ids(&story).first());
+    data["remote_id"] = json!(story.remote_ids(Outcome::Delivered).first());
     data["waits_for"] = json!(story.wait);
     data["next_try"] = json!(story.next_try);
     data["history"] = json!(story.history);
     session.out.answer("content.queue_show", compact(data), || describe(&story, &zone, ak.clock.now()))
-}
-
-fn remote_ids(story: &Story) -> Vec<&str> {
-    story.history.iter().filter_map(|attempt| attempt.remote_id.as_deref()).collect()
 }
 
 fn describe(story: &Story, zone: &TimeZone, now: Timestamp) -> String {
@@ -44,7 +40,17 @@ fn describe(story: &Story, zone: &TimeZone, now: Timestamp) -> String {
         ("Key", key.clone()),
         ("From", content.details.origin.as_ref().map(ToString::to_string)),
         ("Attempts", Some(post.attempts.to_string())),
-        ("Remote id", Some(remote_ids(story).join(", ")).filter(|ids| !ids.is_empty())),
+        ("Remote id", Some(story.remote_ids(Outcome::Delivered).join(", ")).filter(|ids| !ids.is_empty())),
+        ("Retracted", Some(story.remote_ids(Outcome::Retracted).join(", ")).filter(|ids| !ids.is_empty())),
+        (
+            "Attached",
+            content
+                .details
+                .attachments
+                .iter()
+                .map(|file| file.name.clone())
+                .reduce(|all, name| format!("{all}, {name}")),
+        ),
         ("Last error", post.last_error.clone()),
         ("Waits for", wait.map(|wait| wait.to_string())),
         ("Next try", next_try.filter(|at| *at > now && at != scheduled_at).map(time)),

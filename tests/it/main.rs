@@ -11,12 +11,15 @@ mod daemon;
 mod delivery;
 mod import;
 mod jobs;
+mod kinds;
 mod network;
 mod publish;
 mod queue;
 mod queue_file;
 mod refusals;
 mod rules;
+mod schedules;
+mod spreadsheets;
 mod transfer;
 
 use testkit::{Home, Receiver};

@@ -9,6 +9,7 @@ use crate::dag::machine::{Failure, Product};
 use crate::dag::spec::shape::{Field, Shape, optional, required};
 use crate::dag::task::Task;
 use crate::messages::PostWithKey;
+use crate::model::attachment::Attachment;
 use crate::model::channel::Channels;
 use crate::model::draft::{Draft, Overflow, Source};
 use crate::model::error::Error;
@@ -28,6 +29,9 @@ const FIELDS: &[Field] = &[
     optional("overflow", Shape::Word(&["refuse", "split", "truncate"]), "For text that is too long. Default: split"),
     optional("mentions", Shape::Names, "Who may be pinged: users, roles, everyone or all. Default: nobody"),
     optional("expires_after", Shape::Duration, "Fail it instead of sending it more than this late"),
+    optional("format", Shape::Word(&["markdown", "plain"]), "Whether `body` is Markdown. Default: markdown"),
+    optional("attach", Shape::List(&Shape::Text), "Files to attach, from the DAG file's folder"),
+    optional("extras", Shape::Map(&Shape::Value), "For Discord: username, avatar_url, thread_id, thread_name, embeds"),
 ];
 
 pub static KIND: NodeKind = NodeKind {
@@ -62,6 +66,9 @@ struct Post {
     key: Option<String>,
     overflow: Option<Overflow>,
     mentions: Vec<String>,
+    format: String,
+    attach: Vec<String>,
+    extras: std::collections::BTreeMap<String, Value>,
     #[serde(with = "when::optional_duration")]
     expires_after: Option<std::time::Duration>,
 }
@@ -82,8 +89,22 @@ pub(super) fn admit(draft: Draft, task: &Task) -> Result<Box<NewPost>, Failure> 
 }
 
 async fn run(mut node: Value, task: &Task) -> Attempt {
-    let Post { channel, webhook_url, body, payload, title, at, tz, key, overflow, mentions, expires_after } =
-        settings(&mut node["publish"])?;
+    let Post {
+        channel,
+        webhook_url,
+        body,
+        payload,
+        title,
+        at,
+        tz,
+        key,
+        overflow,
+        mentions,
+        format,
+        attach,
+        extras,
+        expires_after,
+    } = settings(&mut node["publish"])?;
     if let Some(key) = key.clone()
         && let Some(first) = task.around.store.post_with_key.send(PostWithKey(key)).await.map_err(Error::from)??
     {
@@ -96,7 +117,12 @@ async fn run(mut node: Value, task: &Task) -> Attempt {
         payload.map_or((Source::Generated, body), |json| (Source::Payload, value_as_text(&json).into_owned()));
     let mentions = mentions.iter().map(|word| mention(word)).collect::<Result<_, _>>().map_err(Failure::permanent)?;
     let zone = at.map(|_| when::zone_name(&zone).to_owned());
+    let attachments =
+        attach.iter().map(|path| Attachment::read(&task.dag.spec().folder.join(path))).collect::<Result<_, _>>()?;
     let draft = Draft {
+        plain: format == "plain",
+        attachments,
+        extras,
         webhook_url,
         source,
         title,

@@ -2,27 +2,23 @@
 
 use std::cell::Cell;
 use std::fmt;
-use std::io::{self, BufReader, Read};
+use std::io::{BufReader, Read};
 
 use serde::Deserializer;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use super::{Place, Row};
-use crate::model::draft::MAX_BODY_BYTES;
+use super::{Mapping, Metered, Place, Row, RowSink};
 use crate::model::error::{ContentError, Error, Result};
 use crate::model::secret::hide_urls;
 
-/// Room for the longest body with every character escaped.
-const MAX_ROW_BYTES: usize = 8 * MAX_BODY_BYTES;
-
-/// Hands `each` the rows of `input`: an array of objects, an object with `entries`, or one object after another.
-pub fn read_json(input: impl Read, each: &mut dyn FnMut(Place, Row) -> Result<()>) -> Result<()> {
+/// Hands `each` the rows of `text`: an array of objects, an object with `entries`, or one object after another.
+pub fn read(text: impl Read, map: &[Mapping], each: &mut RowSink<'_>) -> Result<()> {
     let row_bytes = Cell::new(0);
-    let text = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
     let mut json =
         serde_json::Deserializer::from_reader(BufReader::new(Metered { input: text, row_bytes: &row_bytes }));
-    let mut rows = Rows { each, count: 0, row_bytes: &row_bytes, refusal: None };
+    let mut rows =
+        Rows { each: &mut |place, row| each(place, row), map, count: 0, row_bytes: &row_bytes, refusal: None };
     while json.end().is_err() {
         if let Err(error) = (&mut rows).deserialize(&mut json) {
             let problem =
@@ -33,23 +29,9 @@ pub fn read_json(input: impl Read, each: &mut dyn FnMut(Place, Row) -> Result<()
     Ok(())
 }
 
-/// Fails a read once a single row has taken more than its share.
-struct Metered<'a, R> {
-    input: R,
-    row_bytes: &'a Cell<usize>,
-}
-
-impl<R: Read> Read for Metered<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.row_bytes.get() > MAX_ROW_BYTES {
-            return Err(io::Error::other(format!("it is over the limit of {MAX_ROW_BYTES} bytes")));
-        }
-        self.input.read(buffer).inspect(|count| self.row_bytes.set(self.row_bytes.get() + count))
-    }
-}
-
 struct Rows<'a> {
-    each: &'a mut dyn FnMut(Place, Row) -> Result<()>,
+    each: &'a mut RowSink<'a>,
+    map: &'a [Mapping],
     count: usize,
     row_bytes: &'a Cell<usize>,
     /// Why `each` ended the reading.
@@ -102,24 +84,29 @@ impl<'de> Visitor<'de> for &mut Rows<'_> {
                 Value::Object(metadata) if name.eq_ignore_ascii_case("metadata") => {
                     metadata.into_iter().for_each(|(name, value)| row.set(&name, as_text(value)));
                 }
-                value => row.set(&name, as_text(value)),
+                value => {
+                    let mapped = self.map.iter().find(|(_, header)| header.eq_ignore_ascii_case(&name));
+                    row.set(mapped.map_or(&name, |(field, _)| field), as_text(value));
+                }
             }
         }
         match (wraps_rows, has_values) {
             (true, _) if row.is_blank() => Ok(()),
-            (_, true) if row.is_blank() => self.emit(Row::unreadable("it has no `body` or `scheduled_at`".to_owned())),
+            (_, true) if row.is_blank() => {
+                self.emit(Row::unreadable("it has no `body`; name the field so, or give --map body=FIELD".to_owned()))
+            }
             _ => self.emit(row),
         }
     }
 }
 
-fn as_text(value: Value) -> Result<String, &'static str> {
+fn as_text(value: Value) -> Result<String, String> {
     match value {
         Value::String(text) => Ok(text),
         Value::Number(number) => Ok(number.to_string()),
         Value::Null => Ok(String::new()),
-        Value::Bool(_) => Err("true or false"),
-        Value::Array(_) => Err("a list"),
-        Value::Object(_) => Err("an object"),
+        Value::Bool(_) => Err("true or false".into()),
+        Value::Array(_) => Err("a list".into()),
+        Value::Object(_) => Err("an object".into()),
     }
 }

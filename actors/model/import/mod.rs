@@ -1,14 +1,57 @@
 //! Importing a file of posts: reading its rows, and working out what they change.
 
+mod delimited;
 mod json;
 mod plan;
 mod row;
+mod table;
+mod workbook;
 
+use std::cell::Cell;
 use std::fmt;
+use std::io::{self, Read};
 
-pub use json::read_json;
 pub use plan::{Change, Gist, Known, Plan, Summary};
 pub use row::{Options, Row};
+pub use table::{Mapping, guard, mapping};
+
+use super::draft::MAX_BODY_BYTES;
+use super::error::{ContentError, Result};
+
+/// Room for the longest body with every character escaped.
+const MAX_ROW_BYTES: usize = 8 * MAX_BODY_BYTES;
+/// How much of a file is looked at to tell its format.
+const START_BYTES: u64 = 64 << 10;
+
+/// Receives the rows of a file.
+pub type RowSink<'a> = dyn FnMut(Place, Row) -> Result<()> + 'a;
+
+/// Hands `each` the rows of `input`, which its content shows to be xlsx, JSON, or text with separators.
+pub fn read(input: impl Read, sheet: Option<&str>, map: &[Mapping], each: &mut RowSink<'_>) -> Result<()> {
+    let unreadable = |error: io::Error| ContentError::Format(format!("the file cannot be read: {error}"));
+    let mut text = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
+    let mut start = Vec::new();
+    text.by_ref().take(START_BYTES).read_to_end(&mut start).map_err(unreadable)?;
+    let mut whole = start.as_slice().chain(text);
+    match start.trim_ascii_start() {
+        [b'P', b'K', 3, 4, ..] => {
+            let (mut bytes, limit) = (Vec::new(), workbook::MAX_FILE_BYTES);
+            whole.by_ref().take(limit as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+            let too_large = || Err(ContentError::OverLimit { what: "workbook", limit, unit: "bytes" }.into());
+            if bytes.len() > limit { too_large() } else { workbook::read(&bytes, sheet, map, each) }
+        }
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+            Err(ContentError::Format("the workbook is xls or has a password; save it as plain xlsx or CSV".into())
+                .into())
+        }
+        [b'{', ..] => json::read(whole, map, each),
+        // A title such as "[Draft] March" is no JSON.
+        [b'[', rest @ ..] if rest.trim_ascii_start().first().is_none_or(|next| b"{[]".contains(next)) => {
+            json::read(whole, map, each)
+        }
+        _ => delimited::read(&start, whole, map, each),
+    }
+}
 
 /// Where a row stands in its file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,5 +99,20 @@ impl fmt::Display for BadRows {
             self.named.iter().map(|(place, problem)| format!("  {place}: {problem}")).collect();
         lines.extend((self.unnamed > 0).then(|| format!("  and {} more", self.unnamed)));
         f.write_str(&lines.join("\n"))
+    }
+}
+
+/// Fails a read once a single row has taken more than its share.
+struct Metered<'a, R> {
+    input: R,
+    row_bytes: &'a Cell<usize>,
+}
+
+impl<R: Read> Read for Metered<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.row_bytes.get() > MAX_ROW_BYTES {
+            return Err(io::Error::other(format!("it is over the limit of {MAX_ROW_BYTES} bytes")));
+        }
+        self.input.read(buffer).inspect(|count| self.row_bytes.set(self.row_bytes.get() + count))
     }
 }

@@ -191,7 +191,12 @@ impl Plan {
                 let rows = rows_in_slot.get_mut(&slot)?;
                 std::iter::from_fn(|| rows.pop()).find(|row| corrections.insert(*row)).map(|row| &self.added[row])
             };
-            match known.key.is_none().then(|| take_row(time).or_else(|| take_row(body))).flatten() {
+            // A post with a key is corrected through its key, which changes only when its row gains or loses channels.
+            let twin = match known.key {
+                None => take_row(time).or_else(|| take_row(body)),
+                Some(_) => take_row(time).filter(|(_, slots, _)| slots.1 == body),
+            };
+            match twin {
                 Some((_, slots, gist)) if same_file || (slots.0 == time && gist.resembles(&known.body)) => {
                     self.summary.added -= 1;
                     self.summary.updated += 1;

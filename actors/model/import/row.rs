@@ -1,15 +1,18 @@
 //! One row of an import, whatever the format of its file.
 
+use std::path::PathBuf;
+
 use clap::ValueEnum;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use crate::model::attachment::Attachment;
 use crate::model::channel::Channels;
 use crate::model::clock::Moment;
 use crate::model::draft::{Draft, Overflow, Source};
 use crate::model::error::{ContentError, Result};
 use crate::model::post::{Mention, NewPost};
-use crate::model::text::{excerpt, nearest};
+use crate::model::text::excerpt;
 use crate::model::when::{self, DateOrder};
 
 /// How to read a file's rows, and what to do with them.
@@ -21,33 +24,58 @@ pub struct Options {
     pub zone: TimeZone,
     pub date_order: Option<DateOrder>,
     pub overflow: Option<Overflow>,
+    /// Bodies are not Markdown, unless their row says so.
+    pub plain: bool,
     pub allow_past: bool,
     pub dry_run: bool,
     /// Lets a file with no rows empty its batch.
     pub allow_empty: bool,
     /// Makes the pending posts of this batch match the file.
     pub batch: Option<String>,
-    /// Identifies the file, so that a corrected row replaces the post that it made before.
-    pub file: Option<String>,
+    /// Identifies the file, so that a corrected row replaces the post that it made before. Attachments are beside it.
+    pub file: Option<PathBuf>,
+}
+
+pub const FIELDS: [&str; 16] = [
+    "channel",
+    "body",
+    "scheduled_at",
+    "date",
+    "time",
+    "title",
+    "webhook_url",
+    "key",
+    "timezone",
+    "expires_at",
+    "format",
+    "overflow",
+    "mentions",
+    "attachments",
+    "extras",
+    "status",
+];
+
+/// `Scheduled At` as `scheduled_at`.
+pub fn normalise(header: &str) -> String {
+    let words = header.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    match words.collect::<Vec<_>>().join("_").to_lowercase().as_str() {
+        "scheduledat" => "scheduled_at".to_owned(),
+        "webhookurl" => "webhook_url".to_owned(),
+        "time_zone" | "tz" | "zone" => "timezone".to_owned(),
+        name => name.to_owned(),
+    }
 }
 
 /// The cells of a row that mean something, as text.
 #[derive(Debug, Default)]
 pub struct Row {
-    channel: Option<String>,
-    body: Option<String>,
-    scheduled_at: Option<String>,
-    title: Option<String>,
-    webhook_url: Option<String>,
-    key: Option<String>,
-    timezone: Option<String>,
-    expires_at: Option<String>,
-    format: Option<String>,
-    overflow: Option<String>,
-    mentions: Option<String>,
-    status: Option<String>,
+    cells: [Option<String>; FIELDS.len()],
     /// The first thing found wrong while the cells were read.
     problem: Option<String>,
+}
+
+fn position(field: &str) -> Option<usize> {
+    FIELDS.iter().position(|name| *name == field)
 }
 
 impl Row {
@@ -55,96 +83,110 @@ impl Row {
         Self { problem: Some(problem), ..Self::default() }
     }
 
-    fn cell(&mut self, column: &str) -> Option<&mut Option<String>> {
-        Some(match column {
-            "channel" => &mut self.channel,
-            "body" => &mut self.body,
-            "scheduled_at" | "scheduledat" => &mut self.scheduled_at,
-            "title" => &mut self.title,
-            "webhook_url" | "webhookurl" => &mut self.webhook_url,
-            "key" => &mut self.key,
-            "timezone" | "time_zone" | "tz" | "zone" => &mut self.timezone,
-            "expires_at" => &mut self.expires_at,
-            "format" => &mut self.format,
-            "overflow" => &mut self.overflow,
-            "mentions" => &mut self.mentions,
-            "status" => &mut self.status,
-            _ => return None,
-        })
+    fn get(&self, field: &str) -> Option<&str> {
+        self.cells[position(field)?].as_deref()
+    }
+
+    fn take(&mut self, field: &str) -> Option<String> {
+        self.cells[position(field)?].take()
     }
 
     /// Fills the cell under `header`; `Err` is a value that is not text.
     ///
     /// Columns of the user's own are passed over, unless they look like one of ours misspelt.
-    pub fn set(&mut self, header: &str, value: Result<String, &str>) {
-        let column = match self.cell(header) {
-            Some(_) => header.into(),
-            None => std::borrow::Cow::from(header.trim().to_lowercase().replace([' ', '-'], "_")),
-        };
-        let problem = match (self.cell(&column), value) {
-            (Some(_), Ok(text)) if text.trim().is_empty() => None,
-            (Some(cell), Ok(text)) => cell.replace(text).map(|_| format!("it has `{column}` twice")),
-            (Some(_), Err(found)) => Some(format!("`{column}` must be text, not {found}")),
-            (None, _) => nearest(
-                &column,
-                [
-                    "channel",
-                    "body",
-                    "scheduled_at",
-                    "title",
-                    "webhook_url",
-                    "key",
-                    "timezone",
-                    "expires_at",
-                    "mentions",
-                    "overflow",
-                ],
-            )
-            .filter(|meant| strsim::osa_distance(meant, &column) == 1)
-            .map(|meant| format!("unknown field `{}`; did you mean `{meant}`?", excerpt(header, 40))),
+    pub fn set(&mut self, header: &str, value: Result<String, String>) {
+        let problem = match (position(header).or_else(|| position(&normalise(header))), value) {
+            (_, Ok(text)) if text.trim().is_empty() => None,
+            (Some(index), Ok(text)) => {
+                self.cells[index].replace(text).map(|_| format!("it has `{}` twice", FIELDS[index]))
+            }
+            (Some(index), Err(found)) => Some(format!("`{}` must be text, not {found}", FIELDS[index])),
+            (None, _) => {
+                let name = normalise(header);
+                let meant = FIELDS
+                    .iter()
+                    .find(|field| field.len() > 4 && **field != "status" && strsim::osa_distance(field, &name) == 1);
+                meant.map(|meant| format!("unknown field `{}`; did you mean `{meant}`?", excerpt(header, 40)))
+            }
         };
         self.problem = self.problem.take().or(problem);
     }
 
-    /// Whether every cell that means something is empty.
+    /// Whether it has nothing to post. A calendar's free days have only their date.
     pub fn is_blank(&self) -> bool {
-        [&self.problem, &self.channel, &self.body, &self.scheduled_at, &self.title].iter().all(|cell| cell.is_none())
+        self.problem.is_none()
+            && ["channel", "body", "title", "attachments"].iter().all(|field| self.get(field).is_none())
     }
 
-    /// Whether the row comes from an export and its post has already gone out or failed.
+    /// Whether the row says that its post has already gone out or failed.
     pub fn has_ended(&self) -> bool {
-        self.status.as_deref().is_some_and(|status| ["published", "failed"].contains(&&*status.trim().to_lowercase()))
+        self.get("status").is_some_and(|status| ["published", "failed"].contains(&&*status.trim().to_lowercase()))
     }
 
-    /// The post that this row asks for.
-    pub fn admit(self, channels: &Channels, options: &Options, now: Timestamp) -> Result<NewPost> {
+    /// The date and the time of day, from one cell or two.
+    fn moment(&mut self) -> Option<String> {
+        match (self.take("scheduled_at").or_else(|| self.take("date")), self.take("time")) {
+            (Some(date), Some(time)) => {
+                Some(format!("{} {time}", date.trim().trim_end_matches(" 00:00:00").trim_end_matches(" 00:00")))
+            }
+            (date, time) => date.or(time),
+        }
+    }
+
+    /// The posts that this row asks for, one to each of its channels.
+    pub fn admit(
+        mut self,
+        channels: &Channels,
+        options: &Options,
+        now: Timestamp,
+        attach: &mut dyn FnMut(&str) -> Result<Attachment>,
+    ) -> Result<Vec<NewPost>> {
         let wrong = |problem: &str| ContentError::Format(problem.to_owned());
         if let Some(problem) = self.problem {
             return Err(ContentError::Format(problem).into());
         }
-        let own_zone = self.timezone.filter(|name| name != "local").map(|name| when::zone(&name)).transpose()?;
+        let own_zone =
+            self.take("timezone").filter(|name| name != "local").map(|name| when::zone(&name)).transpose()?;
         let zone = own_zone.as_ref().unwrap_or(&options.zone);
         let time = |text: String| when::parse_fixed(&text, zone, options.date_order);
-        let at = time(self.scheduled_at.ok_or_else(|| wrong("it has no `scheduled_at`"))?)?;
-        let channel = self.channel.or_else(|| options.channel.clone());
-        let mentions = self.mentions.iter().flat_map(|list| list.split(',')).map(|m| Mention::from_str(m.trim(), true));
-        let overflow = self.overflow.map(|word| Overflow::from_str(word.trim(), true)).transpose();
+        let at = time(self.moment().ok_or_else(|| wrong("it has no `scheduled_at`"))?)?;
+        let names = self
+            .take("channel")
+            .or_else(|| options.channel.clone())
+            .ok_or_else(|| wrong("it has no `channel`; add one, or give --channel"))?;
+        let list = |text: &str, separators: &[char]| -> Vec<String> {
+            text.split(separators).map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()
+        };
+        let mentions = list(self.get("mentions").unwrap_or_default(), &[','])
+            .iter()
+            .map(|word| Mention::from_str(word, true))
+            .collect::<Result<_, _>>();
+        let overflow = self.take("overflow").map(|word| Overflow::from_str(word.trim(), true)).transpose();
+        let format = self.take("format").map(|format| format.trim().to_lowercase());
+        let extras = self.take("extras").map(|json| serde_json::from_str(&json)).transpose();
         let draft = Draft {
-            channel: channel.ok_or_else(|| wrong("it has no `channel`; add one, or give --channel"))?,
-            webhook_url: self.webhook_url.or_else(|| options.webhook_url.clone()),
-            body: self.body.ok_or_else(|| wrong("it has no `body`"))?,
-            source: if self.format.is_some_and(|format| format == "payload") { Source::Payload } else { Source::Typed },
-            title: self.title,
+            webhook_url: self.take("webhook_url").or_else(|| options.webhook_url.clone()),
+            source: if format.as_deref() == Some("payload") { Source::Payload } else { Source::Typed },
+            plain: format.is_some_and(|format| format == "plain") || options.plain,
+            title: self.take("title"),
             at: Some(at),
             zone: Some(when::zone_name(zone).to_owned()),
-            expires_after: self.expires_at.map(time).transpose()?.map(|expiry| expiry.after(at)),
-            key: self.key.map(|key| key.trim().to_owned()),
+            expires_after: self.take("expires_at").map(time).transpose()?.map(|expiry| expiry.after(at)),
+            key: self.take("key").map(|key| key.trim().to_owned()),
             overflow: overflow.map_err(|_| wrong("`overflow` must be refuse, split or truncate"))?.or(options.overflow),
-            mentions: mentions
-                .collect::<Result<_, _>>()
-                .map_err(|_| wrong("`mentions` must list none, users, roles, everyone or all"))?,
-            origin: None,
+            mentions: mentions.map_err(|_| wrong("`mentions` must list none, users, roles, everyone or all"))?,
+            attachments: list(self.get("attachments").unwrap_or_default(), &[';', '|', '\n'])
+                .iter()
+                .map(|path| attach(path))
+                .collect::<Result<_>>()?,
+            extras: extras.map_err(|_| wrong("`extras` must be a JSON object"))?.unwrap_or_default(),
+            ..Draft::new("", self.take("body").unwrap_or_default())
         };
-        channels.admit(draft, now)
+        let names = if names.contains("://") {
+            vec![names]
+        } else {
+            list(&names.replace('#', ""), &[',', ';', '|', '\n', '/', '+', '&', ' '])
+        };
+        draft.to_each(names)?.into_iter().map(|draft| channels.admit(draft, now)).collect()
     }
 }

@@ -1,17 +1,23 @@
 //! Discord's Execute Webhook.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
+use http::header::CONTENT_TYPE;
 use http::request::Builder;
-use http::{Request, Response, StatusCode};
+use http::{Method, Request, Response};
 use serde_json::{Value, json};
 use url::Url;
 
+use super::markup::escape_markdown;
+use super::segment;
+use crate::model::attachment::Attachment;
 use crate::model::channel::Destination;
 use crate::model::error::ContentError;
-use crate::model::kind::{Kind, Message, Profile, Reading};
-use crate::model::post::Mention;
-use crate::model::split::Unit;
+use crate::model::kind::{CHAT, Kind, Message, Profile, Reading, Retraction};
+use crate::model::post::{Content, Details, Mention};
 
+const UNKNOWN_MESSAGE: u64 = 10008;
 const UNKNOWN_WEBHOOK: u64 = 10015;
 const INVALID_WEBHOOK_TOKEN: u64 = 50027;
 
@@ -23,11 +29,12 @@ impl Kind for Discord {
         &Profile {
             name: "discord",
             limit: 2000,
-            unit: Unit::CodePoints,
-            chat: true,
-            idempotent: false,
             // Cloudflare may block any other form.
             user_agent: concat!("DiscordBot (ak-scheduler, ", env!("CARGO_PKG_VERSION"), ")"),
+            optional: &["username", "avatar_url", "thread_id"],
+            extras: &["username", "avatar_url", "thread_id", "thread_name", "embeds"],
+            takes_attachments: true,
+            ..CHAT
         }
     }
 
@@ -42,11 +49,6 @@ impl Kind for Discord {
         if let Some((_, hook)) = url.path().split_once("/webhooks/").filter(|_| self.recognises(&url)) {
             url.set_path(&format!("/api/v10/webhooks/{hook}"));
         }
-        // Without `wait`, Discord answers 204 even when it did not save the message.
-        let kept =
-            url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty() && !pair.starts_with("wait="));
-        let query = kept.chain(["wait=true"]).collect::<Vec<_>>().join("&");
-        url.set_query(Some(&query));
         url
     }
 
@@ -54,52 +56,157 @@ impl Kind for Discord {
         heading(title).chars().count()
     }
 
-    fn check_payload(&self, payload: &Value) -> Result<(), ContentError> {
-        let has = |field: &str| ![Value::Null, json!(""), json!([])].contains(&payload[field]);
-        if !["content", "embeds", "components", "poll"].into_iter().any(has) {
+    fn text<'a>(&self, content: &'a Content) -> Cow<'a, str> {
+        if content.details.plain { escape_markdown(&content.body).into() } else { content.body.as_str().into() }
+    }
+
+    fn check(&self, details: &Details, payload: Option<&Value>) -> Result<(), ContentError> {
+        let has =
+            |field: &str| payload.is_none_or(|payload| ![Value::Null, json!(""), json!([])].contains(&payload[field]));
+        if details.attachments.is_empty() && !["content", "embeds", "components", "poll"].into_iter().any(has) {
             return Err(ContentError::Payload(
                 "Discord needs one of `content`, `embeds`, `components` or `poll`".into(),
             ));
         }
-        match (payload["content"].as_str().unwrap_or_default().chars().count(), self.profile().limit) {
-            (length, limit) if length <= limit => Ok(()),
-            (length, limit) => {
-                Err(ContentError::Payload(format!("its `content` has {length} characters and Discord takes {limit}")))
+        if details.extras.contains_key("thread_id") && details.extras.contains_key("thread_name") {
+            return Err(ContentError::Format("give a thread's id or a new thread's name, not both".into()));
+        }
+        let within = |what, count: usize, limit, unit| {
+            if count > limit { Err(ContentError::OverLimit { what, limit, unit }) } else { Ok(()) }
+        };
+        within("list of attachments", details.attachments.len(), 10, "files")?;
+        within("sum of the attachments", details.attachments.iter().map(|file| file.size).sum(), 25 << 20, "bytes")?;
+
+        let extras = json!(details.extras);
+        let body = payload.unwrap_or(&extras);
+        let text = |what, value: &Value, limit| {
+            let length = value.as_str().unwrap_or_default().trim().chars().count();
+            within(what, length, limit, "characters").map(|()| length)
+        };
+        text("payload's content", &body["content"], self.profile().limit)?;
+        text("username", &body["username"], 80)?;
+        text("thread's name", &body["thread_name"], 100)?;
+        let list = |value: &'_ Value| value.as_array().cloned().unwrap_or_default();
+        let (embeds, mut total) = (list(&body["embeds"]), 0);
+        within("list of embeds", embeds.len(), 10, "embeds")?;
+        for embed in embeds {
+            total += text("embed's title", &embed["title"], 256)?
+                + text("embed's description", &embed["description"], 4096)?;
+            total += text("embed's footer", &embed["footer"]["text"], 2048)?
+                + text("embed's author", &embed["author"]["name"], 256)?;
+            within("embed's list of fields", list(&embed["fields"]).len(), 25, "fields")?;
+            for field in list(&embed["fields"]) {
+                total += text("field's name", &field["name"], 256)? + text("field's value", &field["value"], 1024)?;
             }
         }
+        within("text of all embeds", total, 6000, "characters")
     }
 
-    fn request(&self, request: Builder, _: &Destination, message: &Message<'_>) -> http::Result<Request<Bytes>> {
+    fn request(&self, mut request: Builder, to: &Destination, message: &Message<'_>) -> http::Result<Request<Bytes>> {
+        let Message { details, part, .. } = *message;
         let mut body = json!({ "content": message.title.map(heading).unwrap_or_default() + message.text });
-        let mentions = &message.details.mentions;
-        if !mentions.is_empty() {
-            let allowed = |group: &Mention| mentions.contains(group) || mentions.contains(&Mention::All);
-            let groups: Vec<_> =
-                [Mention::Users, Mention::Roles, Mention::Everyone].into_iter().filter(allowed).collect();
+        for key in
+            ["username", "avatar_url"].into_iter().chain(["thread_name", "embeds"].into_iter().filter(|_| part == 0))
+        {
+            details
+                .extras
+                .get(key)
+                .cloned()
+                .or(to.option(key).map(Value::from))
+                .into_iter()
+                .for_each(|value| body[key] = value);
+        }
+        if !details.mentions.is_empty() {
+            let groups: Vec<_> = [Mention::Users, Mention::Roles, Mention::Everyone]
+                .into_iter()
+                .filter(|group| details.may_ping(*group))
+                .collect();
             body["allowed_mentions"] = json!({ "parse": groups });
         }
-        request.body(super::json_body(message, &body))
+        // Without `wait`, Discord answers 204 even when it did not save the message.
+        request = request.uri(uri(to, "", details, message.earlier_ids.first(), Some("wait=true")));
+        if part > 0 || details.attachments.is_empty() {
+            return request.body(super::json_body(message, &body));
+        }
+        body["attachments"] = details
+            .attachments
+            .iter()
+            .enumerate()
+            .map(|(id, file)| json!({ "id": id, "filename": file.name }))
+            .collect();
+        let boundary = uuid::Uuid::now_v7().simple().to_string();
+        request.headers_mut().map(|headers| headers.remove(CONTENT_TYPE));
+        let form = multipart(&boundary, &super::json_body(message, &body), &details.attachments);
+        request.header(CONTENT_TYPE, format!("multipart/form-data; boundary={boundary}")).body(form)
     }
 
     fn read(&self, reply: &Response<Bytes>) -> Reading {
-        let body: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
-        let limited = reply.status() == StatusCode::TOO_MANY_REQUESTS;
+        let body = super::json(reply);
         Reading {
-            remote_id: body["id"].as_str().filter(|_| reply.status().is_success()).map(str::to_owned),
+            remote_id: body["id"].as_str().map(str::to_owned),
             gone: matches!(body["code"].as_u64(), Some(UNKNOWN_WEBHOOK | INVALID_WEBHOOK_TOKEN)),
-            retry_after: body["retry_after"].as_f64().filter(|_| limited).map(crate::outbound::seconds),
+            retry_after: body["retry_after"].as_f64().map(crate::outbound::seconds),
+            already_retracted: body["code"] == UNKNOWN_MESSAGE,
         }
     }
+
+    fn retract(
+        &self,
+        request: Builder,
+        to: &Destination,
+        what: &Retraction<'_>,
+    ) -> Option<http::Result<Request<Bytes>>> {
+        let uri = uri(to, &format!("/messages/{}", segment(what.remote_id)), what.details, what.all_ids.first(), None);
+        Some(request.method(Method::DELETE).uri(uri).body(Bytes::new()))
+    }
+}
+
+/// The webhook's URL plus `path`, in the post's thread. A thread that a post made has the id of its first message.
+fn uri(to: &Destination, path: &str, details: &Details, first_id: Option<&String>, wait: Option<&str>) -> String {
+    let own = details.extras.get("thread_id").map(crate::model::text::value_as_text);
+    let thread = match details.extras.contains_key("thread_name") {
+        true => first_id.map(String::as_str),
+        false => own.as_deref().or(to.option("thread_id")),
+    };
+    let thread = thread.map(|id| format!("thread_id={}", segment(id)));
+    let kept = to
+        .endpoint
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .filter(|pair| !pair.is_empty() && !pair.starts_with("wait="));
+    let query = kept.chain(thread.as_deref()).chain(wait).collect::<Vec<_>>().join("&");
+    let base = if path.is_empty() {
+        to.endpoint.to_string().split('?').next().unwrap_or_default().to_owned()
+    } else {
+        to.base("?")
+    };
+    format!("{base}{path}{}{query}", if query.is_empty() { "" } else { "?" })
 }
 
 /// `title` as a bold line, with its own Markdown made literal.
 fn heading(title: &str) -> String {
-    let mut line = String::from("**");
-    for c in title.trim().chars() {
-        if "\\*_~`|[]".contains(c) {
-            line.push('\\');
-        }
-        line.push(if c.is_control() { ' ' } else { c });
+    format!("**{}**\n", escape_markdown(&title.trim().replace(char::is_control, " ")))
+}
+
+fn multipart(boundary: &str, json: &[u8], files: &[Attachment]) -> Bytes {
+    let mut form = Vec::new();
+    let mut part = |disposition: String, kind: &str, bytes: &[u8]| {
+        form.extend(
+            format!("--{boundary}\r\nContent-Disposition: form-data; {disposition}\r\nContent-Type: {kind}\r\n\r\n")
+                .bytes(),
+        );
+        form.extend_from_slice(bytes);
+        form.extend(b"\r\n");
+    };
+    part("name=\"payload_json\"".to_owned(), "application/json", json);
+    for (index, file) in files.iter().enumerate() {
+        part(
+            format!("name=\"files[{index}]\"; filename=\"{}\"", file.name),
+            "application/octet-stream",
+            file.bytes.as_deref().unwrap_or_default(),
+        );
     }
-    line + "**\n"
+    form.extend(format!("--{boundary}--\r\n").bytes());
+    form.into()
 }

@@ -1,6 +1,13 @@
 //! The kinds of destination, one to a file.
 
 mod discord;
+mod markup;
+mod mastodon;
+mod matrix;
+mod ntfy;
+mod slack;
+mod teams;
+mod telegram;
 mod webhook;
 
 use bytes::Bytes;
@@ -8,7 +15,16 @@ use serde::Serialize;
 
 use crate::model::kind::{Kind, Message};
 
-pub const KINDS: &[&dyn Kind] = &[&discord::Discord, &webhook::Webhook];
+pub const KINDS: &[&dyn Kind] = &[
+    &discord::Discord,
+    &slack::Slack,
+    &teams::Teams,
+    &telegram::Telegram,
+    &mastodon::Mastodon,
+    &matrix::Matrix,
+    &ntfy::Ntfy,
+    &webhook::Webhook,
+];
 
 /// The bytes to send: the user's payload as it is, or else `wrapped`.
 fn json_body(message: &Message<'_>, wrapped: &impl Serialize) -> Bytes {
@@ -18,4 +34,14 @@ fn json_body(message: &Message<'_>, wrapped: &impl Serialize) -> Bytes {
     let mut bytes = Vec::with_capacity(message.text.len() + 192);
     serde_json::to_writer(&mut bytes, wrapped).expect("a message holds nothing that JSON cannot");
     bytes.into()
+}
+
+/// A reply's body, or null if it is not JSON.
+fn json(reply: &http::Response<Bytes>) -> serde_json::Value {
+    serde_json::from_slice(reply.body()).ok().filter(serde_json::Value::is_object).unwrap_or_default()
+}
+
+/// `text` as one segment of a URL.
+fn segment(text: &str) -> String {
+    percent_encoding::utf8_percent_encode(text, crate::model::secret::URL_COMPONENT).to_string()
 }

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::model::channel::Destination;
 use crate::model::draft::MAX_BODY_BYTES;
-use crate::model::kind::{Kind, Message, Profile};
+use crate::model::kind::{CHAT, Kind, Message, Profile};
 use crate::model::split::Unit;
 
 #[derive(Debug)]
@@ -32,14 +32,11 @@ struct Data<'a> {
 
 impl Kind for Webhook {
     fn profile(&self) -> &'static Profile {
-        &Profile {
-            name: "webhook",
-            limit: MAX_BODY_BYTES,
-            unit: Unit::Bytes,
-            chat: false,
-            idempotent: true,
-            user_agent: concat!("ak/", env!("CARGO_PKG_VERSION")),
-        }
+        &Profile { name: "webhook", limit: MAX_BODY_BYTES, unit: Unit::Bytes, chat: false, idempotent: true, ..CHAT }
+    }
+
+    fn title_length(&self, _: &str) -> usize {
+        0
     }
 
     fn signing_key(&self, secret: &str) -> Result<hmac::Key, &'static str> {

@@ -24,6 +24,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/001_posts.sql"),
     include_str!("../migrations/002_jobs.sql"),
     include_str!("../migrations/003_identity.sql"),
+    include_str!("../migrations/004_calendar.sql"),
 ];
 
 /// Where a store is.

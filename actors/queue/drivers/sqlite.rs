@@ -214,6 +214,7 @@ impl ToSql for Param<'_> {
             Self::Null => to.assign_null(),
             Self::Int(n) => to.assign_int(*n),
             Self::Text(text) => to.assign_transient_text(text),
+            Self::Blob(bytes) => to.assign_transient_blob(bytes),
             list => to.assign_transient_text(serde_json::json!(list).to_string()),
         }
     }
@@ -229,6 +230,7 @@ impl Cells for rusqlite::Row<'_> {
         match self.get_ref(index).map_err(|error| unreadable(&error))? {
             ValueRef::Null => Ok(Param::Null),
             ValueRef::Integer(n) => Ok(Param::Int(n)),
+            ValueRef::Blob(bytes) => Ok(Param::Blob(bytes)),
             other => other.as_str().map(Param::Text).map_err(|error| unreadable(&error)),
         }
     }

@@ -1,4 +1,4 @@
-//! Values on their way into statements and out of rows. Every column is an integer or text.
+//! Values on their way into statements and out of rows. Every column is an integer, text or bytes.
 
 use jiff::Timestamp;
 
@@ -16,6 +16,7 @@ pub enum Param<'a> {
     Null,
     Int(i64),
     Text(&'a str),
+    Blob(&'a [u8]),
     Ints(&'a [i64]),
     Texts(&'a [String]),
 }
@@ -49,6 +50,7 @@ into_param! {
     id: &'a PostId => Self::Text(&id.0),
     text: &'a str => Self::Text(text),
     text: &'a String => Self::Text(text),
+    bytes: &'a [u8] => Self::Blob(bytes),
     list: &'a [i64] => Self::Ints(list),
     list: &'a [String] => Self::Texts(list),
 }
@@ -59,7 +61,7 @@ impl<'a, T: Into<Param<'a>>> From<Option<T>> for Param<'a> {
     }
 }
 
-/// One row, as its driver has it. Only `Null`, `Int` and `Text` come out.
+/// One row, as its driver has it. No list comes out.
 pub trait Cells {
     fn width(&self) -> usize;
     fn cell(&self, index: usize) -> Outcome<Param<'_>>;
@@ -122,6 +124,7 @@ from_cell! {
     Int(n) => JobStatus: JobStatus::from_repr(n),
     Int(n) => NodeStatus: NodeStatus::from_repr(n),
     Text(text) => JobId: Some(JobId(text.into())),
+    Blob(bytes) => bytes::Bytes: Some(bytes::Bytes::copy_from_slice(bytes)),
     Text(text) => String: Some(text.to_owned()),
     Text(text) => PostId: Some(PostId(text.to_owned())),
     Text(text) => crate::model::secret::SecretUrl: crate::model::secret::SecretUrl::parse(text).ok(),

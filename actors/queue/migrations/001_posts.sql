@@ -70,7 +70,7 @@ CREATE TABLE attempts (
     post        INTEGER NOT NULL,
     number      INTEGER NOT NULL,
     at          INTEGER NOT NULL,
-    outcome     INTEGER NOT NULL, -- 0 delivered, 1 failed, 2 rate limited, 3 gone, 4 unknown
+    outcome     INTEGER NOT NULL, -- 0 delivered, 1 failed, 2 rate limited, 3 gone, 4 unknown, 5 retracted
     part        INTEGER NOT NULL,
     duration_ms INTEGER NOT NULL,
     http_status INTEGER,

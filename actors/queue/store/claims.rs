@@ -3,10 +3,12 @@
 use jiff::Timestamp;
 
 use super::posts::{Placing, Stage, Standing};
-use super::{DueLane, Horizon, Tx};
+use super::{DueLane, Horizon, Tx, Write};
+use crate::messages::Record;
+use crate::model::error::Result;
 use crate::model::lane::{Claim, LaneId, Next, Progress, Settlement, Waiter};
 use crate::model::owner::OwnerId;
-use crate::model::post::Content;
+use crate::model::post::{Attempt, Content};
 use crate::queue::drivers::{Columns, Outcome, params};
 
 const CLAIMABLE: &str = "SELECT p.seq, c.id, c.body, c.details, p.scheduled_at, p.due_at, p.expires_at,
@@ -36,6 +38,7 @@ fn candidate(row: &mut Columns<'_>) -> Outcome<Candidate> {
         },
         interrupted: row.take()?,
         waiter: Waiter::Nobody,
+        earlier_ids: Vec::new(),
     };
     let (waiter, stage): (_, i64) = (row.take()?, row.take()?);
     let place = if stage == Stage::Aside as i64 { claim.scheduled_at } else { claim.due_at };
@@ -75,11 +78,27 @@ impl Tx<'_> {
             if let Some(waiter) = waiter {
                 claim.waiter = if self.db.is_present(waiter)? { Waiter::Present } else { Waiter::Gone };
             }
+            if claim.progress.parts_sent == 0 {
+                self.load_files(&mut claim.content.details.attachments)?;
+            } else {
+                let sql = "SELECT remote_id FROM attempts WHERE post = ?1 AND outcome = 0 AND remote_id IS NOT NULL ORDER BY number";
+                claim.earlier_ids = self.rows(sql, params![claim.seq], |row| row.take())?;
+            }
             self.db.write_row("UPDATE posts SET stage = 2 WHERE seq = ?1", params![claim.seq])?;
             claims.push(claim);
         }
         self.count_move(lane, None, None);
         Ok(claims)
+    }
+
+    fn record(&mut self, post: i64, number: u32, attempt: &Attempt) -> Outcome {
+        let Attempt { at, outcome, part, duration_ms, http_status, reply, remote_id } = attempt;
+        let sql = "INSERT INTO attempts (post, number, at, outcome, part, duration_ms, http_status, reply, remote_id)
+            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)";
+        self.db.write_row(
+            sql,
+            params![post, number, *at, *outcome as i64, *part, *duration_ms, *http_status, reply, remote_id.as_ref()],
+        )
     }
 
     /// Ends claims of `lane`. The caller has checked that it still owns the lane.
@@ -110,20 +129,21 @@ impl Tx<'_> {
                 ],
             )?;
             self.count_move(lane, Some(Standing::Pending), Some(standing));
-            if let Some(a) = attempt {
-                let sql =
-                    "INSERT INTO attempts (post, number, at, outcome, part, duration_ms, http_status, reply, remote_id)
-                    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)";
-                let (outcome, remote_id) = (a.outcome as i64, a.remote_id.as_ref());
-                self.db.write_row(
-                    sql,
-                    params![*seq, records, a.at, outcome, a.part, a.duration_ms, a.http_status, &a.reply, remote_id],
-                )?;
-            }
+            attempt.iter().try_for_each(|attempt| self.record(*seq, records, attempt))?;
         }
         for alert in settlements.iter().filter_map(|settlement| settlement.alert.as_deref()) {
             self.insert_post(alert, Placing::urgent(None))?;
         }
         Ok(())
+    }
+}
+
+impl Write for Record {
+    type Answer = ();
+
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
+        let sql = "UPDATE posts SET records = records + 1 WHERE seq = (SELECT seq FROM contents WHERE id = ?1) AND +status <> 0 RETURNING seq, records";
+        let post = tx.row(sql, params![&self.0], |row| Ok((row.take()?, row.take()?)))?;
+        Ok(post.map_or(Ok(()), |(seq, number)| tx.record(seq, number, &self.1))?)
     }
 }

@@ -11,6 +11,9 @@ use crate::model::owner::OwnerId;
 use crate::model::post::{Status, fingerprint};
 use crate::queue::drivers::{Columns, Outcome, params};
 
+/// Holds the attachments of staged rows.
+const HOLDER: &str = "the import";
+
 fn batch_digest(name: Option<&String>) -> Option<i64> {
     name.map(|name| fingerprint(&[name.as_bytes()]))
 }
@@ -27,6 +30,7 @@ impl Tx<'_> {
             .is_some()
         {
             self.db.write("DELETE FROM staged_changes", &[])?;
+            self.release_files(&[HOLDER.to_owned()])?;
         }
         Ok(())
     }
@@ -101,6 +105,7 @@ impl Write for Stage {
 
     fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
         tx.own_import()?;
+        tx.hold_files(HOLDER, &self.1)?;
         let sql = "INSERT INTO staged_changes (number, changes) VALUES ((SELECT coalesce(max(number), 0) + 1 FROM staged_changes), ?1)";
         Ok(tx.db.write(sql, params![&self.0])?)
     }
@@ -147,6 +152,7 @@ impl Write for LandStep {
         if !more {
             tx.db.write("UPDATE lanes SET held = 0 WHERE held = 1", &[])?;
             tx.db.write("DELETE FROM imports", &[])?;
+            tx.release_files(&[HOLDER.to_owned()])?;
             tx.news = true;
         }
         Ok(more)

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::posts::Placing;
-use super::{Read, Tx, Write, to_json};
+use super::{Read, Tx, Write, parse, to_json};
 use crate::messages::{AcquireJob, ClaimJobs, Claimed, Commit, JobChange, JobWrite, LoadJob, PruneJobs};
-use crate::model::error::{Error, Result, StoreError};
+use crate::model::error::{Error, Result};
 use crate::model::job::{JobId, JobRecord, NodeStatus, StoredJob, TaskName, TaskRow, TaskState, Usage};
 use crate::model::owner::{Lease, OwnerId};
 use crate::model::post::fingerprint;
@@ -54,10 +54,6 @@ fn task(row: &mut Columns<'_>) -> Outcome<TaskRow> {
         result: row.take::<Option<&str>>()?.map(|json| parse(json).map(Arc::new)).transpose()?,
     };
     Ok((name, state))
-}
-
-fn parse<T: serde::de::DeserializeOwned>(json: &str) -> Outcome<T> {
-    serde_json::from_str(json).map_err(|error| StoreError::Unreadable(error.to_string()))
 }
 
 impl Tx<'_> {

@@ -20,7 +20,7 @@ const PAGE: u64 = 256;
 const PICK_UP_TIME: Duration = Duration::from_secs(2);
 
 impl Tx<'_> {
-    fn daemons(&mut self) -> Outcome<Vec<Owner>> {
+    pub(super) fn daemons(&mut self) -> Outcome<Vec<Owner>> {
         let [alive, _] = self.owners()?;
         Ok(alive.into_iter().filter(|owner| owner.poll_interval_seconds.is_some()).collect())
     }
@@ -141,8 +141,10 @@ impl Read for Survey {
                 CAST(coalesce(sum(failed), 0) AS BIGINT),
                 (SELECT count(*) FROM lanes l CROSS JOIN posts p
                  WHERE l.owner IS NOT NULL AND p.status = 0 AND p.lane = l.id AND p.stage = 2),
-                (SELECT count(*) FROM posts WHERE status = 0 AND scheduled_at <= ?1),
-                (SELECT min(scheduled_at) FROM posts WHERE status = 0 AND scheduled_at > ?1)
+                (SELECT count(*) FROM posts WHERE status = 0 AND scheduled_at <= ?1)
+                    + (SELECT count(*) FROM schedules WHERE next_at <= ?1),
+                (SELECT min(at) FROM (SELECT min(scheduled_at) AS at FROM posts WHERE status = 0 AND scheduled_at > ?1
+                    UNION ALL SELECT min(next_at) FROM schedules WHERE next_at > ?1) soonest)
             FROM lanes";
         let totals = tx.row(sql, params![tx.now], |row| {
             let (unfinished, published, failed, sending): (u64, _, _, _) =

@@ -1,5 +1,6 @@
 //! Every statement, written once for all drivers, and split by subject.
 
+mod attachments;
 mod claims;
 mod imports;
 mod job_listing;
@@ -8,6 +9,7 @@ mod lanes;
 mod listing;
 mod owners;
 mod posts;
+mod schedules;
 mod seen;
 mod whole;
 
@@ -57,7 +59,7 @@ pub struct Tx<'a> {
     last_job: Option<i64>,
     /// Posts changed in a way that a scheduler should look at.
     pub news: bool,
-    /// Likewise for jobs.
+    /// Likewise for jobs and schedules.
     pub job_news: bool,
 }
 
@@ -128,4 +130,8 @@ impl Tx<'_> {
 
 fn to_json(value: &impl serde::Serialize) -> Outcome<String> {
     serde_json::to_string(value).map_err(|error| StoreError::Unreadable(error.to_string()))
+}
+
+fn parse<T: serde::de::DeserializeOwned>(json: &str) -> Outcome<T> {
+    serde_json::from_str(json).map_err(|error| StoreError::Unreadable(error.to_string()))
 }

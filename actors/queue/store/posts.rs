@@ -187,6 +187,7 @@ impl Tx<'_> {
                 &content.body
             ],
         )?;
+        self.hold_files(&id.0, &content.details.attachments)?;
         self.count_move(lane, None, Some(standing));
         self.news = true;
         Ok(lane)
@@ -214,6 +215,10 @@ impl Tx<'_> {
         let details = details_json(&new.content.details)?;
         let sql = "UPDATE contents SET zone = ?2, details = ?3, body = ?4 WHERE seq = ?1";
         self.db.write(sql, params![old.seq, new.zone.as_ref(), details.as_ref(), &new.content.body])?;
+        if old.post.given.content.details.attachments != new.content.details.attachments {
+            self.release_files(std::slice::from_ref(&new.id.0))?;
+            self.hold_files(&new.id.0, &new.content.details.attachments)?;
+        }
         self.count_move(old.lane, Some(standing), None);
         self.count_move(lane, None, Some(standing));
         self.news = true;
@@ -222,7 +227,10 @@ impl Tx<'_> {
 
     pub(super) fn remove_posts(&mut self, posts: &[(i64, LaneId, Standing)]) -> Outcome<u64> {
         let seqs: Vec<i64> = posts.iter().map(|(seq, ..)| *seq).collect();
-        for (table, column) in [("attempts", "post"), ("contents", "seq"), ("posts", "seq")] {
+        let ids: Vec<String> =
+            self.rows("DELETE FROM contents WHERE seq IN LIST(?1) RETURNING id", params![&seqs[..]], |row| row.take())?;
+        self.release_files(&ids)?;
+        for (table, column) in [("attempts", "post"), ("posts", "seq")] {
             self.db.write(&format!("DELETE FROM {table} WHERE {column} IN LIST(?1)"), params![&seqs[..]])?;
         }
         posts.iter().for_each(|(_, lane, standing)| self.count_move(*lane, Some(*standing), None));

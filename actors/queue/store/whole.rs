@@ -24,6 +24,10 @@ const TABLES: &[&str] = &[
     "seen",
     "imports",
     "staged_changes",
+    "schedules",
+    "firings",
+    "files",
+    "file_holders",
     "owners",
 ];
 
@@ -71,7 +75,7 @@ impl Tx<'_> {
 
     pub fn is_empty(&mut self) -> Outcome<bool> {
         Ok(self
-            .value::<i64>("SELECT coalesce((SELECT max(seq) FROM posts), (SELECT max(seq) FROM jobs))", &[])?
+            .value::<i64>("SELECT coalesce((SELECT max(seq) FROM posts), (SELECT max(seq) FROM jobs), (SELECT max(revision) FROM schedules))", &[])?
             .is_none())
     }
 
@@ -119,9 +123,10 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// Fails the posts that are due, and stops the jobs that were running.
+    /// Fails the posts that are due, stops the jobs that were running, and skips the firings since.
     pub fn hold_overdue(&mut self) -> Result<Held> {
         while super::Write::apply(&super::LandStep, self)? {}
+        self.skip_missed_firings()?;
         let why = "held by a restore: it may have gone out since the backup";
         let sql = "UPDATE posts SET status = 2, stage = 0, interrupted = 0, due_at = ?1, last_error = ?2
             WHERE status = 0 AND scheduled_at <= ?1 RETURNING lane";

@@ -154,7 +154,7 @@ pub async fn wait(ak: &Service, id: JobId, session: &Session) -> Result {
 fn conclude(job: &Job, session: &Session) -> Result {
     show::job(job, false, session)?;
     let JobRecord { id, status, .. } = &job.record;
-    Err(Failure::JobDidNotSucceed(match status {
+    Err(Failure::Unsuccessful(match status {
         JobStatus::Done => return Ok(()),
         JobStatus::Failed => {
             let failed = job.nodes.iter().filter(|(_, node)| node.state.status == ak::model::job::NodeStatus::Failed);

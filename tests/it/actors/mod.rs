@@ -1,5 +1,6 @@
 //! Each actor alone, by messages, with probes for its neighbours.
 
+mod calendar;
 mod publisher;
 mod queue;
 mod registry;
@@ -79,5 +80,6 @@ pub fn claim(seq: i64) -> Claim {
         progress: Progress::default(),
         interrupted: false,
         waiter: Waiter::Nobody,
+        earlier_ids: Vec::new(),
     }
 }

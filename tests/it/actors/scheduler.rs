@@ -5,12 +5,24 @@ use std::time::Duration;
 use actix::prelude::*;
 use ak::messages::{Close, Enlist, Outlook, Reason, Start, Stop, Tick, WindDown};
 use ak::model::clock::{Clock, Moment};
-use ak::scheduler::{Neighbours, SchedulerActor};
+use ak::scheduler::{Calendar, Neighbours, SchedulerActor, Workshop};
 use tokio::sync::mpsc;
 
 use super::{Probe, probe, stand_in};
 
 const HOUR: Duration = Duration::from_secs(3600);
+
+struct NoSchedules;
+
+impl Workshop for NoSchedules {
+    fn read_dag(&self, _: &std::path::Path) -> ak::Result<ak::model::job::Spec> {
+        Err(ak::Error::Stopped)
+    }
+
+    fn alert(&self, _: &str, _: &str, _: jiff::Timestamp) -> Option<ak::model::post::NewPost> {
+        None
+    }
+}
 
 struct Rig {
     scheduler: Addr<SchedulerActor>,
@@ -34,10 +46,20 @@ async fn rig(poll_interval: Duration) -> Rig {
         steps.borrow_mut().push("close".into());
         Ok(())
     });
+    let (due, take_turns) = (stand_in(|_| Ok(Default::default())), stand_in(|_| Ok(Vec::new())));
+    let calendar = Calendar { clock: clock.clone(), due, take_turns, workshop: std::sync::Arc::new(NoSchedules) };
     let enlist = stand_in(move |_: Enlist| Ok(()));
     let scheduler = SchedulerActor::new(
         clock.clone(),
-        Neighbours { enlist, tick, look: probe().0, source: step("queue"), workers: vec![step("worker")], close },
+        Neighbours {
+            enlist,
+            tick,
+            look: probe().0,
+            calendar,
+            source: step("queue"),
+            workers: vec![step("worker")],
+            close,
+        },
         woken,
     );
     let scheduler = scheduler.start();

@@ -1,5 +1,6 @@
 //! Rules and parsers, by example and by seeded property.
 
+mod cron;
 mod retry;
 mod split;
 mod when;

@@ -8,7 +8,11 @@ use crate::model::error::StoreError;
 use crate::queue::drivers::{Cells, Outcome, Param};
 
 pub fn migration(sql: &str) -> String {
-    let sql = sql.replace("INTEGER", "BIGINT").replace(") STRICT, WITHOUT ROWID", ")").replace(") STRICT", ")");
+    let sql = sql
+        .replace("INTEGER", "BIGINT")
+        .replace("BLOB", "BYTEA")
+        .replace(") STRICT, WITHOUT ROWID", ")")
+        .replace(") STRICT", ")");
     sql.replace("/* postgres:", "").replace("*/", "")
 }
 
@@ -37,6 +41,7 @@ pub enum Value {
     Null,
     Int(i64),
     Text(String),
+    Blob(Vec<u8>),
     List(Vec<Value>, Type),
 }
 
@@ -48,6 +53,7 @@ impl From<&Param<'_>> for Value {
             Param::Null => Self::Null,
             Param::Int(n) => Self::Int(n),
             Param::Text(value) => text(value),
+            Param::Blob(bytes) => Self::Blob(bytes.to_vec()),
             Param::Ints(list) => Self::List(list.iter().copied().map(Self::Int).collect(), Type::INT8_ARRAY),
             Param::Texts(list) => Self::List(list.iter().map(|value| text(value)).collect(), Type::TEXT_ARRAY),
         }
@@ -61,12 +67,20 @@ impl Value {
             Self::Null => Type::UNKNOWN,
             Self::Int(_) => Type::INT8,
             Self::Text(_) => Type::TEXT,
+            Self::Blob(_) => Type::BYTEA,
             Self::List(_, kind) => kind.clone(),
         }
     }
 
     pub fn column(values: Vec<Self>, of: &Type) -> Self {
-        Self::List(values, if *of == Type::INT8 { Type::INT8_ARRAY } else { Type::TEXT_ARRAY })
+        Self::List(
+            values,
+            match *of {
+                Type::INT8 => Type::INT8_ARRAY,
+                Type::BYTEA => Type::BYTEA_ARRAY,
+                _ => Type::TEXT_ARRAY,
+            },
+        )
     }
 }
 
@@ -76,6 +90,7 @@ impl ToSql for Value {
             Self::Null => Ok(IsNull::Yes),
             Self::Int(n) => n.to_sql_checked(kind, out),
             Self::Text(text) => text.to_sql_checked(kind, out),
+            Self::Blob(bytes) => bytes.to_sql_checked(kind, out),
             Self::List(values, _) => values.to_sql_checked(kind, out),
         }
     }
@@ -95,6 +110,7 @@ impl Cells for Row {
     fn cell(&self, index: usize) -> Outcome<Param<'_>> {
         let cell = match self.columns().get(index).map(|column| column.type_()) {
             Some(&Type::INT8) => self.try_get::<_, Option<i64>>(index).map(Param::from),
+            Some(&Type::BYTEA) => self.try_get::<_, Option<&[u8]>>(index).map(Param::from),
             _ => self.try_get::<_, Option<&str>>(index).map(Param::from),
         };
         cell.map_err(|error| StoreError::Unreadable(error.to_string()))

@@ -182,8 +182,14 @@ impl Postgres {
 
     fn defer(&mut self, sql: &str, params: &[Param<'_>], joins_group: bool) -> Outcome {
         self.has_written = true;
-        self.unsent_bytes +=
-            params.iter().map(|param| if let Param::Text(text) = param { text.len() } else { 16 }).sum::<usize>();
+        self.unsent_bytes += params
+            .iter()
+            .map(|param| match param {
+                Param::Text(text) => text.len(),
+                Param::Blob(bytes) => bytes.len(),
+                _ => 16,
+            })
+            .sum::<usize>();
         let row = params.iter().map(Value::from).collect();
         match self.unsent[self.groups_from..].iter_mut().find(|(other, _)| joins_group && other == sql) {
             Some((_, rows)) => rows.push(row),

@@ -1,0 +1,57 @@
+//! Storing, changing and firing recurring schedules.
+
+use std::sync::Arc;
+
+use actix::Message;
+use jiff::Timestamp;
+
+use crate::model::error::Result;
+use crate::model::schedule::{Definition, Firing, Schedule, Turn};
+
+/// Add a schedule, or replace the one of that name.
+#[derive(Debug, Message)]
+#[rtype("Result<Schedule>")]
+pub struct PutSchedule {
+    pub name: String,
+    pub definition: Definition,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Switch {
+    Pause,
+    /// From now on; the pause is never caught up.
+    Resume,
+    Remove,
+}
+
+#[derive(Debug, Message)]
+#[rtype("Result<Schedule>")]
+pub struct SwitchSchedule(pub String, pub Switch);
+
+#[derive(Debug, Message)]
+#[rtype("Result<Vec<Schedule>>")]
+pub struct ListSchedules;
+
+/// A schedule and its latest firings, oldest first.
+#[derive(Debug, Message)]
+#[rtype("Result<(Schedule, Vec<Firing>)>")]
+pub struct GetSchedule(pub String);
+
+/// Some of the schedules that have something to do now.
+#[derive(Debug, Message)]
+#[rtype("Result<Due>")]
+pub struct DueSchedules;
+
+#[derive(Debug, Default)]
+pub struct Due {
+    pub schedules: Vec<Schedule>,
+    pub next_at: Option<Timestamp>,
+    /// Some firing waits for a job to end.
+    pub any_queued: bool,
+    pub daemons: usize,
+}
+
+/// Store these turns. The answer says for each whether its schedule was still as it had been read.
+#[derive(Debug, Message)]
+#[rtype("Result<Vec<bool>>")]
+pub struct TakeTurns(pub Arc<Vec<Turn>>);

@@ -1,0 +1,144 @@
+//! Rows from an xlsx workbook, read cell by cell.
+
+use std::collections::HashSet;
+use std::io::Cursor;
+use std::ops::ControlFlow;
+
+use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
+
+use super::table::{Cell, MAX_ROWS_ABOVE_HEADER, Mapping, Table, columns};
+use super::{Place, RowSink};
+use crate::model::error::{ContentError, Error, Result};
+use crate::model::text::suggest;
+
+pub const MAX_FILE_BYTES: usize = 256 << 20;
+const MAX_UNPACKED_BYTES: u64 = 1 << 30;
+const MAX_COLUMNS: usize = 1000;
+/// How many rows are looked at to learn whether a column of dates has times of day.
+const SAMPLED_ROWS: usize = 2000;
+
+type Book<'a> = Xlsx<Cursor<&'a [u8]>>;
+
+fn unreadable(error: impl std::fmt::Display) -> Error {
+    ContentError::Format(format!("the file is not a readable xlsx workbook ({error}); save it as xlsx or CSV")).into()
+}
+
+pub fn read(bytes: &[u8], sheet: Option<&str>, map: &[Mapping], each: &mut RowSink<'_>) -> Result<()> {
+    let unpacked = zip::ZipArchive::new(Cursor::new(bytes)).map_err(unreadable)?.decompressed_size();
+    if unpacked.is_some_and(|size| size > MAX_UNPACKED_BYTES.into()) {
+        return Err(ContentError::OverLimit {
+            what: "unpacked workbook",
+            limit: (MAX_UNPACKED_BYTES >> 20) as usize,
+            unit: "MiB",
+        }
+        .into());
+    }
+    let mut book = Xlsx::new(Cursor::new(bytes)).map_err(unreadable)?;
+    let sheet = choose(&mut book, sheet, map)?;
+
+    // A date with no fraction of a day is midnight only in a column that has times.
+    let mut timed = HashSet::new();
+    rows(&mut book, &sheet, SAMPLED_ROWS, &mut |_, cells| {
+        timed.extend(
+            (0..cells.len())
+                .filter(|column| matches!(&cells[*column], DataRef::DateTime(time) if time.as_f64().fract() != 0.0)),
+        );
+        Ok(ControlFlow::Continue(()))
+    })?;
+    let mut table = Table::new(map);
+    rows(&mut book, &sheet, usize::MAX, &mut |number, cells| {
+        let cells = cells.iter().enumerate().map(|(column, cell)| text(cell, timed.contains(&column))).collect();
+        table.row(Place::Row(number), cells, each).map(ControlFlow::Continue)
+    })?;
+    table.finish()
+}
+
+/// The sheet that was asked for, or else the only visible one that has a header.
+fn choose(book: &mut Book<'_>, wanted: Option<&str>, map: &[Mapping]) -> Result<String> {
+    let sheets = book.sheets_metadata().to_vec();
+    let names: Vec<&str> = sheets.iter().map(|sheet| sheet.name.as_str()).collect();
+    if let Some(wanted) = wanted {
+        let numbered = || names.get(wanted.parse::<usize>().ok()?.checked_sub(1)?);
+        let found = names.iter().find(|name| name.to_lowercase() == wanted.to_lowercase()).or_else(numbered);
+        return found
+            .map(|name| (*name).to_owned())
+            .ok_or(ContentError::Format(format!("no sheet is called {wanted:?}; {}", suggest(wanted, &names))).into());
+    }
+    let mut fitting = Vec::new();
+    for sheet in
+        sheets.iter().filter(|sheet| sheet.visible == SheetVisible::Visible && sheet.typ == SheetType::WorkSheet)
+    {
+        rows(book, &sheet.name, MAX_ROWS_ABOVE_HEADER, &mut |_, cells| {
+            let is_header =
+                columns(&cells.iter().map(|cell| text(cell, false).unwrap_or_default()).collect::<Vec<_>>(), map)
+                    .is_some();
+            fitting.extend(is_header.then_some(sheet.name.as_str()));
+            Ok(if is_header { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })?;
+    }
+    match fitting[..] {
+        [_, _, ..] => Err(ContentError::Format(format!(
+            "several sheets hold posts: {}; choose one with --sheet",
+            fitting.join(", ")
+        ))
+        .into()),
+        _ => Ok(fitting.first().or(names.first()).copied().unwrap_or_default().to_owned()),
+    }
+}
+
+type EachRow<'a> = dyn FnMut(usize, &[DataRef<'_>]) -> Result<ControlFlow<()>> + 'a;
+
+/// Hands `each` at most `limit` rows that have a value, with their numbers.
+fn rows(book: &mut Book<'_>, sheet: &str, limit: usize, each: &mut EachRow<'_>) -> Result<()> {
+    let mut reader = book.worksheet_cells_reader(sheet).map_err(unreadable)?;
+    let (mut number, mut cells, mut count) = (0, Vec::new(), 0);
+    loop {
+        let cell = reader.next_cell().map_err(unreadable)?;
+        let position = cell.as_ref().map(|cell| (cell.get_position().0 as usize + 1, cell.get_position().1 as usize));
+        if position.is_none_or(|(row, _)| row != number) && !cells.is_empty() {
+            count += 1;
+            if each(number, &std::mem::take(&mut cells))?.is_break() || count == limit {
+                return Ok(());
+            }
+        }
+        let Some((cell, (row, column))) = cell.zip(position) else { return Ok(()) };
+        number = row;
+        if column < MAX_COLUMNS && *cell.get_value() != DataRef::Empty {
+            cells.resize(cells.len().max(column + 1), DataRef::Empty);
+            cells[column] = cell.get_value().clone();
+        }
+    }
+}
+
+fn text(cell: &DataRef<'_>, has_times: bool) -> Cell {
+    Ok(match cell {
+        DataRef::Empty => String::new(),
+        DataRef::Int(number) => number.to_string(),
+        DataRef::Float(number) => number.to_string(),
+        DataRef::Bool(truth) => truth.to_string(),
+        DataRef::SharedString(text) => (*text).to_owned(),
+        DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => text.clone(),
+        DataRef::DateTime(time) => date_and_time(time, has_times).ok_or("a date out of range")?,
+        DataRef::Error(error) => return Err(format!("the error {error}")),
+    })
+}
+
+fn date_and_time(cell: &ExcelDateTime, has_times: bool) -> Option<String> {
+    let (year, month, day, hour, minute, second, milli) = cell.to_ymd_hms_milli();
+    let time = jiff::civil::DateTime::new(
+        year.try_into().ok()?,
+        month as i8,
+        day as i8,
+        hour as i8,
+        minute as i8,
+        second as i8,
+        i32::from(milli) * 1_000_000,
+    );
+    // A fraction of a day is seldom exact: 09:00 may be stored a hair before it.
+    let time = time.ok()?.round(jiff::Unit::Second).ok()?;
+    Some(match cell.as_f64() {
+        ..1.0 => time.time().to_string(),
+        days if days.fract() == 0.0 && !has_times => time.date().to_string(),
+        _ => format!("{} {}", time.date(), time.time()),
+    })
+}

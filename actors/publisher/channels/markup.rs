@@ -1,0 +1,166 @@
+//! Markdown in each destination's own markup.
+
+use std::borrow::Cow;
+
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+
+use crate::model::post::{Details, Mention};
+
+/// What goes before and after some text.
+pub type Marks = [&'static str; 2];
+
+pub struct Dialect {
+    pub escape: fn(&str) -> String,
+    /// For text inside code.
+    pub escape_code: fn(&str) -> String,
+    pub bold: Marks,
+    pub italic: Marks,
+    pub struck: Marks,
+    pub code: Marks,
+    pub code_block: Marks,
+    /// `None` puts `> ` before each line.
+    pub quote: Option<Marks>,
+    pub bullet: &'static str,
+    /// From a label that is already in the dialect, and a URL that is not.
+    pub link: fn(&str, &str) -> String,
+}
+
+/// For destinations that show text as it is.
+pub const PLAIN: Dialect = Dialect {
+    escape: str::to_owned,
+    escape_code: str::to_owned,
+    bold: ["", ""],
+    italic: ["", ""],
+    struck: ["~", "~"],
+    code: ["`", "`"],
+    code_block: ["", ""],
+    quote: None,
+    bullet: "• ",
+    link: |label, url| if label == url || label.is_empty() { url.to_owned() } else { format!("{label} ({url})") },
+};
+
+/// Markdown as chats read it: a line break is one, and HTML is just text.
+fn events(markdown: &str) -> impl Iterator<Item = Event<'_>> {
+    Parser::new_ext(markdown, Options::ENABLE_STRIKETHROUGH).map(|event| match event {
+        Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
+        Event::SoftBreak => Event::HardBreak,
+        Event::Start(Tag::HtmlBlock) => Event::Start(Tag::Paragraph),
+        Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::Paragraph),
+        Event::Start(Tag::Image { link_type, dest_url, title, id }) => {
+            Event::Start(Tag::Link { link_type, dest_url, title, id })
+        }
+        Event::End(TagEnd::Image) => Event::End(TagEnd::Link),
+        other => other,
+    })
+}
+
+pub fn html(markdown: &str) -> String {
+    let mut html = String::new();
+    pulldown_cmark::html::push_html(&mut html, events(markdown));
+    html.trim_end().to_owned()
+}
+
+/// The three characters that HTML and Slack both need escaped.
+pub fn escape_html(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+/// `text` with a backslash before all that Markdown could read as markup. Links are left to work.
+pub fn escape_markdown(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for word in text.split_inclusive(char::is_whitespace) {
+        let (is_link, starts_line) =
+            (word.starts_with("http://") || word.starts_with("https://"), out.is_empty() || out.ends_with('\n'));
+        for (at, c) in word.char_indices() {
+            out.extend(
+                (!is_link && ("\\*_~`|[]".contains(c) || (at == 0 && starts_line && "#>-".contains(c))))
+                    .then_some('\\'),
+            );
+            out.push(c);
+        }
+    }
+    out
+}
+
+/// `text` with its `@names` made harmless by an invisible character, unless `details` lets it ping people.
+pub fn without_pings<'a>(text: &'a str, details: &Details) -> Cow<'a, str> {
+    if details.mentions.is_empty() || details.may_ping(Mention::Users) {
+        return text.into();
+    }
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        let starts_name = c == '@' && !out.ends_with(|before: char| before.is_alphanumeric() || "/=".contains(before));
+        out.extend([c].into_iter().chain(starts_name.then_some('\u{2060}')));
+    }
+    out.into()
+}
+
+impl Dialect {
+    /// `text` in this dialect: read as Markdown, or literally if `details` says that it is plain.
+    pub fn render(&self, text: &str, details: &Details) -> String {
+        if details.plain {
+            return (self.escape)(text);
+        }
+        // What each open tag holds so far, and for a numbered list its next number.
+        let mut open: Vec<(Tag<'_>, String)> = vec![(Tag::Paragraph, String::new())];
+        for event in events(text) {
+            let in_code = matches!(open.last(), Some((Tag::CodeBlock(_), _)));
+            let piece = match event {
+                Event::Start(tag) => {
+                    open.push((tag, String::new()));
+                    continue;
+                }
+                Event::End(_) => {
+                    let Some((tag, inner)) = open.pop() else { break };
+                    self.close(&tag, &inner, &mut open)
+                }
+                Event::Text(text) => (if in_code { self.escape_code } else { self.escape })(&text),
+                Event::Code(code) => [self.code[0], &(self.escape_code)(&code), self.code[1]].concat(),
+                Event::Rule => "———\n\n".to_owned(),
+                _ => "\n".to_owned(),
+            };
+            open.last_mut().into_iter().for_each(|(_, out)| out.push_str(&piece));
+        }
+        open.pop()
+            .map(|(_, out)| out.trim_end().to_owned())
+            .filter(|out| !out.is_empty())
+            .unwrap_or_else(|| (self.escape)(text))
+    }
+
+    fn close(&self, tag: &Tag<'_>, inner: &str, outer: &mut [(Tag<'_>, String)]) -> String {
+        let within = |wanted: fn(&Tag<'_>) -> bool| outer.iter().any(|(tag, _)| wanted(tag));
+        let wrap = |[before, after]: Marks| [before, inner.trim_end(), after].concat();
+        let new_line =
+            if outer.last().is_some_and(|(_, out)| !out.is_empty() && !out.ends_with('\n')) { "\n" } else { "" };
+        match tag {
+            Tag::Strong if !within(|tag| matches!(tag, Tag::Heading { .. } | Tag::Strong)) => wrap(self.bold),
+            Tag::Emphasis => wrap(self.italic),
+            Tag::Strikethrough => wrap(self.struck),
+            Tag::Link { dest_url, .. }
+                if ["http://", "https://", "mailto:"].iter().any(|scheme| dest_url.starts_with(scheme)) =>
+            {
+                (self.link)(inner, dest_url)
+            }
+            Tag::Link { dest_url, .. } => (PLAIN.link)(inner, &(self.escape)(dest_url)),
+            Tag::Heading { .. } => wrap(self.bold) + "\n\n",
+            Tag::Paragraph => wrap(["", "\n\n"]),
+            Tag::CodeBlock(_) => [new_line, &wrap(self.code_block), "\n\n"].concat(),
+            Tag::BlockQuote(_) => match self.quote {
+                Some(_) if within(|tag| matches!(tag, Tag::BlockQuote(_))) => wrap(["", "\n\n"]),
+                Some(marks) => wrap(marks) + "\n\n",
+                None => inner.trim_end().lines().map(|line| format!("> {line}\n")).collect::<String>() + "\n",
+            },
+            Tag::List(_) => [new_line, inner, "\n"].concat(),
+            Tag::Item => {
+                let marker = match outer.last_mut() {
+                    Some((Tag::List(Some(next)), _)) => format!("{}. ", std::mem::replace(next, *next + 1)),
+                    _ => self.bullet.to_owned(),
+                };
+                // Indenting would change the code in a code block.
+                let has_code = !self.code_block[0].is_empty() && inner.contains(self.code_block[0]);
+                format!("{marker}{}\n", inner.trim_end().replace('\n', if has_code { "\n" } else { "\n  " }))
+            }
+            _ => inner.to_owned(),
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! An ntfy topic.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::AUTHORIZATION;
+use http::request::Builder;
+use http::{Request, Response};
+use serde_json::json;
+use url::Url;
+
+use crate::model::channel::Destination;
+use crate::model::kind::{CHAT, Kind, Message, Profile, Reading};
+use crate::model::retry::MAX_PAUSE;
+use crate::model::split::Unit;
+
+const FORBIDDEN: [u64; 2] = [40101, 40301];
+const DAILY_QUOTA: u64 = 42908;
+/// ntfy names no wait; its limit gives back one request in this time.
+const REFILL: Duration = Duration::from_secs(5);
+
+#[derive(Debug)]
+pub struct Ntfy;
+
+impl Kind for Ntfy {
+    fn profile(&self) -> &'static Profile {
+        &Profile { name: "ntfy", limit: 4096, unit: Unit::Bytes, optional: &["token"], ..CHAT }
+    }
+
+    fn recognises(&self, url: &Url) -> bool {
+        url.host_str().is_some_and(|host| host.starts_with("ntfy."))
+    }
+
+    fn title_length(&self, _: &str) -> usize {
+        0
+    }
+
+    fn request(&self, mut request: Builder, to: &Destination, message: &Message<'_>) -> http::Result<Request<Bytes>> {
+        // JSON goes to the server's root; at the topic's URL it would be shown as the message.
+        let base = to.base("?");
+        let (root, topic) = base.rsplit_once('/').unwrap_or_default();
+        let mut body = json!({ "topic": topic, "message": message.text, "markdown": !message.details.plain });
+        message.title.into_iter().for_each(|title| body["title"] = title.into());
+        if to.option("token").is_some() {
+            request = request.header(AUTHORIZATION, to.bearer());
+        }
+        let query = to.endpoint.query().map(|query| format!("?{query}")).unwrap_or_default();
+        request.uri(format!("{root}/{query}")).body(super::json_body(message, &body))
+    }
+
+    fn read(&self, reply: &Response<Bytes>) -> Reading {
+        let body = super::json(reply);
+        let (code, is_limited) = (
+            body["code"].as_u64().unwrap_or(0),
+            reply.status() == 429 && !reply.headers().contains_key(http::header::RETRY_AFTER),
+        );
+        let retry_after = is_limited.then_some(if code == DAILY_QUOTA { MAX_PAUSE } else { REFILL });
+        Reading {
+            remote_id: body["id"].as_str().map(str::to_owned),
+            gone: FORBIDDEN.contains(&code),
+            retry_after,
+            ..Reading::default()
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The Telegram Bot API's `sendMessage`.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+use bytes::Bytes;
+use http::request::Builder;
+use http::{Request, Response, StatusCode};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::markup::{Dialect, escape_html, without_pings};
+use crate::model::channel::Destination;
+use crate::model::kind::{CHAT, Kind, Message, Profile, Reading, Retraction};
+use crate::model::split::Unit;
+use crate::model::text::value_as_text;
+
+const HTML: Dialect = Dialect {
+    escape: escape_html,
+    escape_code: escape_html,
+    bold: ["<b>", "</b>"],
+    italic: ["<i>", "</i>"],
+    struck: ["<s>", "</s>"],
+    code: ["<code>", "</code>"],
+    code_block: ["<pre>", "</pre>"],
+    quote: Some(["<blockquote>", "</blockquote>"]),
+    bullet: "• ",
+    link: |label, url| {
+        format!(
+            "<a href=\"{}\">{}</a>",
+            escape_html(url).replace('"', "&quot;"),
+            if label.is_empty() { "link" } else { label }
+        )
+    },
+};
+
+/// Groups that have become supergroups, by their old ids.
+static MIGRATED: Mutex<BTreeMap<String, Value>> = Mutex::new(BTreeMap::new());
+
+#[derive(Debug)]
+pub struct Telegram;
+
+fn chat(to: &Destination) -> Value {
+    let configured = to.option("chat_id").unwrap_or_default();
+    let migrated = MIGRATED.lock().unwrap_or_else(PoisonError::into_inner).get(configured).cloned();
+    migrated.unwrap_or_else(|| configured.parse::<i64>().map_or(configured.into(), Value::from))
+}
+
+/// The URL may hold the bot's token and a method already, or be only the server's.
+fn method(to: &Destination, name: &str) -> String {
+    let base = to.base("/sendMessage");
+    to.option("token")
+        .filter(|_| !base.contains("/bot"))
+        .map_or(format!("{base}/{name}"), |token| format!("{base}/bot{token}/{name}"))
+}
+
+impl Kind for Telegram {
+    fn profile(&self) -> &'static Profile {
+        &Profile {
+            name: "telegram",
+            limit: 4096,
+            unit: Unit::Utf16,
+            required: &["chat_id"],
+            optional: &["token", "thread_id"],
+            ..CHAT
+        }
+    }
+
+    fn recognises(&self, url: &Url) -> bool {
+        url.host_str() == Some("api.telegram.org")
+    }
+
+    fn also_requires(&self, url: &Url) -> Option<&'static str> {
+        (!url.path().contains("/bot")).then_some("token")
+    }
+
+    fn request(&self, request: Builder, to: &Destination, message: &Message<'_>) -> http::Result<Request<Bytes>> {
+        let heading = message.title.map(|title| format!("<b>{}</b>\n", escape_html(title))).unwrap_or_default();
+        let text = heading + &HTML.render(message.text, message.details);
+        let mut body =
+            json!({ "chat_id": chat(to), "text": without_pings(&text, message.details), "parse_mode": "HTML" });
+        to.option("thread_id")
+            .and_then(|id| id.parse::<i64>().ok())
+            .into_iter()
+            .for_each(|id| body["message_thread_id"] = id.into());
+        request.uri(method(to, "sendMessage")).body(super::json_body(message, &body))
+    }
+
+    fn redirect(&self, request: Request<Bytes>, reply: &Response<Bytes>) -> Option<Request<Bytes>> {
+        let new_id = super::json(reply)["parameters"].get_mut("migrate_to_chat_id")?.take();
+        let mut body: Value = serde_json::from_slice(request.body()).ok()?;
+        let old_id = value_as_text(&std::mem::replace(body.get_mut("chat_id")?, new_id.clone())).into_owned();
+        tracing::warn!(old_id, %new_id, "a Telegram group has become a supergroup; put the new chat_id in the config");
+        MIGRATED.lock().unwrap_or_else(PoisonError::into_inner).insert(old_id, new_id);
+        Some(request.map(|_| body.to_string().into()))
+    }
+
+    fn read(&self, reply: &Response<Bytes>) -> Reading {
+        let body = super::json(reply);
+        let is_refused =
+            matches!(reply.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) && body["ok"] == false;
+        Reading {
+            remote_id: body["result"]["message_id"].as_i64().map(|id| id.to_string()),
+            gone: is_refused || body["description"].as_str().is_some_and(|why| why.contains("chat not found")),
+            retry_after: body["parameters"]["retry_after"].as_f64().map(crate::outbound::seconds),
+            already_retracted: body["description"]
+                .as_str()
+                .is_some_and(|why| why.contains("message to delete not found")),
+        }
+    }
+
+    fn retract(
+        &self,
+        request: Builder,
+        to: &Destination,
+        what: &Retraction<'_>,
+    ) -> Option<http::Result<Request<Bytes>>> {
+        let body = json!({ "chat_id": chat(to), "message_id": what.remote_id.parse::<i64>().ok()? });
+        Some(request.uri(method(to, "deleteMessage")).body(body.to_string().into()))
+    }
+}

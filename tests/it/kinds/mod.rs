@@ -1,0 +1,222 @@
+//! One suite for every chat kind, and then what is particular to some.
+
+mod stand_ins;
+
+use serde_json::json;
+use testkit::{Answer, Home, Receiver, Signal};
+
+use self::stand_ins::{ALL, StandIn, TOKEN};
+use crate::{column, home, home_with};
+
+const PUBLISH: &str = "content publish --channel news";
+
+fn channel_to(service: &StandIn, receiver: Receiver) -> (Home, Receiver) {
+    let home = home();
+    home.channel("news", service.kind, &receiver.url(service.path), service.keys);
+    (home, receiver)
+}
+
+fn strict(service: &'static StandIn) -> (Home, Receiver) {
+    let mut count = 0;
+    let answer = move |hit: &testkit::Hit| {
+        count += 1;
+        let is_delete =
+            hit.method == "DELETE" || ["deleteMessage", "redact"].iter().any(|word| hit.uri.path().contains(word));
+        if is_delete {
+            Answer::new(200, "{}")
+        } else {
+            (service.judge)(hit).map_or_else(|why| Answer::new(400, why), |_| (service.accept)(count))
+        }
+    };
+    channel_to(service, Receiver::new(answer))
+}
+
+fn posted(service: &StandIn, receiver: &Receiver) -> Vec<String> {
+    receiver.hits.all().iter().map(|hit| (service.judge)(hit).unwrap()).collect()
+}
+
+#[test]
+fn one_body_reads_right_everywhere() {
+    const BODY: &str = "**Big** _news_ & [a link](https://example.com/?a=1&b=2)\n1 < 2 <!channel>\n\n- `x<y`\n- two";
+    let wanted = [
+        format!("**T**\n{BODY}"),
+        "*T*\n*Big* _news_ &amp; <https://example.com/?a=1&amp;b=2|a link>\n1 &lt; 2 &lt;!channel&gt;\n\n• `x&lt;y`\n• two".into(),
+        "T\n**Big** _news_ & [a link](https://example.com/?a=1&b=2)\n1 < 2 <!channel>\n\n- x<y\n- two".into(),
+        "<b>T</b>\n<b>Big</b> <i>news</i> &amp; <a href=\"https://example.com/?a=1&amp;b=2\">a link</a>\n1 &lt; 2 &lt;!channel&gt;\n\n• <code>x&lt;y</code>\n• two".into(),
+        "T\n\nBig news & a link (https://example.com/?a=1&b=2)\n1 < 2 <!channel>\n\n• `x<y`\n• two".into(),
+        "<p><strong>T</strong></p><p><strong>Big</strong> <em>news</em> &amp; <a href=\"https://example.com/?a=1&amp;b=2\">a link</a><br />\n\
+         1 &lt; 2 &lt;!channel&gt;</p>\n<ul>\n<li><code>x&lt;y</code></li>\n<li>two</li>\n</ul>".into(),
+        format!("T\n{BODY}"),
+    ];
+    for (service, wanted) in ALL.iter().zip(wanted) {
+        let (home, receiver) = strict(service);
+        home.write("body", BODY).json(&format!("{PUBLISH} --title T --body-file body"));
+        home.json(&format!("{PUBLISH} --body '*a* <b>' --format plain"));
+        let literal = match service.kind {
+            "discord" => "\\*a\\* <b>",
+            "slack" | "telegram" => "*a* &lt;b&gt;",
+            _ => "*a* <b>",
+        };
+        assert_eq!(posted(service, &receiver), [wanted.as_str(), literal], "{}", service.kind);
+    }
+}
+
+#[test]
+fn long_and_awkward_text_is_split_into_messages_that_the_service_takes() {
+    let pieces = [
+        "Ω ",
+        "🙂🙂🙂 ",
+        "**bold ",
+        "_it_ ",
+        "<tag> & ",
+        "\n\n",
+        "\n> quote ",
+        "\n- item ",
+        "\n```\n",
+        "https://a.bc ",
+        "[l](https://a.bc/d) ",
+        "@name ",
+        "\"\\",
+    ];
+    for (service, seed) in ALL.iter().zip(0..) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let body: String = (0..3000).map(|_| random.choice(pieces).unwrap()).collect();
+        let (home, receiver) = strict(service);
+        home.write("body", &body).run(&format!("{PUBLISH} --body-file body")).failed(3, service.kind);
+        home.json(&format!("{PUBLISH} --title 'A <title>' --body-file body --overflow split --mentions none"));
+        let parts = posted(service, &receiver);
+        assert!(
+            parts.len() > 1 && parts.concat().matches('Ω').count() == body.matches('Ω').count(),
+            "{}",
+            service.kind
+        );
+        home.json(&format!("{PUBLISH} --body-file body --overflow truncate --format plain"));
+    }
+}
+
+#[test]
+fn each_kind_knows_a_rate_limit_and_a_gone_destination() {
+    for service in ALL {
+        for (answer, status, attempts) in [((service.limited)(), "pending", 0), ((service.gone)(), "failed", 1)] {
+            let (home, receiver) = channel_to(service, Receiver::script([answer]));
+            let id = home.queue("news", "hi");
+            let log = home.run("content queue run-pending").succeeded().stderr;
+            let post = home.show(&id);
+            assert_eq!(
+                (&post["status"], &post["attempts"], receiver.hits.count()),
+                (&json!(status), &json!(attempts), 1),
+                "{}",
+                service.kind
+            );
+            assert!(!format!("{log}{post}{}", home.json("content channel list")).contains(TOKEN));
+        }
+    }
+}
+
+#[test]
+fn a_message_is_retracted_once_where_the_service_allows_it() {
+    for service in ALL {
+        let (home, receiver) = strict(service);
+        let retract = format!("content queue retract {}", home.json(&format!("{PUBLISH} --body oops"))["id"]);
+        let Some((method, path)) = service.deletes else {
+            home.run(&retract).failed(1, "by hand");
+            continue;
+        };
+        (0..2).for_each(|_| assert_eq!(home.json(&retract)["messages"], 1));
+        let hits = receiver.hits.all();
+        assert!(hits.len() == 2 && hits[1].method == method && hits[1].uri.path().ends_with(path), "{hits:?}");
+    }
+}
+
+#[test]
+fn a_resend_after_a_crash_has_the_same_idempotency_key() {
+    for service in ALL.iter().filter(|service| ["mastodon", "matrix"].contains(&service.kind)) {
+        let (home, receiver) = channel_to(service, Receiver::script([Answer::hang(), (service.accept)(1)]));
+        home.queue("news", "hi");
+        let daemon = home.daemon("");
+        receiver.wait_for(1);
+        daemon.end_with(Signal::KILL);
+        home.json("content queue run-pending");
+        let keys: Vec<_> =
+            receiver.hits.all().iter().map(|hit| format!("{} {}", hit.uri, hit.header("idempotency-key"))).collect();
+        assert!(keys.len() == 2 && keys[0] == keys[1]);
+    }
+}
+
+#[test]
+fn add_recognises_a_kind_and_asks_for_what_else_it_needs() {
+    let home = home();
+    let urls = [
+        ("https://hooks.slack.com/services/T/B/x", "slack", ""),
+        ("https://prod-1.westeurope.logic.azure.com/workflows/1?sig=x", "teams", ""),
+        ("https://api.telegram.org/bot1:x", "telegram", "--chat-id -100"),
+        ("https://mastodon.social", "mastodon", "--token x"),
+        ("https://matrix.org", "matrix", "--token x --room '!r:matrix.org'"),
+        ("https://ntfy.sh/topic", "ntfy", ""),
+    ];
+    for (url, kind, flags) in urls {
+        let add = format!("content channel add {kind}1 {url}");
+        flags.split(' ').next().filter(|flag| !flag.is_empty()).map(|flag| home.run(&add).failed(2, flag));
+        assert_eq!(home.json(&format!("{add} {flags}"))["kind"], kind);
+    }
+    home.run("content publish --channel slack1 --attach ak.toml --body x --at 'in 1h'")
+        .failed(3, "slack takes no attachments");
+}
+
+#[test]
+fn each_channels_post_stands_alone() {
+    let (good, bad) = (Receiver::ok(), Receiver::script([Answer::new(500, "")]));
+    let home = home_with("discord", &good, "");
+    home.channel("other", "slack", &bad.url("/"), "");
+    assert_eq!(home.run(&format!("{PUBLISH} --channel other --body hi --key k")).status, Some(1));
+    assert_eq!(column(&home.posts(), "status"), json!(["published", "failed"]));
+    let again = home.json(&format!("{PUBLISH} --channel other --body hi --key k --at now"));
+    assert_eq!(column(again["posts"].as_array().unwrap(), "existing"), json!([true, true]));
+}
+
+#[test]
+fn discord_gets_a_stored_attachment_with_its_embeds_and_a_forum_post_stays_in_its_thread() {
+    let receiver = Receiver::script([Answer::json(200, json!({ "id": "77" }))]);
+    let (home, bytes) = (home_with("discord", &receiver, "username = 'Bot'"), b"\x89PNG\0\r\n--");
+    home.write("a \"b\".png", bytes).write("body", "word ".repeat(500));
+    home.run(&format!("{PUBLISH} --embed '{}'", json!({ "title": "x".repeat(257) }))).failed(3, "embed's title");
+    home.json(&format!(r#"{PUBLISH} --at now --attach 'a "b".png' --embed '{{"title": "E"}}' --thread-name Topic --body-file body --overflow split"#));
+    std::fs::remove_file(home.path("a \"b\".png")).unwrap();
+    home.json("db backup copy");
+    home.json("db restore copy --yes --send-overdue");
+    home.json("content queue run-pending");
+
+    let hits = receiver.hits.all();
+    let body = futures_util::stream::iter([Ok::<_, std::io::Error>(hits[0].body.clone())]);
+    let mut form = multer::Multipart::new(body, multer::parse_boundary(hits[0].header("content-type")).unwrap());
+    let mut next = || {
+        let field = futures_executor::block_on(form.next_field()).unwrap().unwrap();
+        (
+            format!("{} {:?}", field.name().unwrap(), field.file_name()),
+            futures_executor::block_on(field.bytes()).unwrap(),
+        )
+    };
+    let (payload, file) = (next(), next());
+    assert_eq!(
+        (payload.0.as_str(), file.0.as_str(), &file.1[..]),
+        ("payload_json None", "files[0] Some(\"a _b_.png\")", &bytes[..])
+    );
+    let payload: serde_json::Value = serde_json::from_slice(&payload.1).unwrap();
+    assert_eq!([&payload["thread_name"], &payload["embeds"][0]["title"], &payload["username"]], ["Topic", "E", "Bot"]);
+    assert_eq!((hits[1].uri.query(), hits[1].json().get("thread_name")), (Some("thread_id=77&wait=true"), None));
+
+    home.json("content queue prune --older-than 0s");
+    assert_eq!(home.json("db backup copy --yes")["counts"]["files"], 0);
+}
+
+#[test]
+fn a_telegram_group_that_has_migrated_gets_the_post_under_its_new_id() {
+    let moved = Answer::json(400, json!({ "ok": false, "parameters": { "migrate_to_chat_id": -200 } }));
+    let (home, receiver) = channel_to(&ALL[3], Receiver::script([moved, (ALL[3].accept)(1)]));
+    home.backlog("news", ["one", "two"]);
+    assert_eq!(home.json("content queue run-pending")["published"], 2);
+    assert_eq!(
+        receiver.hits.all().iter().map(|hit| hit.json()["chat_id"].clone()).collect::<Vec<_>>(),
+        [-100, -200, -200]
+    );
+}
