@@ -72,6 +72,8 @@ pub async fn run(mut command: Command, stdin: Option<String>, task: &Task) -> Re
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
     detach(&mut command);
+    // Started first, so that the program is unguarded only for the length of one write.
+    guard(|_| false);
     let mut child = command.spawn().map_err(|error| {
         let hint = if error.kind() == std::io::ErrorKind::ArgumentListTooLong {
             "; pass long text through `stdin`"
@@ -160,7 +162,7 @@ struct Tree {
 impl Tree {
     fn new(child: Child, key: String, unfinished: mpsc::Sender<()>) -> Self {
         let group = child.id().and_then(|pid| Pid::from_raw(pid as i32));
-        group.inspect(|group| guard(*group, true));
+        group.inspect(|group| guard(|groups| groups.insert(group.as_raw_pid())));
         Self { child: Some(child), group, key, unfinished }
     }
 
@@ -178,7 +180,7 @@ impl Drop for Tree {
         let Some(group) = self.group else { return };
         let end = move || {
             let _ = kill_process_group(group, Signal::KILL);
-            guard(group, false);
+            guard(|groups| groups.remove(&group.as_raw_pid()));
         };
         let Some((mut child, runtime)) = self.child.take().zip(tokio::runtime::Handle::try_current().ok()) else {
             return end();
@@ -215,12 +217,14 @@ async fn sweep(key: &str) {
 }
 
 /// Tells the guard, a shell that reads lists of groups and kills the last list when its input closes.
-fn guard(group: Pid, alive: bool) {
+fn guard(change: impl FnOnce(&mut BTreeSet<i32>) -> bool) {
     const SCRIPT: &str =
         "trap '' INT TERM HUP; while read -r line; do last=$line; done; for g in $last; do kill -9 -$g; done";
     static GUARD: Mutex<(Option<std::process::Child>, BTreeSet<i32>)> = Mutex::new((None, BTreeSet::new()));
     let (shell, groups) = &mut *GUARD.lock().unwrap_or_else(PoisonError::into_inner);
-    let _ = if alive { groups.insert(group.as_raw_pid()) } else { groups.remove(&group.as_raw_pid()) };
+    if !change(groups) && shell.is_some() {
+        return;
+    }
     let line = groups.iter().map(|group| format!("{group} ")).collect::<String>() + "\n";
     let tell =
         |shell: &mut Option<std::process::Child>| shell.as_mut()?.stdin.as_mut()?.write_all(line.as_bytes()).ok();

@@ -127,9 +127,11 @@ fn embedded_an_import_that_is_killed_stores_all_its_rows_or_none() {
         let home = home_with("webhook", &receiver, "");
         home.write("rows.jsonl", &rows).counts();
         let db = rusqlite::Connection::open(home.path("content/queue.db")).unwrap();
-        let import = home.spawn("content queue import rows.jsonl");
-        while db.query_row(&format!("SELECT count(*) FROM {written}"), [], |row| row.get::<_, i64>(0)).unwrap() == 0 {}
-        import.end_with(Signal::KILL);
+        let mut import = home.spawn("content queue import rows.jsonl");
+        let count =
+            || db.query_row(&format!("SELECT count(*) FROM {written}"), [], |row| row.get::<_, i64>(0)).unwrap();
+        testkit::eventually(|| (count() > 0 || import.has_exited()).then_some(()));
+        drop(import);
         let stored = home.counts()["pending"].clone();
         assert!(stored == wanted || stored == ROWS, "{stored}");
         assert_eq!(home.json("content queue import rows.jsonl")["existing"], stored);
