@@ -1,5 +1,6 @@
 //! `ak content schedule daemon`: the actors, kept running until a signal stops them.
 
+use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 
 use ak::Service;
@@ -15,7 +16,7 @@ use tracing::{error, info};
 use crate::cli::Session;
 use crate::config::Home;
 use crate::failure::{Failure, Result};
-use crate::signals;
+use crate::{api, signals};
 
 const DEFAULT_POLL_SECONDS: i64 = 60;
 const WATCH_CONFIG: Duration = Duration::from_secs(1);
@@ -28,11 +29,27 @@ pub struct Args {
     /// Seconds between full passes, and so between a post's attempts; 0 or less means 60
     #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_POLL_SECONDS, allow_negative_numbers = true)]
     poll_interval: i64,
+    /// Serve the HTTP API and metrics here, such as 127.0.0.1:8080
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    listen: Option<SocketAddr>,
+    /// Let --listen name an address beyond loopback; the API speaks plain HTTP
+    #[arg(long, requires = "listen")]
+    allow_remote: bool,
     #[arg(hide = true)]
     ignored: Vec<String>,
 }
 
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.replace("localhost", "127.0.0.1").parse().map_err(|_| "write it like 127.0.0.1:8080")
+}
+
 pub async fn run(args: Args, session: &Session) -> Result {
+    if args.listen.is_some_and(|address| !address.ip().is_loopback()) && !args.allow_remote {
+        let advice = "listen on 127.0.0.1 with TLS in front, or give --allow-remote";
+        return Err(Failure::Usage(format!(
+            "other machines could reach that address, and the token would travel unencrypted; {advice}"
+        )));
+    }
     let mut signals = signals::listen(&[SIGHUP])?;
     let seconds = if args.poll_interval > 0 { args.poll_interval } else { DEFAULT_POLL_SECONDS }.unsigned_abs();
     allow_many_connections();
@@ -40,6 +57,8 @@ pub async fn run(args: Args, session: &Session) -> Result {
     let ak = session.start(session.home.settings()?)?;
     let (version, pid, home) = (env!("CARGO_PKG_VERSION"), std::process::id(), session.home.folder.display());
     info!(version, pid, %home, poll_interval = %format_args!("{seconds}s"), "daemon started");
+    let api = args.listen.map(|address| api::listen(address, ak.clone(), &session.home.folder)).transpose()?;
+    api.iter().for_each(|api| info!(address = %api.address, "listening"));
     ak.scheduler.send(Start { poll_interval: Duration::from_secs(seconds) }).await??;
 
     let signal = loop {
@@ -58,6 +77,7 @@ pub async fn run(args: Args, session: &Session) -> Result {
     if let Ok(stopped) = tokio::time::timeout(STOP_GRACE + SAVE_TIME, stop(&ak, signals)).await {
         stopped.inspect(|()| info!("daemon stopped"))
     } else {
+        drop(api);
         // Dropping the service would wait for the store.
         std::mem::forget(ak);
         Err(Failure::StopTimedOut)

@@ -30,6 +30,8 @@ pub enum Failure {
     StopTimedOut,
     #[error("{0}")]
     Unsuccessful(String),
+    #[error("cannot listen on {address}: {source}; choose another address")]
+    Listen { address: std::net::SocketAddr, source: io::Error },
     #[error("interrupted")]
     Interrupted,
 }
@@ -50,14 +52,16 @@ impl Failure {
     }
 }
 
+/// Lets `?` turn each of these errors into a `$target`, by way of the library's own.
 macro_rules! through_the_library_error {
-    ($($error:ty),*) => {$(
-        impl From<$error> for Failure {
+    ($target:ty: $($error:ty),*) => {$(
+        impl From<$error> for $target {
             fn from(error: $error) -> Self {
-                Self::Ak(error.into())
+                ak::Error::from(error).into()
             }
         }
     )*};
 }
+pub(crate) use through_the_library_error;
 
-through_the_library_error!(actix::MailboxError, ContentError, TimeError);
+through_the_library_error!(Failure: actix::MailboxError, ContentError, TimeError);

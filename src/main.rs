@@ -1,5 +1,6 @@
 //! The `ak` command.
 
+mod api;
 mod cli;
 mod config;
 mod daemon;

@@ -61,6 +61,11 @@ impl Dag {
         DagBuilder { spec: self.spec().clone(), closures: (*self.closures).clone(), flaws: Vec::new() }
     }
 
+    /// This DAG for jobs whose context comes from an API caller, and so may lead only to public addresses.
+    pub fn for_api_callers(self) -> Self {
+        Self { graph: Arc::new(Graph::new(Spec { from_api: true, ..self.spec().clone() }).0), ..self }
+    }
+
     pub fn spec(&self) -> &Spec {
         &self.graph.spec
     }

@@ -143,7 +143,14 @@ impl DagRegistryActor {
         let is_complete = stored.record.status == JobStatus::Done && retry.from.is_none() && retry.dag.is_none();
         // The job keeps its name, which is what its `unseen` nodes remember by.
         let renamed = |dag: Dag| Dag {
-            graph: Arc::new(Graph::new(Spec { name: stored.spec.name.clone(), ..dag.spec().clone() }).0),
+            graph: Arc::new(
+                Graph::new(Spec {
+                    name: stored.spec.name.clone(),
+                    from_api: stored.spec.from_api,
+                    ..dag.spec().clone()
+                })
+                .0,
+            ),
             ..dag
         };
         let dag = retry.dag.map_or(own.clone(), renamed);

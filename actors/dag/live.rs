@@ -149,6 +149,9 @@ pub fn tell(record: &JobRecord, log: &[LogLine]) {
     for LogLine { node, event, text, .. } in log.iter().filter(|line| !line.is_output()) {
         let (job, node, detail) = (&*record.id.0, node.as_deref(), Some(text.as_str()).filter(|text| !text.is_empty()));
         let (subject, name) = if node.is_some() { ("node", None) } else { ("job", Some(record.name.as_str())) };
+        if ["done", "failed", "skipped", "blocked", "cancelled"].contains(&&**event) {
+            crate::model::metrics::METRICS.ended(node.is_some(), event);
+        }
         match &**event {
             "failed" => error!(job, name, node, error = detail, "{subject} {event}"),
             "will retry" | "rate limited" => warn!(job, name, node, detail, "{subject} {event}"),

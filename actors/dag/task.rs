@@ -111,7 +111,19 @@ impl Task {
         })
     }
 
+    /// Whether the URL that `template` gives may reach only public addresses, because a caller could have chosen its host.
+    pub fn is_public_only(&self, template: &Value) -> bool {
+        self.dag.spec().from_api && template.as_str().is_some_and(template::has_open_host)
+    }
+
+    /// The node's own keys, before rendering.
+    pub fn body(&self) -> &Value {
+        let kind = self.dag.graph.nodes[self.id.node].kind;
+        self.dag.graph.node(self.id.node).body.get(kind.name).unwrap_or(&Value::Null)
+    }
+
     pub fn add_usage(&self, usage: Usage) {
+        crate::model::metrics::METRICS.used(usage);
         *self.usage.lock().unwrap_or_else(PoisonError::into_inner) += usage;
     }
 

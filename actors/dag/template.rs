@@ -173,6 +173,25 @@ fn url(source: &str, scope: &Jinja) -> Result<String, String> {
     Ok(url + &raw[copied..])
 }
 
+/// Whether anything but fixed text and secrets can decide the host of the URL that `source` gives.
+pub fn has_open_host(source: &str) -> bool {
+    let source = source.trim();
+    let is_secret = |expression: &str| {
+        expression
+            .trim()
+            .strip_prefix("secrets.")
+            .is_some_and(|name| name.chars().all(|c| c.is_alphanumeric() || c == '_'))
+    };
+    let after_secret = source
+        .strip_prefix("{{")
+        .and_then(|rest| rest.split_once("}}"))
+        .filter(|(expression, _)| is_secret(expression));
+    let after_scheme = || source.split_once("://").filter(|(scheme, _)| !scheme.contains('{'));
+    after_secret
+        .or_else(after_scheme)
+        .is_none_or(|(_, rest)| rest.split(['/', '?', '#']).next().is_some_and(|host| host.contains('{')))
+}
+
 /// Renders each part of `body` as its field's shape says.
 pub fn fields(body: &Map<String, Value>, fields: &[Field], scope: &Jinja) -> Result<Value, String> {
     let shape = |key: &str| fields.iter().find(|field| field.name == key).map_or(Shape::Data, |field| field.shape);

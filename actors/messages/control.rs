@@ -27,6 +27,11 @@ pub struct Stop;
 #[rtype("()")]
 pub struct Nudge;
 
+/// To the scheduler: whether it has been started and not stopped. That it answers shows that its timers run.
+#[derive(Debug, Message)]
+#[rtype("bool")]
+pub struct IsTicking;
+
 /// To the queue: register this process as a daemon.
 #[derive(Debug, Message)]
 #[rtype("Result<()>")]

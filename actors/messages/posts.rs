@@ -3,9 +3,11 @@
 use actix::Message;
 use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::json;
 use tokio::sync::mpsc;
 
 use crate::model::channel::Target;
+use crate::model::entry::{Entry, Secrets};
 use crate::model::error::Result;
 use crate::model::owner::Owner;
 use crate::model::post::{Attempt, NewPost, Outcome, Post, PostId, Status};
@@ -14,6 +16,16 @@ use crate::model::post::{Attempt, NewPost, Outcome, Post, PostId, Status};
 #[derive(Debug, Message)]
 #[rtype("Result<Submitted>")]
 pub struct Submit(pub NewPost);
+
+/// Queue several posts in one transaction.
+#[derive(Debug, Message)]
+#[rtype("Result<Vec<Submitted>>")]
+pub struct SubmitAll(pub Vec<NewPost>);
+
+/// Write something that changes nothing, to learn whether the store can be written.
+#[derive(Debug, Message)]
+#[rtype("Result<()>")]
+pub struct Probe;
 
 /// Queue a post ahead of any backlog, for one attempt, to be sent only while this process lives.
 #[derive(Debug, Message)]
@@ -94,6 +106,18 @@ pub struct Story {
 }
 
 impl Story {
+    pub fn to_json(&self) -> serde_json::Value {
+        let mut data = json!(Entry::new(self.post.clone(), Secrets::Redacted));
+        let more = [
+            ("remote_id", json!(self.remote_ids(Outcome::Delivered).first())),
+            ("waits_for", json!(self.wait)),
+            ("next_try", json!(self.next_try)),
+            ("history", json!(self.history)),
+        ];
+        more.into_iter().filter(|(_, value)| !value.is_null()).for_each(|(key, value)| data[key] = value);
+        data
+    }
+
     /// The destination's ids for the messages that had `outcome`.
     pub fn remote_ids(&self, outcome: Outcome) -> Vec<String> {
         self.history
@@ -129,11 +153,15 @@ pub struct Filter {
     pub status: Option<Status>,
     pub channel: Option<String>,
     pub limit: Option<u64>,
+    pub after: Option<Cursor>,
 }
 
-/// Send `pages` the matching posts as they stood at one moment, in scheduled order.
+/// A place in the scheduled order.
+pub type Cursor = (i64, i64);
+
+/// Send `pages` the matching posts as they stood at one moment, in scheduled order. The answer is the last one's place.
 #[derive(Debug, Message)]
-#[rtype("Result<()>")]
+#[rtype("Result<Option<Cursor>>")]
 pub struct ListPosts {
     pub filter: Filter,
     pub pages: mpsc::Sender<Vec<Post>>,
@@ -156,6 +184,7 @@ pub struct Overview {
     pub counts: Counts,
     /// Pending posts whose time has passed.
     pub overdue: u64,
+    pub oldest_overdue: Option<Timestamp>,
     pub next_due: Option<Timestamp>,
     /// The lanes that are paused, and those of named channels with posts to send.
     pub lanes: Vec<LaneSummary>,

@@ -6,8 +6,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::address;
 use super::attachment::Attachment;
-use super::channel::Channels;
+use super::channel::{Channels, Target};
 use super::clock::Moment;
 use super::error::{ContentError, Result};
 use super::kind::Kind;
@@ -60,6 +61,8 @@ pub struct Draft {
     pub origin: Option<Origin>,
     /// The body is to be shown as it is, and not read as Markdown.
     pub plain: bool,
+    /// `webhook_url` may reach only public addresses.
+    pub public_only: bool,
     pub attachments: Vec<Attachment>,
     /// What only some kinds take, such as Discord's `username` or `embeds`.
     pub extras: BTreeMap<String, serde_json::Value>,
@@ -101,6 +104,8 @@ pub struct Edit {
     pub zone: Option<String>,
     pub overflow: Option<Overflow>,
     pub mentions: Option<Vec<Mention>>,
+    /// A new `webhook_url` may reach only public addresses.
+    pub public_only: bool,
 }
 
 impl Channels {
@@ -115,6 +120,7 @@ impl Channels {
             origin: draft.origin,
             plain: draft.plain && draft.source != Source::Payload,
             limit: self.max_length(&target),
+            public_only: draft.public_only && self.confine(&target)?,
             attachments: draft.attachments,
             extras: draft.extras,
             ..Details::default()
@@ -135,6 +141,14 @@ impl Channels {
         })
     }
 
+    /// Whether `target` has a URL of its own to confine. One that is plainly out of bounds is refused now.
+    fn confine(&self, target: &Target) -> Result<bool> {
+        let Some(url) = &target.url else { return Ok(false) };
+        let literal = url.expose().host_str().and_then(|host| host.trim_matches(['[', ']']).parse().ok());
+        let may_reach = literal.is_none_or(|address| address::may_reach(address, &self.settings.allow_addresses));
+        if may_reach { Ok(true) } else { Err(super::error::Error::BadUrl(address::REFUSAL)) }
+    }
+
     /// `post` as it would be after `edit`, checked like a new one.
     pub fn revise(&self, post: &Post, edit: Edit) -> Result<NewPost> {
         let old = &post.given;
@@ -146,6 +160,9 @@ impl Channels {
         content.body = edit.body.unwrap_or(content.body);
         content.details.title = edit.title.or(content.details.title).filter(|title| !title.trim().is_empty());
         content.details.mentions = edit.mentions.unwrap_or(content.details.mentions);
+        let is_new_url = edit.webhook_url.is_some();
+        content.details.public_only =
+            if is_new_url { edit.public_only } else { content.details.public_only } && self.confine(&target)?;
         content.details.limit = self.max_length(&target);
         let kept_overflow = if content.details.split { Overflow::Split } else { Overflow::Refuse };
         let content = fit(content, kind, edit.overflow.unwrap_or(kept_overflow))?;

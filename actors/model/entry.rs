@@ -55,6 +55,7 @@ impl Entry {
             split,
             plain,
             limit: _,
+            public_only,
             attachments,
             extras,
             mentions,
@@ -73,6 +74,7 @@ impl Entry {
             ("format", payload.then_some("payload").or(plain.then_some("plain")).map(str::to_owned)),
             ("attachments", attachments.into_iter().map(|file| file.name).reduce(|all, name| format!("{all}; {name}"))),
             ("extras", (!extras.is_empty()).then(|| serde_json::json!(extras).to_string())),
+            ("reach", public_only.then(|| "public".to_owned())),
             ("overflow", split.then(|| "split".to_owned())),
             ("mentions", (!mentions.is_empty()).then(|| mentions.join(","))),
             ("parts_sent", (post.parts_sent > 0).then(|| post.parts_sent.to_string())),
@@ -109,6 +111,7 @@ impl Entry {
         let format = take("format").unwrap_or_default();
         let details = Details {
             plain: format == "plain",
+            public_only: take("reach").is_some(),
             extras: take("extras").and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default(),
             title: take("title"),
             payload: format == "payload",

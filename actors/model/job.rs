@@ -54,6 +54,8 @@ pub struct Spec {
     pub on_complete: Option<NodeSpec>,
     /// Where commands run and relative paths start.
     pub folder: PathBuf,
+    /// The job's context came from an API caller.
+    pub from_api: bool,
 }
 
 impl Spec {

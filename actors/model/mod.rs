@@ -1,5 +1,6 @@
 //! Plain types and the rules over them. Nothing here opens a store or a connection.
 
+pub mod address;
 pub mod alert;
 pub mod attachment;
 pub mod channel;
@@ -12,6 +13,7 @@ pub mod import;
 pub mod job;
 pub mod kind;
 pub mod lane;
+pub mod metrics;
 pub mod owner;
 pub mod post;
 pub mod retry;

@@ -89,6 +89,9 @@ pub struct Details {
     /// The body is to be shown as it is, and not read as Markdown.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub plain: bool,
+    /// Its URL came from an API caller.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub public_only: bool,
     /// Its channel's `max_length`, so that it is split the same way whenever it is sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<usize>,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::clock::Moment;
 use super::cron::Cron;
@@ -18,6 +18,7 @@ use super::when::{self, TimeError};
 pub const MAX_BACKLOG: usize = 100;
 /// A firing that is later than this was missed, even if the process was running: the machine slept.
 pub const MISSED_AFTER: Duration = Duration::from_secs(60);
+const SHOWN_FIRINGS: usize = 3;
 const MAX_COUNTED: usize = 10_000;
 
 /// What to do about firings that were missed.
@@ -47,6 +48,8 @@ pub struct Definition {
     pub catch_up: CatchUp,
     pub overlap: Overlap,
     pub action: Action,
+    /// Its context came from an API caller.
+    pub from_api: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,6 +80,34 @@ pub struct Schedule {
     pub queued: u32,
     pub last_job: Option<JobId>,
     pub last_job_is_open: bool,
+}
+
+impl Schedule {
+    /// Its expression in words, and its next firings.
+    pub fn outlook(&self) -> (String, Vec<Timestamp>) {
+        let Ok(cron) = self.definition.cron() else { return (self.definition.cron.clone(), Vec::new()) };
+        let times = self.next_at.into_iter().flat_map(|next| std::iter::once(next).chain(cron.after(next)));
+        (cron.in_words(), times.take(SHOWN_FIRINGS).collect())
+    }
+
+    pub fn to_json(&self) -> Value {
+        let (Definition { cron, zone, catch_up, overlap, action, .. }, (description, next)) =
+            (&self.definition, self.outlook());
+        let mut data = json!({
+            "name": self.name, "cron": cron, "timezone": zone, "description": description, "paused": self.next_at.is_none(),
+            "next": next, "catch_up": catch_up,
+        });
+        match action {
+            Action::Posts(posts) => {
+                data["channels"] = posts.iter().map(|post| post.target.channel.as_str()).collect();
+                data["body"] = json!(posts.first().map(|post| &post.content.body));
+            }
+            Action::Job { file, context } => {
+                (data["dag"], data["context"], data["overlap"]) = (json!(file), json!(context), json!(overlap))
+            }
+        }
+        data
+    }
 }
 
 /// The record of one of a schedule's times.
@@ -137,8 +168,8 @@ pub struct Turn {
     pub jobs: Vec<NewJob>,
 }
 
-/// Makes a job from a DAG file and a context, or says why it cannot.
-pub type MakeJob<'a> = dyn FnMut(&std::path::Path, &Map<String, Value>) -> Result<NewJob, String> + 'a;
+/// Makes a job from a DAG file, a context and whether that came from the API, or says why it cannot.
+pub type MakeJob<'a> = dyn FnMut(&std::path::Path, &Map<String, Value>, bool) -> Result<NewJob, String> + 'a;
 
 impl Turn {
     pub fn new(schedule: Schedule) -> Self {
@@ -223,7 +254,7 @@ impl Turn {
                 self.posts.extend(patterns.iter().map(copy));
                 Fired::Posted { ids: self.posts[first..].iter().map(|post| post.id.clone()).collect() }
             }
-            Action::Job { file, context } => match make_job(file, context) {
+            Action::Job { file, context } => match make_job(file, context, definition.from_api) {
                 Err(error) => Fired::Failed { error },
                 Ok((record, spec, context)) => {
                     let id = record.id.clone();

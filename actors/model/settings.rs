@@ -27,6 +27,8 @@ pub struct Settings {
     pub alert_channel: Option<String>,
     /// PEM certificates to trust besides the system's.
     pub ca_file: Option<PathBuf>,
+    /// Networks that a URL from an API caller may reach, besides the public internet.
+    pub allow_addresses: Vec<ipnet::IpNet>,
     /// The most deliveries that one process has under way.
     pub max_in_flight: Option<NonZeroU32>,
     pub channels: BTreeMap<String, ChannelSettings>,

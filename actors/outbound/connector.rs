@@ -18,21 +18,23 @@ use tokio::net::TcpStream;
 use tower_service::Service;
 
 use super::tls::Trust;
+use crate::model::address;
 use crate::model::error::{Error, Result};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Clone)]
-pub struct Connector(Arc<Routes>);
+pub struct Connector(Route);
 
 struct Routes {
     tcp: HttpConnector,
     proxies: Matcher,
     trust: Trust,
+    allowed: Vec<ipnet::IpNet>,
 }
 
 impl Connector {
-    pub fn new(trust: Trust) -> Result<Self> {
+    pub fn new(trust: Trust, allowed: Vec<ipnet::IpNet>) -> Result<Self> {
         let mut tcp = HttpConnector::new();
         tcp.set_nodelay(true);
         tcp.enforce_http(false);
@@ -42,18 +44,22 @@ impl Connector {
         // Strictly, because going around a proxy that was misspelt would be a leak.
         let proxies = proxies.http(variable("http_proxy")).https(variable("https_proxy")).build_strict();
         let proxies = proxies.map_err(|error| Error::setting("the proxy variables", error))?;
-        Ok(Self(Arc::new(Routes { tcp, proxies, trust })))
+        Ok(Self(Route { routes: Arc::new(Routes { tcp, proxies, trust, allowed }), public_only: false }))
+    }
+
+    pub fn public_only(&self) -> Self {
+        Self(Route { public_only: true, ..self.0.clone() })
     }
 
     /// The header that a plain HTTP request shows its proxy.
     pub fn proxy_authorization(&self, uri: &Uri) -> Option<HeaderValue> {
-        self.0.proxies.intercept(uri).filter(|_| uri.scheme() == Some(&Scheme::HTTP))?.basic_auth().cloned()
+        self.0.routes.proxies.intercept(uri).filter(|_| uri.scheme() == Some(&Scheme::HTTP))?.basic_auth().cloned()
     }
 
     async fn connect(self, uri: Uri) -> Result<MaybeHttpsStream<Link>, BoxError> {
-        let mut route = Route(self.0.clone());
+        let mut route = self.0.clone();
         if uri.scheme() == Some(&Scheme::HTTPS) {
-            HttpsConnector::from((route, self.0.trust.config()?)).call(uri).await
+            HttpsConnector::from((route, self.0.routes.trust.config()?)).call(uri).await
         } else {
             route.call(uri).await.map(MaybeHttpsStream::Http)
         }
@@ -62,13 +68,32 @@ impl Connector {
 
 /// The way to a server, below TLS.
 #[derive(Clone)]
-struct Route(Arc<Routes>);
+struct Route {
+    routes: Arc<Routes>,
+    public_only: bool,
+}
 
 impl Route {
+    /// Those addresses of the host of `uri` that an API caller may reach.
+    async fn vet(&self, uri: &Uri) -> Result<Vec<std::net::SocketAddr>, BoxError> {
+        let port = uri.port_u16().unwrap_or(if uri.scheme() == Some(&Scheme::HTTPS) { 443 } else { 80 });
+        let found = tokio::net::lookup_host((uri.host().unwrap_or_default().trim_matches(['[', ']']), port)).await?;
+        let vetted: Vec<_> = found.filter(|found| address::may_reach(found.ip(), &self.routes.allowed)).collect();
+        if vetted.is_empty() { Err(address::REFUSAL.into()) } else { Ok(vetted) }
+    }
+
     async fn connect(self, uri: Uri) -> Result<Link, BoxError> {
-        let mut tcp = self.0.tcp.clone();
-        let Some(proxy) = self.0.proxies.intercept(&uri) else {
-            return Ok(Link { stream: tcp.call(uri).await?, forwards: false });
+        let mut tcp = self.routes.tcp.clone();
+        let vetted = if self.public_only { self.vet(&uri).await? } else { Vec::new() };
+        let Some(proxy) = self.routes.proxies.intercept(&uri) else {
+            // To the very addresses that were checked: a second lookup could give others.
+            let stream = if self.public_only {
+                TokioIo::new(TcpStream::connect(&vetted[..]).await?)
+            } else {
+                tcp.call(uri).await?
+            };
+            stream.inner().set_nodelay(true)?;
+            return Ok(Link { stream, forwards: false });
         };
         let address = proxy.uri().clone();
         let stream = match address.scheme_str().unwrap_or_default() {

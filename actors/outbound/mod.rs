@@ -35,8 +35,8 @@ pub struct Outbound(Arc<Clients>);
 
 struct Clients {
     connector: Connector,
-    pooled: Client<Connector, Full<Bytes>>,
-    fresh: Client<Connector, Full<Bytes>>,
+    /// By whether they reach only public addresses, then by whether they reuse connections.
+    clients: [[Client<Connector, Full<Bytes>>; 2]; 2],
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +47,8 @@ pub struct Limits {
     /// A server may close a kept connection just as a request leaves, which makes the outcome unknown.
     /// So only a request that is safe to repeat should reuse one.
     pub reuse_connection: bool,
+    /// For a URL from an API caller.
+    pub public_only: bool,
 }
 
 #[derive(Debug)]
@@ -69,11 +71,18 @@ pub enum SendError {
 impl Outbound {
     /// Reads the proxy variables and `ca_file`. The system's roots are read at the first HTTPS request.
     pub fn new(settings: &Settings) -> Result<Self> {
-        let connector = Connector::new(tls::Trust::new(settings)?)?;
-        let mut builder = Client::builder(TokioExecutor::new());
-        let pooled = builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT).build(connector.clone());
-        let fresh = builder.pool_max_idle_per_host(0).build(connector.clone());
-        Ok(Self(Arc::new(Clients { connector, pooled, fresh })))
+        let connector = Connector::new(tls::Trust::new(settings)?, settings.allow_addresses.clone())?;
+        let client = |connector: &Connector, kept: usize| {
+            let mut builder = Client::builder(TokioExecutor::new());
+            builder
+                .pool_timer(TokioTimer::new())
+                .pool_idle_timeout(IDLE_TIMEOUT)
+                .pool_max_idle_per_host(kept)
+                .build(connector.clone())
+        };
+        let clients = [connector.clone(), connector.public_only()]
+            .map(|connector| [0, usize::MAX].map(|kept| client(&connector, kept)));
+        Ok(Self(Arc::new(Clients { connector, clients })))
     }
 
     pub async fn send(&self, request: Request<Bytes>, limits: Limits) -> Result<Reply, SendError> {
@@ -83,7 +92,7 @@ impl Outbound {
             request.headers_mut().insert(PROXY_AUTHORIZATION, credentials);
         }
         let connection = capture_connection(&mut request);
-        let client = if limits.reuse_connection { &self.0.pooled } else { &self.0.fresh };
+        let client = &self.0.clients[usize::from(limits.public_only)][usize::from(limits.reuse_connection)];
         let waited = || in_words(limits.timeout);
         let (head, body) = match timeout_at(deadline, client.request(request)).await {
             Ok(Ok(response)) => response.into_parts(),

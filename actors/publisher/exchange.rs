@@ -11,7 +11,7 @@ use crate::model::channel::Destination;
 use crate::model::clock::{Clock, Moment};
 use crate::model::kind::{Message, Retraction};
 use crate::model::lane::Claim;
-use crate::model::post::{Attempt, Outcome};
+use crate::model::post::{Attempt, Details, Outcome};
 use crate::model::retry::{MAX_STRIKES, Report};
 use crate::model::text::excerpt;
 use crate::outbound::{Limits, Outbound, Reply, SendError, budget_reset, retry_after};
@@ -47,7 +47,7 @@ pub fn begin(
         scheduled_at: claim.scheduled_at,
         now,
     };
-    let exchange = send(to.kind.request(builder(to), to, &message), to, outbound);
+    let exchange = send(to.kind.request(builder(to), to, &message), to, message.details, outbound);
     (Sent { destination: to.clone(), at: now, part: index + 1, more_parts }, exchange)
 }
 
@@ -61,11 +61,16 @@ fn builder(to: &Destination) -> http::request::Builder {
 fn send(
     request: http::Result<Request<Bytes>>,
     to: &Destination,
+    details: &Details,
     outbound: &Outbound,
 ) -> impl Future<Output = Result<Reply, SendError>> + use<> {
     let (kind, outbound) = (to.kind, outbound.clone());
-    let limits =
-        Limits { timeout: to.timeout, max_reply_bytes: MAX_REPLY_BYTES, reuse_connection: kind.profile().idempotent };
+    let limits = Limits {
+        timeout: to.timeout,
+        max_reply_bytes: MAX_REPLY_BYTES,
+        reuse_connection: kind.profile().idempotent,
+        public_only: details.public_only,
+    };
     async move {
         let request = request.map_err(|error| SendError::NotSent(format!("cannot build the request: {error}")))?;
         let copy = kind.profile().chat.then(|| request.clone());
@@ -89,7 +94,7 @@ pub async fn retract(
 ) -> Option<Attempt> {
     for tries_left in (0..MAX_STRIKES).rev() {
         let sent = Sent { destination: to.clone(), at: clock.now(), part: 1, more_parts: false };
-        let result = send(to.kind.retract(builder(to), to, what)?, to, outbound).await;
+        let result = send(to.kind.retract(builder(to), to, what)?, to, what.details, outbound).await;
         let is_absent = result.as_ref().is_ok_and(|reply| to.kind.read(&reply.response).already_retracted);
         let Report { mut attempt, wait, .. } = sent.report(result, clock.now());
         match wait.filter(|wait| attempt.outcome == Outcome::RateLimited && tries_left > 0 && wait.as_secs() < 10) {

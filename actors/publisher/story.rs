@@ -1,10 +1,11 @@
-//! The log line for each thing that can become of a claim.
+//! The log line and the metrics for each thing that can become of a claim.
 
 use jiff::Timestamp;
 use tracing::{error, info, warn};
 
 use crate::model::clock::Moment;
 use crate::model::lane::{Claim, Next, Pacing, Settlement};
+use crate::model::metrics::METRICS;
 use crate::model::post::Outcome;
 
 pub fn tell(channel: &str, claim: &Claim, settlement: &Settlement, pacing: Pacing, now: Timestamp) {
@@ -13,6 +14,8 @@ pub fn tell(channel: &str, claim: &Claim, settlement: &Settlement, pacing: Pacin
     let Some(attempt) = &settlement.attempt else {
         return error!(id, channel, attempts, error, "publish failed for good");
     };
+    let late = (settlement.next == Next::Published).then(|| attempt.at.after(claim.scheduled_at));
+    METRICS.attempted(channel, attempt.outcome, pause_ms.is_some(), late);
     let (status, remote_id) = (attempt.http_status, attempt.remote_id.as_deref());
     match (settlement.next, attempt.outcome) {
         (Next::Published, _) => {

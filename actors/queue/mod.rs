@@ -159,7 +159,7 @@ handle_with!(write: Submit, SubmitNow, Withdraw, Revise, Cancel, Retry, RetryFai
 handle_with!(write: BeginImport, Stage, CommitImport, AbandonImport, LandStep);
 handle_with!(write: Commit, ClaimJobs, AcquireJob, Sift, PruneJobs);
 handle_with!(read: LoadJob, ReadJobLog, ListJobs, DuePostsOf, PostWithKey);
-handle_with!(write: PutSchedule, SwitchSchedule, TakeTurns, Record);
+handle_with!(write: PutSchedule, SwitchSchedule, TakeTurns, Record, SubmitAll, Probe);
 handle_with!(read: ListSchedules, GetSchedule, DueSchedules);
 handle_with!(read: GetPost, ListPosts, Daemons, Survey, FindKnown);
 

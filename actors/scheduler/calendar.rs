@@ -83,13 +83,22 @@ impl Calendar {
         let (workshop, now) = (self.workshop.clone(), self.clock.now());
         let plan = move || {
             let mut dags = HashMap::new();
-            let mut make_job = |file: &Path, overrides: &Map<String, Value>| -> Result<NewJob, String> {
-                let read =
-                    || workshop.read_dag(file).map(|spec| (spec.json(), spec)).map_err(|error| error.to_string());
-                let (json, spec) =
-                    dags.entry(file.to_owned()).or_insert_with(read).as_ref().map_err(|error| error.clone())?;
-                Ok((JobRecord::new(spec, now), json.clone(), spec.context_with(overrides.clone())))
-            };
+            let mut make_job =
+                |file: &Path, overrides: &Map<String, Value>, from_api: bool| -> Result<NewJob, String> {
+                    let read = || {
+                        workshop
+                            .read_dag(file)
+                            .map(|spec| Spec { from_api, ..spec })
+                            .map(|spec| (spec.json(), spec))
+                            .map_err(|error| error.to_string())
+                    };
+                    let (json, spec) = dags
+                        .entry((file.to_owned(), from_api))
+                        .or_insert_with(read)
+                        .as_ref()
+                        .map_err(|error| error.clone())?;
+                    Ok((JobRecord::new(spec, now), json.clone(), spec.context_with(overrides.clone())))
+                };
             let mut turns: Vec<Turn> =
                 schedules.into_iter().map(|schedule| decide(Turn::new(schedule), &mut make_job)).collect();
             for turn in &mut turns {

@@ -11,7 +11,9 @@ use jiff::Timestamp;
 use tokio::sync::mpsc;
 
 pub use self::calendar::{Calendar, Workshop};
-use crate::messages::{Close, Enlist, Look, Nudge, Outlook, Reason, Scope, Start, Stop, Subject, Tick, WindDown};
+use crate::messages::{
+    Close, Enlist, IsTicking, Look, Nudge, Outlook, Reason, Scope, Start, Stop, Subject, Tick, WindDown,
+};
 use crate::model::clock::{Clock, Moment};
 use crate::model::error::Result;
 
@@ -144,6 +146,14 @@ impl Handler<Start> for SchedulerActor {
             }
             Ok(())
         }))
+    }
+}
+
+impl Handler<IsTicking> for SchedulerActor {
+    type Result = bool;
+
+    fn handle(&mut self, _: IsTicking, _: &mut Context<Self>) -> bool {
+        self.scope.is_some()
     }
 }
 

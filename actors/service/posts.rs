@@ -6,7 +6,9 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 
 use super::Service;
-use crate::messages::{Filter, GetPost, ListPosts, Prune, Record, Retract, RetryFailed, Revise, Submit, Submitted};
+use crate::messages::{
+    Cursor, Filter, GetPost, ListPosts, Prune, Record, Retract, RetryFailed, Revise, Submit, Submitted,
+};
 use crate::model::clock::Moment;
 use crate::model::draft::{Draft, Edit};
 use crate::model::error::{Error, Result};
@@ -61,12 +63,12 @@ impl Service {
         Ok(remote_ids.len())
     }
 
-    /// Hands `each` the matching posts in scheduled order, a page at a time.
+    /// Hands `each` the matching posts in scheduled order, a page at a time. Returns the last one's place.
     pub async fn list<E: From<Error>>(
         &self,
         filter: Filter,
         mut each: impl FnMut(Vec<Post>) -> Result<(), E>,
-    ) -> Result<(), E> {
+    ) -> Result<Option<Cursor>, E> {
         let (pages, mut received) = mpsc::channel(2);
         let listing = self.queue.send(ListPosts { filter, pages });
         while let Some(page) = received.recv().await {

@@ -62,8 +62,14 @@ fn schedules() -> Figures {
                 .admit(Draft::new("sink", body(n, due.as_millisecond() as u64, 200)), ak.clock.now())
                 .unwrap();
             let (cron, action) = (due.strftime("%S %M %H * * *").to_string(), Action::Posts(vec![post]));
-            let definition =
-                Definition { cron, zone: "UTC".into(), catch_up: CatchUp::Latest, overlap: Overlap::Skip, action };
+            let definition = Definition {
+                cron,
+                zone: "UTC".into(),
+                catch_up: CatchUp::Latest,
+                overlap: Overlap::Skip,
+                action,
+                from_api: false,
+            };
             ak.put_schedule(format!("s{n}"), definition).await.unwrap();
         };
         join_all((0..COUNT).map(add)).await;

@@ -2,6 +2,7 @@
 //!
 //! Arguments pick workloads by name. `RUNS` sets how many runs each median is of.
 
+mod api;
 mod calendar;
 mod jobs;
 mod posts;
@@ -41,6 +42,7 @@ fn main() {
         .iter()
         .chain(jobs::WORKLOADS)
         .chain(calendar::WORKLOADS)
+        .chain(api::WORKLOADS)
         .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
     {
         let results: Vec<Figures> = (0..runs).map(|_| workload()).collect();

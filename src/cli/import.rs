@@ -76,6 +76,7 @@ pub async fn run(args: Args, session: &Session) -> Result {
         allow_empty: session.yes,
         batch,
         file,
+        from_api: false,
     };
 
     let mut preview = Vec::new();

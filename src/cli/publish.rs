@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ak::Service;
-use ak::messages::{Story, Submit, Submitted};
+use ak::messages::{Story, SubmitAll, Submitted};
 use ak::model::attachment::Attachment;
 use ak::model::channel::Channels;
 use ak::model::clock::{Clock, Moment};
@@ -185,8 +185,7 @@ pub async fn run(args: Args, session: &Session) -> Result {
         return send(&ak, drafts, "content.publish", session).await;
     }
     let mut told = Vec::new();
-    for submitted in join_all(posts.into_iter().map(|post| ak.queue.send(Submit(post)))).await {
-        let submitted = submitted??;
+    for submitted in ak.queue.send(SubmitAll(posts)).await?? {
         if let Err(error) = ak.channels().resolve(&submitted.post.given.target) {
             session.out.note(format!("Only a process that has its secrets can send it: {error}."));
         }

@@ -141,6 +141,7 @@ async fn edit(args: EditArgs, session: &Session) -> Result {
     let body = args.body_file.map(|path| input::text(&path)).transpose()?.or(args.body);
     let EditArgs { id, title, channel, webhook_url, overflow, mentions, .. } = args;
     let edit = Edit {
+        public_only: false,
         channel,
         webhook_url,
         body,

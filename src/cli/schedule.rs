@@ -18,8 +18,6 @@ use super::{Session, dag};
 use crate::daemon;
 use crate::failure::{Failure, Result};
 
-const SHOWN_FIRINGS: usize = 3;
-
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Deliver posts and run jobs as they come due, in the foreground, until SIGINT or SIGTERM
@@ -100,7 +98,7 @@ pub async fn run(command: Command, session: &Session) -> Result {
     let switch = async |name: String, switch: Switch, kind: &str| {
         let schedule = open().await?.queue.send(SwitchSchedule(name, switch)).await??;
         let removed = (switch == Switch::Remove).then(|| format!("Removed {}.", schedule.name));
-        session.out.done(kind, data(&schedule), None, || removed.unwrap_or_else(|| describe(&schedule)))
+        session.out.done(kind, schedule.to_json(), None, || removed.unwrap_or_else(|| describe(&schedule)))
     };
     match command {
         Command::Daemon(args) => daemon::run(args, session).await,
@@ -110,7 +108,7 @@ pub async fn run(command: Command, session: &Session) -> Result {
         Command::Remove { name } => switch(name, Switch::Remove, "content.schedule_remove").await,
         Command::List => {
             let schedules = open().await?.queue.send(ListSchedules).await??;
-            let listed: Value = schedules.iter().filter(|_| session.out.json).map(data).collect();
+            let listed: Value = schedules.iter().filter(|_| session.out.json).map(Schedule::to_json).collect();
             session.out.answer("content.schedule_list", json!({ "schedules": listed }), || match schedules.is_empty() {
                 true => "No schedules. Add one with `ak content schedule add`.".to_owned(),
                 false => schedules.iter().map(describe).collect::<Vec<_>>().join("\n\n"),
@@ -118,7 +116,7 @@ pub async fn run(command: Command, session: &Session) -> Result {
         }
         Command::Show { name } => {
             let (schedule, firings) = open().await?.queue.send(GetSchedule(name)).await??;
-            let (mut shown, zone) = (data(&schedule), schedule.definition.zone()?);
+            let (mut shown, zone) = (schedule.to_json(), schedule.definition.zone()?);
             shown["firings"] = json!(firings);
             let rows = table(firings.iter().map(|firing| [when::local(firing.at, &zone), firing.outcome.to_string()]));
             session.out.answer("content.schedule_show", shown, || {
@@ -173,8 +171,10 @@ async fn add(
         }
     };
     let ak = session.start(channels.settings)?;
-    let schedule = ak.put_schedule(name, Definition { cron: times.cron, zone, catch_up, overlap, action }).await?;
-    session.out.done("content.schedule_add", data(&schedule), None, || describe(&schedule))?;
+    let schedule = ak
+        .put_schedule(name, Definition { cron: times.cron, zone, catch_up, overlap, action, from_api: false })
+        .await?;
+    session.out.done("content.schedule_add", schedule.to_json(), None, || describe(&schedule))?;
     session.note_missing_scheduler(&ak).await
 }
 
@@ -187,34 +187,8 @@ impl Session {
     }
 }
 
-/// Its expression in words, and its next firings.
-fn outlook(schedule: &Schedule) -> (String, Vec<Timestamp>) {
-    let Ok(cron) = schedule.definition.cron() else { return (schedule.definition.cron.clone(), Vec::new()) };
-    let times = schedule.next_at.into_iter().flat_map(|next| std::iter::once(next).chain(cron.after(next)));
-    (cron.in_words(), times.take(SHOWN_FIRINGS).collect())
-}
-
-fn data(schedule: &Schedule) -> Value {
-    let (Definition { cron, zone, catch_up, overlap, action }, (description, next)) =
-        (&schedule.definition, outlook(schedule));
-    let mut data = json!({
-        "name": schedule.name, "cron": cron, "timezone": zone, "description": description, "paused": schedule.next_at.is_none(),
-        "next": next, "catch_up": catch_up,
-    });
-    match action {
-        Action::Posts(posts) => {
-            data["channels"] = posts.iter().map(|post| post.target.channel.as_str()).collect();
-            data["body"] = json!(posts.first().map(|post| &post.content.body));
-        }
-        Action::Job { file, context } => {
-            (data["dag"], data["context"], data["overlap"]) = (json!(file), json!(context), json!(overlap))
-        }
-    }
-    data
-}
-
 fn describe(schedule: &Schedule) -> String {
-    let (Definition { cron, zone: zone_name, action, .. }, (words, next)) = (&schedule.definition, outlook(schedule));
+    let (Definition { cron, zone: zone_name, action, .. }, (words, next)) = (&schedule.definition, schedule.outlook());
     let does = match action {
         Action::Job { file, .. } => format!("runs {}", file.display()),
         Action::Posts(posts) => {

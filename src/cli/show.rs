@@ -2,15 +2,13 @@
 
 use ak::Service;
 use ak::messages::{GetPost, Story};
-use ak::model::entry::{Entry, Secrets};
 use ak::model::post::{NewPost, Outcome, PostId};
 use ak::model::when;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use serde_json::json;
 
 use super::Session;
-use super::output::{compact, table};
+use super::output::table;
 use super::publish::describe_time;
 use crate::failure::Result;
 
@@ -18,12 +16,7 @@ pub async fn run(ak: &Service, id: PostId, session: &Session) -> Result {
     let story = ak.queue.send(GetPost(id)).await??;
     let own_zone = story.post.given.zone.as_deref().and_then(|name| when::zone(name).ok());
     let zone = own_zone.map_or_else(|| ak.channels().settings.zone(None), Ok)?;
-    let mut data = json!(Entry::new(story.post.clone(), Secrets::Redacted));
-    data["remote_id"] = json!(story.remote_ids(Outcome::Delivered).first());
-    data["waits_for"] = json!(story.wait);
-    data["next_try"] = json!(story.next_try);
-    data["history"] = json!(story.history);
-    session.out.answer("content.queue_show", compact(data), || describe(&story, &zone, ak.clock.now()))
+    session.out.answer("content.queue_show", story.to_json(), || describe(&story, &zone, ak.clock.now()))
 }
 
 fn describe(story: &Story, zone: &TimeZone, now: Timestamp) -> String {

@@ -11,7 +11,7 @@ use crate::failure::{Failure, Result};
 
 pub async fn run(session: &Session) -> Result {
     let ak = session.open_queue(session.home.settings()?).await?;
-    let Overview { store, daemons, counts, overdue, next_due, lanes, waiting } = ak.queue.send(Survey).await??;
+    let Overview { store, daemons, counts, overdue, next_due, lanes, waiting, .. } = ak.queue.send(Survey).await??;
     let (channels, now) = (ak.channels(), ak.clock.now());
     let zone = channels.settings.zone(None)?;
 

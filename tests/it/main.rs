@@ -4,6 +4,7 @@
 //! in `cluster`, which choose their own stores.
 
 mod actors;
+mod api;
 mod channels;
 mod cluster;
 mod crashes;

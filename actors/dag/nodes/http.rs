@@ -112,7 +112,12 @@ pub(super) async fn send(
     let mut request = Request::new(body);
     (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method.clone(), uri, headers);
     // The node's own timeout is the deadline.
-    let limits = Limits { timeout: Duration::MAX, max_reply_bytes: MAX_RESULT_BYTES, reuse_connection: true };
+    let limits = Limits {
+        timeout: Duration::MAX,
+        max_reply_bytes: MAX_RESULT_BYTES,
+        reuse_connection: true,
+        public_only: task.is_public_only(&task.body()["url"]),
+    };
     let origin = || url.origin().ascii_serialization();
     let reply = task
         .around

@@ -120,6 +120,7 @@ async fn run(mut node: Value, task: &Task) -> Attempt {
     let attachments =
         attach.iter().map(|path| Attachment::read(&task.dag.spec().folder.join(path))).collect::<Result<_, _>>()?;
     let draft = Draft {
+        public_only: task.is_public_only(&task.body()["webhook_url"]),
         plain: format == "plain",
         attachments,
         extras,

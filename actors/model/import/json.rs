@@ -100,6 +100,14 @@ impl<'de> Visitor<'de> for &mut Rows<'_> {
     }
 }
 
+impl Row {
+    pub fn from_json(fields: serde_json::Map<String, Value>) -> Self {
+        let mut row = Self::default();
+        fields.into_iter().for_each(|(name, value)| row.set(&name, as_text(value)));
+        row
+    }
+}
+
 fn as_text(value: Value) -> Result<String, String> {
     match value {
         Value::String(text) => Ok(text),

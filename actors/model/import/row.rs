@@ -34,6 +34,29 @@ pub struct Options {
     pub batch: Option<String>,
     /// Identifies the file, so that a corrected row replaces the post that it made before. Attachments are beside it.
     pub file: Option<PathBuf>,
+    /// A row's URL may reach only public addresses, and a row with no time is due now.
+    pub from_api: bool,
+}
+
+impl Options {
+    pub fn new(zone: TimeZone) -> Self {
+        let (channel, webhook_url, date_order, overflow, batch, file) = Default::default();
+        let [plain, allow_past, dry_run, allow_empty, from_api] = [false; 5];
+        Self {
+            channel,
+            webhook_url,
+            zone,
+            date_order,
+            overflow,
+            plain,
+            allow_past,
+            dry_run,
+            allow_empty,
+            batch,
+            file,
+            from_api,
+        }
+    }
 }
 
 pub const FIELDS: [&str; 16] = [
@@ -149,7 +172,12 @@ impl Row {
             self.take("timezone").filter(|name| name != "local").map(|name| when::zone(&name)).transpose()?;
         let zone = own_zone.as_ref().unwrap_or(&options.zone);
         let time = |text: String| when::parse_fixed(&text, zone, options.date_order);
-        let at = time(self.moment().ok_or_else(|| wrong("it has no `scheduled_at`"))?)?;
+        let at = self
+            .moment()
+            .map(time)
+            .transpose()?
+            .or(options.from_api.then_some(now))
+            .ok_or_else(|| wrong("it has no `scheduled_at`"))?;
         let names = self
             .take("channel")
             .or_else(|| options.channel.clone())
@@ -168,6 +196,7 @@ impl Row {
             webhook_url: self.take("webhook_url").or_else(|| options.webhook_url.clone()),
             source: if format.as_deref() == Some("payload") { Source::Payload } else { Source::Typed },
             plain: format.is_some_and(|format| format == "plain") || options.plain,
+            public_only: options.from_api,
             title: self.take("title"),
             at: Some(at),
             zone: Some(when::zone_name(zone).to_owned()),

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use super::jobs::{JOB_COLUMNS, record};
 use super::posts::{POST_COLUMNS, Stage, Standing, Stored, stored};
 use super::{Read, Tx};
-use crate::messages::{Counts, Daemons, Filter, GetPost, LaneSummary, ListPosts, Overview, Story, Survey, Wait};
+use crate::messages::{
+    Counts, Cursor, Daemons, Filter, GetPost, LaneSummary, ListPosts, Overview, Story, Survey, Wait,
+};
 use crate::model::channel::Target;
 use crate::model::clock::Moment;
 use crate::model::error::Result;
@@ -26,7 +28,7 @@ impl Tx<'_> {
     }
 
     /// The first `limit` matching posts after `(scheduled_at, seq)`.
-    fn page(&mut self, filter: &Filter, after: (i64, i64), limit: u64) -> Outcome<Vec<Stored>> {
+    fn page(&mut self, filter: &Filter, after: Cursor, limit: u64) -> Outcome<Vec<Stored>> {
         let standings =
             filter.status.map_or(vec![Standing::Pending, Standing::Published, Standing::Failed], |s| vec![s.into()]);
         let stage = match filter.status {
@@ -106,21 +108,21 @@ impl Read for GetPost {
 }
 
 impl Read for ListPosts {
-    type Answer = ();
+    type Answer = Option<Cursor>;
     const NEEDS_WHOLE_IMPORTS: bool = true;
 
-    fn answer(&self, tx: &mut Tx<'_>) -> Result<()> {
-        let (mut after, mut left) = ((i64::MIN, 0), self.filter.limit.unwrap_or(u64::MAX));
+    fn answer(&self, tx: &mut Tx<'_>) -> Result<Option<Cursor>> {
+        let (mut after, mut left) = (self.filter.after, self.filter.limit.unwrap_or(u64::MAX));
         while left > 0 {
-            let page = tx.page(&self.filter, after, left.min(PAGE))?;
+            let page = tx.page(&self.filter, after.unwrap_or((i64::MIN, 0)), left.min(PAGE))?;
             let Some(last) = page.last() else { break };
-            after = (last.post.given.scheduled_at.as_microsecond(), last.seq);
+            after = Some((last.post.given.scheduled_at.as_microsecond(), last.seq));
             left = if (page.len() as u64) < PAGE { 0 } else { left - PAGE };
             if self.pages.blocking_send(page.into_iter().map(|stored| stored.post).collect()).is_err() {
                 break;
             }
         }
-        Ok(())
+        Ok(after)
     }
 }
 
@@ -164,6 +166,17 @@ impl Read for Survey {
             &[],
             record,
         )?;
-        Ok(Overview { waiting, store: tx.db.place(), daemons: tx.daemons()?, counts, overdue, next_due, lanes })
+        let oldest_overdue =
+            tx.value("SELECT min(scheduled_at) FROM posts WHERE status = 0 AND scheduled_at <= ?1", params![now])?;
+        Ok(Overview {
+            oldest_overdue,
+            waiting,
+            store: tx.db.place(),
+            daemons: tx.daemons()?,
+            counts,
+            overdue,
+            next_due,
+            lanes,
+        })
     }
 }

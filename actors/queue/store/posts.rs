@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Tx, Write, to_json};
-use crate::messages::{Cancel, Prune, Retry, RetryFailed, Revise, Submit, SubmitNow, Submitted, Withdraw};
+use crate::messages::{Cancel, Prune, Retry, RetryFailed, Revise, Submit, SubmitAll, SubmitNow, Submitted, Withdraw};
 use crate::model::channel::Target;
 use crate::model::error::{Error, Result};
 use crate::model::lane::LaneId;
@@ -251,6 +251,14 @@ impl Write for Submit {
 
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Submitted> {
         Ok(tx.submit(&self.0, Placing::default())?)
+    }
+}
+
+impl Write for SubmitAll {
+    type Answer = Vec<Submitted>;
+
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Vec<Submitted>> {
+        self.0.iter().map(|post| Ok(tx.submit(post, Placing::default())?)).collect()
     }
 }
 

@@ -137,3 +137,13 @@ impl Tx<'_> {
         Ok(Held { posts: lanes.len(), jobs })
     }
 }
+
+impl super::Write for crate::messages::Probe {
+    type Answer = ();
+
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
+        // SQLite would skip a write that leaves a page as it was.
+        let id = tx.store_id()?.unwrap_or_default();
+        Ok(tx.set_store_id("").and_then(|()| tx.set_store_id(&id))?)
+    }
+}

@@ -22,7 +22,8 @@ fn process(home: &Home, receiver: &Receiver, start: jiff::Timestamp, hours: u32)
 
 async fn add(ak: &Service, cron: &str, catch_up: CatchUp) {
     let action = Action::Posts(vec![ak.channels().admit(Draft::new("hook", "hi"), ak.clock.now()).unwrap()]);
-    let definition = Definition { cron: cron.into(), zone: "UTC".into(), catch_up, overlap: Overlap::Skip, action };
+    let definition =
+        Definition { cron: cron.into(), zone: "UTC".into(), catch_up, overlap: Overlap::Skip, action, from_api: false };
     ak.put_schedule("s".into(), definition).await.unwrap();
 }
 

@@ -1,0 +1,64 @@
+//! What this process has done since it started, for Prometheus.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use super::job::Usage;
+use super::post::Outcome;
+
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
+    attempts: Family::default(),
+    pauses: Family::default(),
+    lateness: Histogram::new(exponential_buckets(0.001, 4.0, 12)),
+    jobs: Family::default(),
+    nodes: Family::default(),
+    tokens: Family::default(),
+});
+
+type Counters<const N: usize> = Family<[(&'static str, String); N], Counter>;
+
+/// Label values are channel names, kinds and fixed words, none of which needs escaping.
+pub struct Metrics {
+    attempts: Counters<2>,
+    pauses: Counters<1>,
+    lateness: Histogram,
+    jobs: Counters<1>,
+    nodes: Counters<1>,
+    tokens: Counters<1>,
+}
+
+impl Metrics {
+    pub fn attempted(&self, channel: &str, outcome: Outcome, pauses: bool, published_after: Option<Duration>) {
+        self.attempts.get_or_create(&[("channel", channel.to_owned()), ("outcome", outcome.to_string())]).inc();
+        pauses.then(|| self.pauses.get_or_create(&[("channel", channel.to_owned())]).inc());
+        published_after.inspect(|late| self.lateness.observe(late.as_secs_f64()));
+    }
+
+    pub fn ended(&self, is_node: bool, status: &str) {
+        if is_node { &self.nodes } else { &self.jobs }.get_or_create(&[("status", status.to_owned())]).inc();
+    }
+
+    pub fn used(&self, usage: Usage) {
+        for (direction, count) in [("input", usage.input_tokens), ("output", usage.output_tokens)] {
+            self.tokens.get_or_create(&[("direction", direction.to_owned())]).inc_by(count);
+        }
+    }
+
+    pub fn register(&self, registry: &mut Registry) {
+        registry.register("attempts", "Requests for posts, by channel and outcome", self.attempts.clone());
+        registry.register("rate_limit_waits", "Replies after which a channel had to pause", self.pauses.clone());
+        registry.register(
+            "lateness_seconds",
+            "From a post's time to the request that published it",
+            self.lateness.clone(),
+        );
+        registry.register("jobs_ended", "Jobs that ended, by status", self.jobs.clone());
+        registry.register("nodes_ended", "Nodes and items that ended, by status", self.nodes.clone());
+        registry.register("llm_tokens", "Tokens used by llm nodes", self.tokens.clone());
+    }
+}

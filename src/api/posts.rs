@@ -1,0 +1,163 @@
+//! `/v1/posts`.
+
+use ak::messages::{Cancel, Filter, GetPost, Retry, Submit, SubmitAll};
+use ak::model::draft::Edit;
+use ak::model::entry::{Entry, Secrets};
+use ak::model::error::ContentError;
+use ak::model::import::{Options, Row};
+use ak::model::post::{NewPost, PostId, Status};
+use ak::model::when;
+use http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::Api;
+use super::openapi::{Field, Type};
+use super::problem::{Answer, Problem, json as answer, no_content};
+use super::routes::Call;
+
+const MAX_BATCH: usize = 1000;
+const MAX_PAGE: u64 = 1000;
+const DEFAULT_PAGE: u64 = 100;
+
+pub const ROW: &[Field] = &[
+    ("channel!", Type::Text, "A configured channel, or a kind with webhook_url"),
+    ("body!", Type::Text, "The text"),
+    ("scheduled_at", Type::Text, "When it goes out. Default: now"),
+    ("timezone", Type::Text, "The zone of a time that names none"),
+    ("title", Type::Text, "A heading"),
+    ("webhook_url", Type::Text, "It may reach only public addresses"),
+    ("key", Type::Text, "A second post with this key is the first. The Idempotency-Key header sets it too"),
+    ("format", Type::Word(&["markdown", "plain", "payload"]), "What the body is"),
+    ("overflow", Type::Word(&["refuse", "split", "truncate"]), "For text that is too long"),
+    ("mentions", Type::Text, "Who may be pinged: none, users, roles, everyone or all"),
+    ("expires_at", Type::Text, "Fail it instead of sending it after this time"),
+];
+pub const BATCH: &[Field] = &[("entries!", Type::ListOf(ROW), "Up to 1,000 posts. A bare array will do too")];
+pub const PAGE: &[Field] = &[
+    ("status", Type::Word(&["pending", "sending", "published", "failed"]), "Only posts in this status"),
+    ("channel", Type::Text, "Only this channel's posts"),
+    ("limit", Type::Count, "Default 100, at most 1,000"),
+    ("cursor", Type::Text, "The next_cursor of the page before"),
+];
+pub const EDIT: &[Field] = &[
+    ("body", Type::Text, "The new text"),
+    ("title", Type::Text, "An empty one removes it"),
+    ("scheduled_at", Type::Text, "The new time"),
+    ("timezone", Type::Text, "The zone of a time that names none"),
+    ("channel", Type::Text, "The new channel"),
+    ("webhook_url", Type::Text, "The new URL, when the channel is a kind"),
+];
+
+/// The posts that a caller's `fields` ask for, one to each channel.
+pub fn admit(api: &Api, fields: Map<String, Value>) -> Result<Vec<NewPost>, Problem> {
+    let channels = api.ak.channels();
+    let options = Options { from_api: true, ..Options::new(channels.settings.zone(None)?) };
+    let no_files = &mut |_: &str| Err(ContentError::Format("the API takes no attachments".into()).into());
+    Ok(Row::from_json(fields).admit(&channels, &options, api.ak.clock.now(), no_files)?)
+}
+
+pub async fn create(api: &Api, call: Call) -> Answer {
+    let mut fields: Map<String, Value> = call.json()?;
+    if let Some(key) = call.head.headers.get("idempotency-key") {
+        let key = Value::from(String::from_utf8_lossy(key.as_bytes()));
+        if fields.insert("key".to_owned(), key.clone()).is_some_and(|own| own != key) {
+            return Err(Problem::invalid("`key` and Idempotency-Key differ; give one"));
+        }
+    }
+    let [post] = admit(api, fields)?
+        .try_into()
+        .map_err(|_| Problem::invalid("it names several channels; use /v1/posts/batch"))?;
+    let submitted = api.ak.queue.send(Submit(post)).await??;
+    answer(
+        if submitted.is_new { StatusCode::CREATED } else { StatusCode::OK },
+        Entry::new(submitted.post, Secrets::Redacted),
+    )
+}
+
+pub async fn create_many(api: &Api, call: Call) -> Answer {
+    let mut body: Value = call.json()?;
+    let rows = body.get_mut("entries").map(Value::take).unwrap_or(body);
+    let rows: Vec<Map<String, Value>> = serde_json::from_value(rows)
+        .map_err(|_| Problem::invalid("send an array of posts, or an object with `entries`"))?;
+    if rows.len() > MAX_BATCH {
+        return Err(Problem::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the batch is over the limit of {MAX_BATCH} posts"),
+        ));
+    }
+    let posts = rows
+        .into_iter()
+        .zip(1..)
+        .map(|(row, number)| admit(api, row).map_err(|problem| problem.within(format_args!("row {number}"))));
+    let submitted = api.ak.queue.send(SubmitAll(posts.collect::<Result<Vec<_>, _>>()?.concat())).await??;
+    let entries: Vec<Entry> =
+        submitted.into_iter().map(|submitted| Entry::new(submitted.post, Secrets::Redacted)).collect();
+    answer(StatusCode::CREATED, json!({ "entries": entries }))
+}
+
+pub async fn list(api: &Api, call: Call) -> Answer {
+    #[derive(Deserialize)]
+    struct Page {
+        status: Option<Status>,
+        channel: Option<String>,
+        limit: Option<u64>,
+        cursor: Option<String>,
+    }
+    let Page { status, channel, limit, cursor } = call.query()?;
+    let parse = |cursor: String| cursor.split_once('_').and_then(|(time, seq)| time.parse().ok().zip(seq.parse().ok()));
+    let after = cursor
+        .map(|cursor| {
+            parse(cursor).ok_or(Problem::new(StatusCode::BAD_REQUEST, "`cursor` is not one that a page gave"))
+        })
+        .transpose()?;
+    let (limit, mut entries) = (limit.unwrap_or(DEFAULT_PAGE).clamp(1, MAX_PAGE), Vec::new());
+    let keep = |page: Vec<_>| {
+        entries.extend(page.into_iter().map(|post| Entry::new(post, Secrets::Redacted)));
+        Ok::<_, Problem>(())
+    };
+    let last = api.ak.list(Filter { status, channel, limit: Some(limit), after }, keep).await?;
+    let next_cursor = last.filter(|_| entries.len() as u64 == limit).map(|(time, seq)| format!("{time}_{seq}"));
+    answer(StatusCode::OK, json!({ "entries": entries, "next_cursor": next_cursor }))
+}
+
+pub async fn show(api: &Api, call: Call) -> Answer {
+    answer(StatusCode::OK, api.ak.queue.send(GetPost(PostId(call.name))).await??.to_json())
+}
+
+pub async fn edit(api: &Api, call: Call) -> Answer {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Changes {
+        body: Option<String>,
+        title: Option<String>,
+        scheduled_at: Option<String>,
+        timezone: Option<String>,
+        channel: Option<String>,
+        webhook_url: Option<String>,
+    }
+    let Changes { body, title, scheduled_at, timezone, channel, webhook_url } = call.json()?;
+    let zone = api.ak.channels().settings.zone(timezone.as_deref())?;
+    let at = scheduled_at.map(|text| when::parse(&text, &zone, api.ak.clock.now())).transpose()?;
+    let edit = Edit {
+        body,
+        title,
+        at,
+        zone: at.map(|_| when::zone_name(&zone).to_owned()),
+        channel,
+        webhook_url,
+        public_only: true,
+        ..Edit::default()
+    };
+    answer(StatusCode::OK, Entry::new(api.ak.edit(PostId(call.name), edit).await?, Secrets::Redacted))
+}
+
+pub async fn cancel(api: &Api, call: Call) -> Answer {
+    api.ak.queue.send(Cancel(PostId(call.name))).await??;
+    no_content()
+}
+
+pub async fn retry(api: &Api, call: Call) -> Answer {
+    api.ak.queue.send(Retry(PostId(call.name.clone()))).await??;
+    show(api, call).await
+}

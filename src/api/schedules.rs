@@ -1,0 +1,88 @@
+//! `/v1/schedules`.
+
+use ak::messages::{GetSchedule, ListSchedules, Nudge, Switch, SwitchSchedule};
+use ak::model::schedule::{Action, CatchUp, Definition, Overlap, Schedule};
+use ak::model::when;
+use http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::openapi::{Field, Type};
+use super::problem::{Answer, Problem, json as answer, no_content};
+use super::routes::Call;
+use super::{Api, posts};
+
+pub const NEW: &[Field] = &[
+    ("name!", Type::Text, "A schedule with this name is replaced"),
+    ("cron!", Type::Text, "As in a crontab"),
+    ("timezone", Type::Text, "Default: the config's"),
+    ("catch_up", Type::Word(&["latest", "none", "all"]), "Which firings to make up for after downtime"),
+    ("channel", Type::Text, "With `body` and the other fields of a post"),
+    ("body", Type::Text, "The text to post"),
+    ("dag", Type::Text, "Instead of a post: NAME, for dags/NAME.yaml in the home"),
+    ("context", Type::Object, "The job's context"),
+    ("overlap", Type::Word(&["skip", "queue", "allow"]), "What to do when the last job has not ended"),
+];
+
+pub async fn put(api: &Api, call: Call) -> Answer {
+    #[derive(Deserialize)]
+    struct NewSchedule {
+        name: String,
+        cron: String,
+        #[serde(alias = "tz")]
+        timezone: Option<String>,
+        #[serde(default)]
+        catch_up: CatchUp,
+        #[serde(default)]
+        overlap: Overlap,
+        dag: Option<String>,
+        #[serde(default)]
+        context: Map<String, Value>,
+        #[serde(flatten)]
+        post: Map<String, Value>,
+    }
+    let NewSchedule { name, cron, timezone, catch_up, overlap, dag, context, post } = call.json()?;
+    let zone = when::zone_name(&api.ak.channels().settings.zone(timezone.as_deref())?).to_owned();
+    let action = match dag {
+        Some(_) if !post.is_empty() => return Err(Problem::invalid("give `dag` or the fields of a post, not both")),
+        Some(dag) => Action::Job { file: api.dags.get(&dag)?.0, context },
+        None if post.contains_key("key") => return Err(Problem::invalid("a recurring post cannot have a `key`")),
+        None => Action::Posts(posts::admit(api, post)?),
+    };
+    let definition = Definition { cron, zone, catch_up, overlap, action, from_api: true };
+    answer(StatusCode::CREATED, api.ak.put_schedule(name, definition).await?.to_json())
+}
+
+pub async fn list(api: &Api, _: Call) -> Answer {
+    let schedules = api.ak.queue.send(ListSchedules).await??;
+    answer(StatusCode::OK, json!({ "schedules": schedules.iter().map(Schedule::to_json).collect::<Value>() }))
+}
+
+pub async fn show(api: &Api, call: Call) -> Answer {
+    let (schedule, firings) = api.ak.queue.send(GetSchedule(call.name)).await??;
+    let mut shown = schedule.to_json();
+    shown["firings"] = json!(firings);
+    answer(StatusCode::OK, shown)
+}
+
+async fn switch(api: &Api, call: Call, switch: Switch) -> Answer {
+    let schedule = api.ak.queue.send(SwitchSchedule(call.name, switch)).await??;
+    api.ak.scheduler.do_send(Nudge);
+    answer(StatusCode::OK, schedule.to_json())
+}
+
+pub async fn pause(api: &Api, call: Call) -> Answer {
+    switch(api, call, Switch::Pause).await
+}
+
+pub async fn resume(api: &Api, call: Call) -> Answer {
+    switch(api, call, Switch::Resume).await
+}
+
+pub async fn remove(api: &Api, call: Call) -> Answer {
+    switch(api, call, Switch::Remove).await.and(no_content())
+}
+
+pub async fn trigger(api: &Api, call: Call) -> Answer {
+    answer(StatusCode::OK, api.ak.trigger(&call.name).await?)
+}
