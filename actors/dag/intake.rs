@@ -188,7 +188,7 @@ impl DagRegistryActor {
         // A copy that lost its lease must be gone before the job is taken again.
         let stale = self.jobs.iter().filter(|(_, job)| job.leaving || job.lease_has_lapsed());
         let except = stale.map(|(id, _)| id).chain(&self.declined).map(ToString::to_string).collect();
-        let claimed = self.around.store.claim.send(ClaimJobs { limit, except });
+        let claimed = self.around.store.claim.send(ClaimJobs { limit, except, as_owner: self.owner });
         ctx.spawn(claimed.into_actor(self).map(move |claimed, this, ctx| {
             this.looking = false;
             match claimed.unwrap_or(Err(Error::Stopped)) {
@@ -213,6 +213,7 @@ impl DagRegistryActor {
 
     fn take_in(&mut self, Claimed { lease, jobs, requests, next_wake, contested }: Claimed, ctx: &mut Context<Self>) {
         (self.next_wake, self.contested) = (next_wake.filter(|_| self.is_daemon), contested && self.is_daemon);
+        self.look_again |= self.owner.replace(lease.owner).is_some_and(|before| before != lease.owner);
         for stored in jobs {
             let (dag, id) = (self.dag_of(&stored), stored.record.id.clone());
             let secrets = self.prepare(&dag).inspect_err(|error| {

@@ -94,6 +94,8 @@ pub struct DagRegistryActor {
     /// Due jobs that this process cannot run, until the next poll or reload.
     declined: HashSet<JobId>,
     looking: bool,
+    /// Who this process was at its last look.
+    owner: Option<crate::model::owner::OwnerId>,
     look_again: bool,
     more_to_claim: bool,
     next_wake: Option<Timestamp>,
@@ -127,6 +129,7 @@ impl DagRegistryActor {
             is_daemon: false,
             declined: HashSet::new(),
             looking: false,
+            owner: None,
             look_again: false,
             more_to_claim: false,
             next_wake: None,

@@ -53,6 +53,8 @@ pub enum JobWrite {
 pub struct ClaimJobs {
     pub limit: usize,
     pub except: Vec<String>,
+    /// The owner that `except` was worked out under. If this process has since rejoined as another, nothing is claimed.
+    pub as_owner: Option<crate::model::owner::OwnerId>,
 }
 
 #[derive(Debug)]

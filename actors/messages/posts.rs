@@ -51,6 +51,8 @@ pub struct Withdraw {
 #[derive(Debug, Message)]
 #[rtype("Result<()>")]
 pub struct Revise {
+    /// If the old text has arrived, the destination would drop the new as a resend.
+    pub needs_known_outcome: bool,
     pub before: Post,
     pub after: NewPost,
 }

@@ -67,6 +67,15 @@ impl Destination {
         self.options.get(key).map(String::as_str)
     }
 
+    /// Differs between two places that posts can land in, and is too short to give a secret away.
+    pub fn fingerprint(&self) -> u32 {
+        let place =
+            self.kind.profile().required.iter().filter(|key| **key != "token").filter_map(|key| self.option(key));
+        let place = place.fold(self.base("?"), |place, part| place + " " + part);
+        let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, place.as_bytes());
+        digest.as_ref().first_chunk().map_or(0, |bytes| u32::from_be_bytes(*bytes))
+    }
+
     pub fn bearer(&self) -> String {
         format!("Bearer {}", self.option("token").unwrap_or_default())
     }
@@ -281,7 +290,13 @@ fn gather(kind: &dyn Kind, url: &SecretUrl, mut options: Options) -> Result<(Url
     url.set_query(Some(others.as_str()).filter(|query| !query.is_empty()));
     let missing: Vec<_> =
         required.iter().copied().chain(kind.also_requires(&url)).filter(|key| !options.contains_key(key)).collect();
-    if missing.is_empty() { Ok((url, options)) } else { Err(SecretError::Missing(missing)) }
+    if !missing.is_empty() {
+        return Err(SecretError::Missing(missing));
+    }
+    match kind.mistake(&url, &|key| options.get(key).map(String::as_str)) {
+        Some(problem) => Err(SecretError::Unusable { what: "set-up", problem }),
+        None => Ok((url, options)),
+    }
 }
 
 /// `url` as HTTP wants it: a user name and password travel in a header.

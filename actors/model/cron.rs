@@ -49,7 +49,7 @@ impl Cron {
     }
 
     pub fn in_words(&self) -> String {
-        self.pattern.describe().trim_end_matches('.').to_owned()
+        self.pattern.describe().trim_end_matches('.').replace(" and on ", " or on ")
     }
 
     fn local(&self, time: Timestamp) -> jiff::ZonedDateTime {

@@ -50,6 +50,10 @@ pub enum Error {
     PartlySent(PostId),
     #[error("post {0} changed meanwhile; look at it and edit it again")]
     EditConflict(PostId),
+    #[error(
+        "post {0} may already have arrived, and an edit would then be dropped as a resend; cancel it and make a new post"
+    )]
+    MayHaveArrived(PostId),
     #[error("post {id} was not delivered: {cause}")]
     NotDelivered { id: PostId, cause: String },
     #[error("{} cannot be taken in and was left untouched: {problem}; mend it or move it away", path.display())]

@@ -110,6 +110,11 @@ pub trait Kind: Send + Sync + std::fmt::Debug {
         None
     }
 
+    /// What is plainly wrong with a channel's URL or keys, and what to give instead.
+    fn mistake<'a>(&self, _url: &Url, _option: &dyn Fn(&str) -> Option<&'a str>) -> Option<&'static str> {
+        None
+    }
+
     /// How much of the first message `title` takes up.
     fn title_length(&self, title: &str) -> usize {
         self.profile().unit.measure(title) + "**\n".len()

@@ -207,6 +207,9 @@ pub struct Attempt {
     pub reply: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remote_id: Option<String>,
+    /// The fingerprint of the destination that gave `remote_id`.
+    #[serde(skip)]
+    pub remote_home: Option<u32>,
 }
 
 impl Attempt {

@@ -69,6 +69,7 @@ impl Report {
             http_status: None,
             reply: why.to_owned(),
             remote_id: None,
+            remote_home: None,
         };
         Self { attempt, more_parts: false, wait: None, cut_short: true }
     }

@@ -123,6 +123,7 @@ impl Sent {
             http_status: None,
             reply: String::new(),
             remote_id: None,
+            remote_home: None,
         };
         let mut wait = None;
         match result {
@@ -137,6 +138,7 @@ impl Sent {
                     false => keep(&String::from_utf8_lossy(response.body())),
                 };
                 attempt.remote_id = reading.remote_id.as_deref().filter(|_| status.is_success()).map(keep);
+                attempt.remote_home = attempt.remote_id.as_ref().map(|_| self.destination.fingerprint());
                 attempt.outcome = match status {
                     _ if status.is_success() => Outcome::Delivered,
                     StatusCode::TOO_MANY_REQUESTS => Outcome::RateLimited,

@@ -1,15 +1,20 @@
 //! Backing up, restoring and moving a store. All three are one copy of every table, with the counts verified.
 
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::drivers::{Access, Location, Server};
-use super::store::{Held, TableCounts};
+use super::store::{Held, TableCounts, Tx};
 use super::{Store, files};
 use crate::model::error::{Error, Result};
 use crate::model::settings::Settings;
+
+/// A SQLite file's header, up to the end of its application id.
+const HEADER_BYTES: u64 = 72;
+const APPLICATION_ID: &[u8] = b"akdb";
 
 #[derive(Debug, Serialize)]
 pub struct Transferred {
@@ -64,11 +69,21 @@ impl Store {
     pub fn restore(&mut self, file: &Path, replace: bool, send_overdue: bool) -> Result<Transferred> {
         // An older backup is migrated as it is opened, and the user's file must stay as it is.
         let scratch = Scratch::beside(&self.folder.join("restore"));
-        let size = fs::File::open(file)
-            .and_then(|mut backup| std::io::copy(&mut backup, &mut files::open_private(&scratch.0)?));
         let not_a_backup = |why: String| Error::NotABackup { path: file.to_owned(), why };
-        if size.map_err(Error::file("read", file))? == 0 {
-            return Err(not_a_backup("it is empty".into()));
+        let mut header = Vec::new();
+        let source = fs::File::open(file).and_then(|mut source| {
+            source.by_ref().take(HEADER_BYTES).read_to_end(&mut header)?;
+            std::io::copy(&mut header.chain(source), &mut files::open_private(&scratch.0)?)
+        });
+        source.map_err(Error::file("read", file))?;
+        // SQLite would take an empty or foreign file for a new store, and that would replace everything.
+        if !header.ends_with(APPLICATION_ID) {
+            return Err(not_a_backup(if header.is_empty() { "it is empty" } else { "ak did not write it" }.into()));
+        }
+        if fs::metadata(format!("{}-wal", file.display())).is_ok_and(|log| log.len() > 0) {
+            return Err(not_a_backup(
+                "its last changes are in the -wal file beside it; run `ak db backup` in its home".into(),
+            ));
         }
         let backup = Self::at(Location::Embedded(scratch.0.clone()), &self.folder);
         let mut backup = backup
@@ -94,11 +109,16 @@ impl Store {
         let mut target =
             Self::at(Location::Postgres(Box::new(Server::new(url, settings)?), self.folder.clone()), &self.folder)?;
         let (id, place) = (self.id.clone(), target.place());
-        let check_target = |to: &mut super::store::Tx<'_>| match to.is_empty()? && to.store_id()?.as_ref() != Some(&id)
-        {
+        let has_arrived = |to: &mut Tx<'_>| Ok(to.store_id()?.as_ref() == Some(&id));
+        let check_target = |to: &mut Tx<'_>| match to.is_empty()? && !has_arrived(to)? {
             true => to.check_unused(),
             false => Err(Error::TargetInUse(place.clone())),
         };
+        // An earlier run that died just after the copy left only the last step undone.
+        let is_retired = matches!(self.transact(Access::Read, |tx| tx.check_standing(None)), Err(Error::Moved { to, .. }) if to == place);
+        if is_retired && target.transact(Access::Write, has_arrived)? {
+            return self.finish_move(target);
+        }
         target.transact(Access::Write, check_target)?;
         // Retired first: a crash then leaves no two stores that deliver, and the copy can be run again.
         self.transact(Access::Write, |tx| {
@@ -116,15 +136,20 @@ impl Store {
                 to.copy_from(from)
             })
         });
-        if copied
-            .as_ref()
-            .is_err_and(|error| !matches!(error, Error::Store(crate::model::error::StoreError::InDoubt { .. })))
-        {
-            self.transact(Access::Write, |tx| Ok(tx.set_moved_to(None)?))?;
+        match copied {
+            // Only a target that is seen not to have the data lets this store deliver again.
+            Err(error) if !target.transact(Access::Write, has_arrived)? => {
+                self.transact(Access::Write, |tx| Ok(tx.set_moved_to(None)?))?;
+                Err(error)
+            }
+            _ => self.finish_move(target),
         }
-        let counts = copied?;
-        target.id = id;
+    }
+
+    fn finish_move(&self, mut target: Self) -> Result<Transferred> {
+        target.id.clone_from(&self.id);
         target.remember()?;
-        Ok(Transferred { from: self.place(), to: place, counts, held: None })
+        let counts = target.transact(Access::Read, |tx| Ok(tx.table_counts()?))?;
+        Ok(Transferred { from: self.place(), to: target.place(), counts, held: None })
     }
 }

@@ -136,7 +136,7 @@ fn read_chunks(
         }
     };
     read(&mut |place, row| {
-        if row.has_ended() {
+        if row.is_set_aside() {
             chunk.ended += 1;
         } else if !row.is_blank() {
             match row.admit(channels, options, now, &mut attach) {

@@ -26,7 +26,11 @@ impl Service {
     pub async fn edit(&self, id: PostId, edit: Edit) -> Result<Post> {
         let before = self.queue.send(GetPost(id)).await??.post;
         let after = self.channels().revise(&before, edit)?;
-        self.queue.send(Revise { before: before.clone(), after: after.clone() }).await??;
+        let would_be_ignored = (&after.target, after.content != before.given.content) == (&before.given.target, true)
+            && self.channels().resolve(&after.target).is_ok_and(|to| to.kind.profile().idempotent);
+        self.queue
+            .send(Revise { before: before.clone(), after: after.clone(), needs_known_outcome: would_be_ignored })
+            .await??;
         Ok(Post { given: after, ..before })
     }
 
@@ -40,6 +44,13 @@ impl Service {
         }
         let destination = Arc::new(self.channels().resolve(&given.target)?);
         let refusal = |cause: String| Error::NotRetracted { id: id.clone(), cause };
+        if story.history.iter().filter_map(|attempt| attempt.remote_home).any(|home| home != destination.fingerprint())
+        {
+            // There, the same id may belong to another message.
+            return Err(refusal(
+                "its channel now leads somewhere else; set it back, or delete the post by hand".into(),
+            ));
+        }
         let cannot =
             || refusal(format!("{} gave ak no way to delete it; do that by hand", destination.kind.profile().name));
         // The last first, because the first may be what holds a thread.

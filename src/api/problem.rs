@@ -68,9 +68,12 @@ impl From<Error> for Problem {
         use Error::*;
         let status = match &error {
             PostNotFound(_) | JobNotFound(_) | ScheduleNotFound { .. } => StatusCode::NOT_FOUND,
-            WrongStatus { .. } | WrongJobStatus { .. } | NotWaiting { .. } | PartlySent(_) | EditConflict(_) => {
-                StatusCode::CONFLICT
-            }
+            WrongStatus { .. }
+            | WrongJobStatus { .. }
+            | NotWaiting { .. }
+            | PartlySent(_)
+            | EditConflict(_)
+            | MayHaveArrived(_) => StatusCode::CONFLICT,
             Superseded { .. } | CannotRun { .. } | JobTakenOver(_) => StatusCode::CONFLICT,
             _ if error.class() == Class::Runtime => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::UNPROCESSABLE_ENTITY,

@@ -150,7 +150,11 @@ fn a_move_keeps_everything_and_leaves_one_store_that_delivers() {
         std::fs::remove_file(home.path("content/store")).unwrap();
         home.database = None;
         home.run("content queue run-pending").failed(1, "has moved to");
-        home.run(&copy).failed(1, "copy to an empty database");
+        // As after a crash just past the copy: only the last step is left, and the old store stays retired.
+        assert_eq!(home.json(&copy)["counts"]["posts"], 2);
+        home.run("content queue run-pending").failed(1, "set AK_DATABASE_URL");
+        let other = crate::home();
+        other.run(&copy).failed(1, "copy to an empty database");
 
         home.database = Some(url);
         assert_eq!(everything(&home), before);

@@ -81,3 +81,12 @@ fn the_dag_is_read_again_at_each_firing_and_a_broken_one_is_on_record() {
     daemon.stop();
     assert_eq!(home.json("content schedule show s")["firings"][0]["outcome"], "failed");
 }
+
+#[test]
+fn adding_a_paused_schedule_again_keeps_it_paused() {
+    let home = home_with("discord", &Receiver::ok(), "");
+    let add = "content schedule add tick --cron '0 9 1-31 * mon' --channel news --body hi";
+    assert!(home.json(add)["description"].as_str().unwrap().contains("or on Monday"));
+    home.json("content schedule pause tick");
+    assert_eq!(home.json(add)["paused"], true);
+}

@@ -144,3 +144,17 @@ fn a_csv_export_round_trips_and_no_cell_of_it_runs() {
         assert_eq!(column(&to.posts(), field), column(&from.posts(), field));
     }
 }
+
+#[test]
+fn only_rows_that_are_meant_to_go_are_queued() {
+    let home = home();
+    let sheet = |rows: &[&str]| {
+        rows.iter()
+            .fold("channel,when,status,body\n".to_owned(), |file, row| format!("{file}news,2099-03-13 09:00,{row}\n"))
+    };
+    let file = sheet(&["Draft,a", "On hold,b", "POSTED,c", "Cancelled,d", "Ready,e"]);
+    assert_eq!(read(&home, file, ""), json!([["news", "2099-03-13T08:00:00Z", "e"]]));
+    for (row, cause) in [("Ask Sam,a", "`Ask Sam` is unclear"), ("ready,#REF!", "formula error")] {
+        home.write("sheet", sheet(&[row])).run("content queue import sheet").failed(3, cause);
+    }
+}

@@ -40,7 +40,7 @@ fn a_backup_taken_in_mid_drain_restores_whole_and_sends_nothing_by_surprise() {
 fn what_is_not_a_backup_replaces_nothing() {
     let home = home_with("discord", &Receiver::ok(), "");
     home.queue("news", "kept");
-    for content in ["", &"not a database ".repeat(50)] {
+    for content in ["", "\n", &"not a database ".repeat(50)] {
         home.write("file", content).run("db restore file --yes").failed(1, "not a usable backup");
     }
     assert_eq!(home.posts().len(), 1);

@@ -78,6 +78,13 @@ pub const FIELDS: [&str; 16] = [
     "status",
 ];
 
+/// What a row's `status` may say. Any other word is refused, since it might mean either.
+const TO_SEND: &str = "pending sending scheduled queued ready approved planned final todo to_do active";
+const SET_ASIDE: &str = "published failed posted sent done live draft idea in_progress review in_review needs_review \
+    hold on_hold paused cancelled canceled rejected skip skipped archived";
+/// What a spreadsheet saves for a formula that broke.
+const FORMULA_ERRORS: [&str; 7] = ["#REF!", "#N/A", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#ERROR!"];
+
 /// `Scheduled At` as `scheduled_at`.
 pub fn normalise(header: &str) -> String {
     let words = header.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
@@ -120,6 +127,9 @@ impl Row {
     pub fn set(&mut self, header: &str, value: Result<String, String>) {
         let problem = match (position(header).or_else(|| position(&normalise(header))), value) {
             (_, Ok(text)) if text.trim().is_empty() => None,
+            (Some(index), Ok(text)) if FORMULA_ERRORS.contains(&text.trim()) => {
+                Some(format!("`{}` holds the formula error {}; mend the formula", FIELDS[index], text.trim()))
+            }
             (Some(index), Ok(text)) => {
                 self.cells[index].replace(text).map(|_| format!("it has `{}` twice", FIELDS[index]))
             }
@@ -141,9 +151,13 @@ impl Row {
             && ["channel", "body", "title", "attachments"].iter().all(|field| self.get(field).is_none())
     }
 
-    /// Whether the row says that its post has already gone out or failed.
-    pub fn has_ended(&self) -> bool {
-        self.get("status").is_some_and(|status| ["published", "failed"].contains(&&*status.trim().to_lowercase()))
+    fn status_is_among(&self, words: &str) -> Option<bool> {
+        self.get("status").map(normalise).map(|status| words.split_whitespace().any(|word| word == status))
+    }
+
+    /// Whether the row says that its post has gone out already, or is not to.
+    pub fn is_set_aside(&self) -> bool {
+        self.status_is_among(SET_ASIDE) == Some(true)
     }
 
     /// The date and the time of day, from one cell or two.
@@ -167,6 +181,13 @@ impl Row {
         let wrong = |problem: &str| ContentError::Format(problem.to_owned());
         if let Some(problem) = self.problem {
             return Err(ContentError::Format(problem).into());
+        }
+        if self.status_is_among(TO_SEND) == Some(false) {
+            let status = excerpt(self.get("status").unwrap_or_default(), 40);
+            return Err(wrong(&format!(
+                "the status `{status}` is unclear; write `ready` to send it, or `draft` to skip it"
+            ))
+            .into());
         }
         let own_zone =
             self.take("timezone").filter(|name| name != "local").map(|name| when::zone(&name)).transpose()?;

@@ -1,8 +1,9 @@
 //! Markdown in each destination's own markup.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
-use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd, TextMergeStream};
 
 use crate::model::post::{Details, Mention};
 
@@ -41,7 +42,14 @@ pub const PLAIN: Dialect = Dialect {
 
 /// Markdown as chats read it: a line break is one, and HTML is just text.
 fn events(markdown: &str) -> impl Iterator<Item = Event<'_>> {
-    Parser::new_ext(markdown, Options::ENABLE_STRIKETHROUGH).map(|event| match event {
+    let events = Parser::new_ext(markdown, Options::ENABLE_STRIKETHROUGH).into_offset_iter();
+    TextMergeStream::new(events.map(|(event, span)| match event {
+        Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) if is_literal(markdown, &span) => {
+            Event::Text(markdown[span][..1].into())
+        }
+        Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) if is_in_url(&markdown[..span.start]) => {
+            Event::Text(markdown[span][..2].into())
+        }
         Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
         Event::SoftBreak => Event::HardBreak,
         Event::Start(Tag::HtmlBlock) => Event::Start(Tag::Paragraph),
@@ -51,7 +59,21 @@ fn events(markdown: &str) -> impl Iterator<Item = Event<'_>> {
         }
         Event::End(TagEnd::Image) => Event::End(TagEnd::Link),
         other => other,
-    })
+    }))
+}
+
+/// Whether what follows `before` continues a bare URL.
+fn is_in_url(before: &str) -> bool {
+    before
+        .rsplit(|c: char| !c.is_ascii_graphic() || "()<>[]`".contains(c))
+        .next()
+        .is_some_and(|word| word.contains("://"))
+}
+
+/// Whether the marks around `span` are part of a URL or of a sum such as `2*3*4`.
+fn is_literal(markdown: &str, span: &Range<usize>) -> bool {
+    let before = &markdown[..span.start];
+    is_in_url(before) || before.ends_with(|c: char| c.is_ascii_alphanumeric())
 }
 
 pub fn html(markdown: &str) -> String {
@@ -69,11 +91,12 @@ pub fn escape_html(text: &str) -> String {
 pub fn escape_markdown(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for word in text.split_inclusive(char::is_whitespace) {
+        let link_at = word.find("http://").or_else(|| word.find("https://")).unwrap_or(word.len());
         let (is_link, starts_line) =
-            (word.starts_with("http://") || word.starts_with("https://"), out.is_empty() || out.ends_with('\n'));
+            (|at, c| at >= link_at && !"[]".contains(c), out.is_empty() || out.ends_with('\n'));
         for (at, c) in word.char_indices() {
             out.extend(
-                (!is_link && ("\\*_~`|[]".contains(c) || (at == 0 && starts_line && "#>-".contains(c))))
+                (!is_link(at, c) && ("\\*_~`|[]".contains(c) || (at == 0 && starts_line && "#>-".contains(c))))
                     .then_some('\\'),
             );
             out.push(c);

@@ -33,6 +33,10 @@ impl Kind for Mastodon {
         }
     }
 
+    fn mistake<'a>(&self, url: &Url, _: &dyn Fn(&str) -> Option<&'a str>) -> Option<&'static str> {
+        url.path().starts_with("/@").then_some("the URL must be the server's, not a profile's")
+    }
+
     fn recognises(&self, url: &Url) -> bool {
         url.path().ends_with(STATUSES)
             || url.host_str().is_some_and(|host| host.starts_with("mastodon.") || host.starts_with("mstdn."))

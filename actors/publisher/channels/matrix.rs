@@ -41,6 +41,11 @@ impl Kind for Matrix {
         }
     }
 
+    fn mistake<'a>(&self, _: &Url, option: &dyn Fn(&str) -> Option<&'a str>) -> Option<&'static str> {
+        (!option("room")?.starts_with('!'))
+            .then_some("`room` must be the room's id, which starts with `!`; see its advanced settings")
+    }
+
     fn recognises(&self, url: &Url) -> bool {
         url.path().contains("/_matrix")
             || url.host_str().is_some_and(|host| host.starts_with("matrix.") || host.starts_with("matrix-client."))

@@ -27,6 +27,10 @@ impl Kind for Ntfy {
         &Profile { name: "ntfy", limit: 4096, unit: Unit::Bytes, optional: &["token"], ..CHAT }
     }
 
+    fn mistake<'a>(&self, url: &Url, _: &dyn Fn(&str) -> Option<&'a str>) -> Option<&'static str> {
+        url.path().trim_matches('/').is_empty().then_some("the URL must end in the topic, as in https://ntfy.sh/alerts")
+    }
+
     fn recognises(&self, url: &Url) -> bool {
         url.host_str().is_some_and(|host| host.starts_with("ntfy."))
     }

@@ -66,6 +66,10 @@ impl Kind for Telegram {
         }
     }
 
+    fn mistake<'a>(&self, _: &Url, option: &dyn Fn(&str) -> Option<&'a str>) -> Option<&'static str> {
+        option("thread_id")?.parse::<i64>().err().map(|_| "`thread_id` must be the topic's number")
+    }
+
     fn recognises(&self, url: &Url) -> bool {
         url.host_str() == Some("api.telegram.org")
     }

@@ -73,6 +73,8 @@ pub trait Driver: Send {
     /// Returns once the transaction is on disk.
     fn commit(&mut self) -> Outcome;
     fn rollback(&mut self);
+    /// Says that statements of this transaction may take as long as whole tables need.
+    fn be_patient(&mut self) {}
 
     fn query(&mut self, sql: &str, params: &[Param<'_>], each: &mut dyn FnMut(Columns<'_>) -> Outcome) -> Outcome;
     fn write(&mut self, sql: &str, params: &[Param<'_>]) -> Outcome;

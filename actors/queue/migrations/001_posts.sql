@@ -76,6 +76,7 @@ CREATE TABLE attempts (
     http_status INTEGER,
     reply       TEXT    NOT NULL,
     remote_id   TEXT,
+    remote_home INTEGER, -- a fingerprint of where remote_id is valid
     PRIMARY KEY (post, number)
 ) STRICT, WITHOUT ROWID;
 

@@ -92,12 +92,23 @@ impl Tx<'_> {
     }
 
     fn record(&mut self, post: i64, number: u32, attempt: &Attempt) -> Outcome {
-        let Attempt { at, outcome, part, duration_ms, http_status, reply, remote_id } = attempt;
-        let sql = "INSERT INTO attempts (post, number, at, outcome, part, duration_ms, http_status, reply, remote_id)
-            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)";
+        let Attempt { at, outcome, part, duration_ms, http_status, reply, remote_id, remote_home } = attempt;
+        let sql = "INSERT INTO attempts (post, number, at, outcome, part, duration_ms, http_status, reply, remote_id, remote_home)
+            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)";
         self.db.write_row(
             sql,
-            params![post, number, *at, *outcome as i64, *part, *duration_ms, *http_status, reply, remote_id.as_ref()],
+            params![
+                post,
+                number,
+                *at,
+                *outcome as i64,
+                *part,
+                *duration_ms,
+                *http_status,
+                reply,
+                remote_id.as_ref(),
+                *remote_home
+            ],
         )
     }
 

@@ -233,13 +233,13 @@ impl Write for ClaimJobs {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Claimed> {
         let lease = tx.lease()?;
         tx.reap()?;
+        let may_claim = lease.is_held() && self.as_owner.is_none_or(|owner| owner == lease.owner);
         let sql = format!(
             "SELECT j.seq, {JOB_COLUMNS} FROM jobs j WHERE wake_at <= ?1 AND NOT id IN LIST(?2) ORDER BY wake_at LIMIT ?3"
         );
-        let due =
-            tx.rows(&sql, params![tx.now, &self.except[..], if lease.is_held() { self.limit } else { 0 }], |row| {
-                Ok((row.take()?, record(row)?))
-            })?;
+        let due = tx.rows(&sql, params![tx.now, &self.except[..], if may_claim { self.limit } else { 0 }], |row| {
+            Ok((row.take()?, record(row)?))
+        })?;
         let jobs = due.into_iter().map(|(seq, record)| tx.take_job(seq, record)).collect::<Result<_>>()?;
 
         let sql = "SELECT j.id, r.number, r.request FROM requests r CROSS JOIN jobs j WHERE j.seq = r.job AND j.owner = ?1 ORDER BY r.number";

@@ -88,7 +88,7 @@ impl Read for GetPost {
 
     fn answer(&self, tx: &mut Tx<'_>) -> Result<Story> {
         let stored = tx.post(&self.0)?;
-        let sql = "SELECT at, outcome, part, duration_ms, http_status, reply, remote_id FROM attempts WHERE post = ?1 ORDER BY number";
+        let sql = "SELECT at, outcome, part, duration_ms, http_status, reply, remote_id, remote_home FROM attempts WHERE post = ?1 ORDER BY number";
         let history = tx.rows(sql, params![stored.seq], |row| {
             let (at, outcome, part, duration_ms) = (row.take()?, row.take()?, row.take()?, row.take()?);
             Ok(Attempt {
@@ -99,6 +99,7 @@ impl Read for GetPost {
                 http_status: row.take()?,
                 reply: row.take()?,
                 remote_id: row.take()?,
+                remote_home: row.take()?,
             })
         })?;
         let (wait, next_try) =

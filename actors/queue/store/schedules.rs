@@ -91,12 +91,13 @@ impl Write for PutSchedule {
         let first = definition.cron()?.first_after(tx.now)?;
         // The same times again, as from a script that runs at boot, must not lose a firing that is owed.
         let old = tx.schedules("WHERE name = ?1", params![name])?.pop();
+        let is_paused = old.as_ref().is_some_and(|old| old.next_at.is_none());
         let owed = old
             .filter(|old| (&old.definition.cron, &old.definition.zone) == (&definition.cron, &definition.zone))
             .and_then(|old| old.next_at);
         let sql = "INSERT INTO schedules (name, next_at, revision, queued, definition) VALUES (?1, ?2, 0, 0, ?3)
             ON CONFLICT (name) DO UPDATE SET next_at = ?2, revision = schedules.revision + 1, queued = 0, definition = ?3";
-        tx.db.write(sql, params![name, owed.unwrap_or(first), &to_json(definition)?])?;
+        tx.db.write(sql, params![name, (!is_paused).then(|| owed.unwrap_or(first)), &to_json(definition)?])?;
         tx.release_files(&[holder(name)])?;
         if let Action::Posts(posts) = &definition.action {
             posts.iter().try_for_each(|post| tx.hold_files(&holder(name), &post.content.details.attachments))?;

@@ -88,6 +88,8 @@ impl Tx<'_> {
 
     /// Replaces every row with those of `source`. What was under way there counts as interrupted here.
     pub fn copy_from(&mut self, source: &mut Tx<'_>) -> Result<TableCounts> {
+        self.db.be_patient();
+        source.db.be_patient();
         let mut counts = TableCounts::new();
         for table in TABLES {
             self.db.write(&format!("DELETE FROM {table}"), &[])?;
@@ -103,16 +105,26 @@ impl Tx<'_> {
             })?;
         }
         self.check_counts(&counts)?;
-        counts.shift_remove("owners");
+
         for owner in self.rows("SELECT id FROM owners", &[], |row| row.take())? {
             self.release(owner)?;
         }
-        Ok(counts)
+        Ok(self.table_counts()?)
+    }
+
+    fn count_rows(&mut self, table: &str) -> Outcome<u64> {
+        self.db.be_patient();
+        Ok(self.value(&format!("SELECT count(*) FROM {table}"), &[])?.unwrap_or(0))
+    }
+
+    /// The rows of every table that outlasts a process.
+    pub fn table_counts(&mut self) -> Outcome<TableCounts> {
+        TABLES.iter().filter(|table| **table != "owners").map(|table| Ok((*table, self.count_rows(table)?))).collect()
     }
 
     pub fn check_counts(&mut self, counts: &TableCounts) -> Result<()> {
         for (table, wanted) in counts {
-            let found = self.value::<u64>(&format!("SELECT count(*) FROM {table}"), &[])?.unwrap_or(0);
+            let found = self.count_rows(table)?;
             if found != *wanted {
                 return Err(StoreError::Unreadable(format!(
                     "the copy of {table} has {found} rows instead of {wanted}"

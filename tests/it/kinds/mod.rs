@@ -132,10 +132,11 @@ fn a_message_is_retracted_once_where_the_service_allows_it() {
 fn a_resend_after_a_crash_has_the_same_idempotency_key() {
     for service in ALL.iter().filter(|service| ["mastodon", "matrix"].contains(&service.kind)) {
         let (home, receiver) = channel_to(service, Receiver::script([Answer::hang(), (service.accept)(1)]));
-        home.queue("news", "hi");
+        let id = home.queue("news", "hi");
         let daemon = home.daemon("");
         receiver.wait_for(1);
         daemon.end_with(Signal::KILL);
+        home.run(&format!("content queue edit {id} --body other")).failed(1, "may already have arrived");
         home.json("content queue run-pending");
         let keys: Vec<_> =
             receiver.hits.all().iter().map(|hit| format!("{} {}", hit.uri, hit.header("idempotency-key"))).collect();
@@ -219,4 +220,39 @@ fn a_telegram_group_that_has_migrated_gets_the_post_under_its_new_id() {
         receiver.hits.all().iter().map(|hit| hit.json()["chat_id"].clone()).collect::<Vec<_>>(),
         [-100, -200, -200]
     );
+}
+
+#[test]
+fn nothing_is_retracted_from_a_channel_that_now_leads_elsewhere() {
+    let telegram = ALL.iter().find(|service| service.kind == "telegram").unwrap();
+    let (home, receiver) = strict(telegram);
+    let id = home.json(&format!("{PUBLISH} --body oops"))["id"].take();
+    let url = receiver.url(telegram.path);
+    home.json(&format!("content channel add news {url} --kind telegram --token {TOKEN} --chat-id 99 --replace"));
+    home.run(&format!("content queue retract {id}")).failed(1, "somewhere else");
+    assert_eq!(receiver.hits.count(), 1);
+}
+
+#[test]
+fn bare_links_and_sums_keep_their_marks() {
+    for service in ALL {
+        let (home, receiver) = strict(service);
+        let links = ["https://example.com/__init__.py", "(https://example.com/a_b/_c_/d)"];
+        home.write("body", format!("{} {} 2*3*4", links[0], links[1])).json(&format!("{PUBLISH} --body-file body"));
+        let text = posted(service, &receiver).concat();
+        assert!(links.iter().all(|link| text.contains(link)) && text.replace('\\', "").contains("2*3*4"), "{text}");
+    }
+}
+
+#[test]
+fn a_set_up_that_cannot_work_is_refused_when_it_is_added() {
+    let home = home();
+    for (rest, hint) in [
+        ("https://ntfy.sh/", "topic"),
+        ("https://example.org/@me --kind mastodon --token t", "profile"),
+        ("https://example.org --kind matrix --token t --room '#news:example.org'", "room's id"),
+        ("https://api.telegram.org --token t --chat-id 1 --thread-id abc", "number"),
+    ] {
+        home.run(&format!("content channel add news {rest}")).failed(2, hint);
+    }
 }

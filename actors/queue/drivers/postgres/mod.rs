@@ -10,7 +10,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
-use futures_util::future::try_join_all;
+use futures_util::future::{maybe_done, poll_immediate};
 use tokio::sync::mpsc;
 use tokio_postgres::Statement;
 use tokio_postgres::error::SqlState;
@@ -28,6 +28,7 @@ const WRITE_LOCK: i64 = 0x616b_6462;
 const LOCK_PATIENCE: Duration = Duration::from_secs(60);
 /// How long to keep asking what became of a commit whose answer was lost.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(30);
+const WHOLE_TABLE_PATIENCE: Duration = Duration::from_secs(3600);
 const MAX_UNSENT_BYTES: usize = 4 << 20;
 
 /// A process that is paused or cut off in mid-transaction must not keep the lock from the others.
@@ -41,6 +42,7 @@ pub struct Postgres {
     link: Option<Link>,
     statements: HashMap<String, Statement>,
     access: Access,
+    patience: Duration,
     /// Writes that have not been sent. Those from `groups_from` on may still gain rows.
     unsent: Vec<(String, Vec<Vec<Value>>)>,
     groups_from: usize,
@@ -60,6 +62,7 @@ impl Postgres {
             link: None,
             statements: HashMap::new(),
             access: Access::Read,
+            patience: PATIENCE,
             unsent: Vec::new(),
             groups_from: 0,
             unsent_bytes: 0,
@@ -79,6 +82,7 @@ impl Postgres {
         }
         // Asked again under the lock, for when daemons start together.
         self.begin(Access::Write)?;
+        self.be_patient();
         let version = self.version()?;
         let setup = if version.is_none() { include_str!("../../migrations/postgres.sql") } else { "" };
         let pending = dialect::migration(&MIGRATIONS[version.unwrap_or(0)..].concat());
@@ -109,7 +113,7 @@ impl Postgres {
         work: impl AsyncFnOnce(&tokio_postgres::Client) -> Result<T, tokio_postgres::Error>,
     ) -> Outcome<T> {
         let link = self.link.as_ref().ok_or_else(|| self.server.disconnected("the connection was lost".into()))?;
-        let result = wait(PATIENCE, work(&link.client)).ok_or_else(|| self.server.silent());
+        let result = wait(self.patience, work(&link.client)).ok_or_else(|| self.server.silent());
         let result = result.and_then(|result| result.map_err(|error| self.server.classify(&error)));
         self.link.take_if(|_| matches!(result, Err(StoreError::Disconnected { .. })));
         result
@@ -222,11 +226,21 @@ impl Postgres {
 }
 
 /// Sends all of `writes` before waiting for the first answer.
-async fn send(
+async fn send<'a>(
     client: &tokio_postgres::Client,
-    writes: &[(Statement, Vec<Value>)],
+    writes: &'a [(Statement, Vec<Value>)],
 ) -> Result<(), tokio_postgres::Error> {
-    try_join_all(writes.iter().map(|(statement, values)| client.execute_raw(statement, values))).await.map(drop)
+    let write = |(statement, values): &'a (_, Vec<_>)| Box::pin(maybe_done(client.execute_raw(statement, values)));
+    let mut answers: Vec<_> = writes.iter().map(write).collect();
+    // A statement leaves when it is first polled. `try_join_all` may yield part-way, and let a COMMIT overtake the rest.
+    for answer in &mut answers {
+        let _ = poll_immediate(answer).await;
+    }
+    for mut answer in answers {
+        answer.as_mut().await;
+        answer.as_mut().take_output().transpose()?;
+    }
+    Ok(())
 }
 
 impl Driver for Postgres {
@@ -235,7 +249,7 @@ impl Driver for Postgres {
     }
 
     fn begin(&mut self, access: Access) -> Outcome {
-        (self.access, self.has_written) = (access, false);
+        (self.access, self.has_written, self.patience) = (access, false, PATIENCE);
         let begun = self.reconnecting(|this| match access {
             Access::Read => this.script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"),
             Access::Write => this.lock(),
@@ -264,6 +278,10 @@ impl Driver for Postgres {
             Err(lost @ StoreError::Disconnected { .. }) => self.settle_doubt(lost),
             result => result,
         }
+    }
+
+    fn be_patient(&mut self) {
+        self.patience = WHOLE_TABLE_PATIENCE;
     }
 
     fn rollback(&mut self) {
