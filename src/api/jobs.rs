@@ -37,10 +37,13 @@ pub const SELECTION: &[Field] = &[
     ("limit", Type::Count, "Default 100, at most 1,000"),
 ];
 
+/// When a file was last changed, and its length.
+type Version = (SystemTime, u64);
+
 /// The DAGs that callers may name. A file is parsed again when it changes.
 pub struct Library {
     folder: PathBuf,
-    parsed: RefCell<HashMap<PathBuf, ((SystemTime, u64), Dag)>>,
+    parsed: RefCell<HashMap<PathBuf, (Version, Dag)>>,
 }
 
 impl Library {

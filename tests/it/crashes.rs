@@ -132,6 +132,7 @@ fn embedded_an_import_that_is_killed_stores_all_its_rows_or_none() {
             || db.query_row(&format!("SELECT count(*) FROM {written}"), [], |row| row.get::<_, i64>(0)).unwrap();
         testkit::eventually(|| (count() > 0 || import.has_exited()).then_some(()));
         drop(import);
+        home.json("db backup mid-import.backup");
         let stored = home.counts()["pending"].clone();
         assert!(stored == wanted || stored == ROWS, "{stored}");
         assert_eq!(home.json("content queue import rows.jsonl")["existing"], stored);

@@ -145,3 +145,14 @@ async fn embedded_the_late_writes_of_an_owner_taken_for_dead_are_refused() {
     let again = rig.delivered.next().await;
     assert!(again.claims[0].interrupted && again.lease.is_held() && !stale.lease.is_held());
 }
+
+#[actix::test]
+async fn a_claim_made_under_an_earlier_owner_takes_no_job() {
+    let home = crate::home();
+    home.write("job.yaml", "name: job\nnodes:\n  a: { value: 1 }\n").json("dag submit job.yaml");
+    let rig = Rig::new(&home);
+    let claim = |as_owner| rig.queue.send(ClaimJobs { limit: 1, except: Vec::new(), as_owner: Some(as_owner) });
+    let stale = claim(ak::model::owner::OwnerId::generate()).await.unwrap().unwrap();
+    assert_eq!(stale.jobs.len(), 0);
+    assert_eq!(claim(stale.lease.owner).await.unwrap().unwrap().jobs.len(), 1);
+}
