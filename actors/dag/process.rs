@@ -72,8 +72,8 @@ pub async fn run(mut command: Command, stdin: Option<String>, task: &Task) -> Re
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
     detach(&mut command);
-    // Started first, so that the program is unguarded only for the length of one write.
-    guard(|_| false);
+    // The program may be well under way before this process learns its group, so until then its key stands in.
+    guard(Some(&key), |_| true);
     let mut child = command.spawn().map_err(|error| {
         let hint = if error.kind() == std::io::ErrorKind::ArgumentListTooLong {
             "; pass long text through `stdin`"
@@ -162,7 +162,7 @@ struct Tree {
 impl Tree {
     fn new(child: Child, key: String, unfinished: mpsc::Sender<()>) -> Self {
         let group = child.id().and_then(|pid| Pid::from_raw(pid as i32));
-        group.inspect(|group| guard(|groups| groups.insert(group.as_raw_pid())));
+        group.inspect(|group| guard(None, |groups| groups.insert(group.as_raw_pid())));
         Self { child: Some(child), group, key, unfinished }
     }
 
@@ -180,7 +180,7 @@ impl Drop for Tree {
         let Some(group) = self.group else { return };
         let end = move || {
             let _ = kill_process_group(group, Signal::KILL);
-            guard(|groups| groups.remove(&group.as_raw_pid()));
+            guard(None, |groups| groups.remove(&group.as_raw_pid()));
         };
         let Some((mut child, runtime)) = self.child.take().zip(tokio::runtime::Handle::try_current().ok()) else {
             return end();
@@ -216,16 +216,20 @@ async fn sweep(key: &str) {
     let _ = tokio::task::spawn_blocking(until_none).await;
 }
 
-/// Tells the guard, a shell that reads lists of groups and kills the last list when its input closes.
-fn guard(change: impl FnOnce(&mut BTreeSet<i32>) -> bool) {
-    const SCRIPT: &str =
-        "trap '' INT TERM HUP; while read -r line; do last=$line; done; for g in $last; do kill -9 -$g; done";
+/// Tells the guard, a shell, the groups that run and the key of a program that is `starting`.
+/// When its input closes, it kills those that it was told last.
+fn guard(starting: Option<&str>, change: impl FnOnce(&mut BTreeSet<i32>) -> bool) {
+    const SCRIPT: &str = r#"trap '' INT TERM HUP
+        while IFS='|' read -r a b; do groups=$a mark=$b; done
+        [ -z "$mark" ] || groups="$groups $(grep -lsxzF -e "$mark" /proc/[0-9]*/environ | cut -d/ -f3)"
+        for group in $groups; do kill -9 -$group; done"#;
     static GUARD: Mutex<(Option<std::process::Child>, BTreeSet<i32>)> = Mutex::new((None, BTreeSet::new()));
     let (shell, groups) = &mut *GUARD.lock().unwrap_or_else(PoisonError::into_inner);
     if !change(groups) && shell.is_some() {
         return;
     }
-    let line = groups.iter().map(|group| format!("{group} ")).collect::<String>() + "\n";
+    let mark = starting.map(|key| format!("{KEY_VARIABLE}={key}")).unwrap_or_default();
+    let line = format!("{}|{mark}\n", groups.iter().map(|group| format!("{group} ")).collect::<String>());
     let tell =
         |shell: &mut Option<std::process::Child>| shell.as_mut()?.stdin.as_mut()?.write_all(line.as_bytes()).ok();
     if tell(shell).is_none() {
