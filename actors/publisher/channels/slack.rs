@@ -37,6 +37,17 @@ const MRKDWN: Dialect = Dialect {
     },
 };
 
+/// `text` with each escaped `<`, `opening`, id and `>` made a mention again.
+fn restore_ids(text: &str, opening: &str) -> String {
+    let escaped = format!("&lt;{opening}");
+    let mut pieces = text.split(&escaped);
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |out, piece| match piece.split_once("&gt;") {
+        Some((id, rest)) if id.chars().all(|c| c.is_ascii_alphanumeric()) => format!("{out}<{opening}{id}>{rest}"),
+        _ => out + &escaped + piece,
+    })
+}
+
 #[derive(Debug)]
 pub struct Slack;
 
@@ -58,6 +69,11 @@ impl Kind for Slack {
         if details.may_ping(Mention::Everyone) && !details.plain {
             for name in ["channel", "here", "everyone"] {
                 text = text.replace(&format!("&lt;!{name}&gt;"), &format!("<!{name}>"));
+            }
+        }
+        for (mention, opening) in [(Mention::Users, "@"), (Mention::Roles, "!subteam^")] {
+            if details.may_ping(mention) && !details.plain {
+                text = restore_ids(&text, opening);
             }
         }
         let mut body = json!({ "text": text, "mrkdwn": !details.plain });

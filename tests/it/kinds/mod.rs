@@ -256,3 +256,19 @@ fn a_set_up_that_cannot_work_is_refused_when_it_is_added() {
         home.run(&format!("content channel add news {rest}")).failed(2, hint);
     }
 }
+
+#[test]
+fn slack_pings_only_whom_the_post_may() {
+    let slack = ALL.iter().find(|service| service.kind == "slack").unwrap();
+    let (home, receiver) = channel_to(slack, Receiver::ok());
+    for mentions in ["none", "users", "roles"] {
+        home.json(&format!("{PUBLISH} --body '<@U1> <!subteam^S2> <@a b>' --mentions {mentions}"));
+    }
+    let texts: Vec<_> = receiver.hits.all().iter().map(|hit| hit.json()["text"].clone()).collect();
+    let wanted = [
+        "&lt;@U1&gt; &lt;!subteam^S2&gt; &lt;@a b&gt;",
+        "<@U1> &lt;!subteam^S2&gt; &lt;@a b&gt;",
+        "&lt;@U1&gt; <!subteam^S2> &lt;@a b&gt;",
+    ];
+    assert_eq!(texts, wanted);
+}
