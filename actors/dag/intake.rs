@@ -10,7 +10,8 @@ use super::graph::Graph;
 use super::live::{Caller, Live};
 use super::machine::{Halt, Machine, revise};
 use super::messages::{CreateJob, Placement, RetryJob};
-use super::task::Secrets;
+use super::process::sweep;
+use super::task::{Secrets, idempotency_key};
 use super::{Dag, DagRegistryActor};
 use crate::messages::{ClaimJobs, Claimed, JobWrite, Look, Reason};
 use crate::model::error::{ContentError, Error, Result};
@@ -118,7 +119,13 @@ impl DagRegistryActor {
     ) -> Option<oneshot::Receiver<Result<JobRecord>>> {
         if let Some((lease, stored)) = acquired {
             let dag = self.dag_of(&stored);
-            self.admit(self.revive(stored, dag, Some(lease)), None, None, ctx);
+            let job = self.revive(stored, dag, Some(lease));
+            if matches!(request, Request::Stop | Request::Cancel) {
+                // If the job's process died, what had left its commands' groups is still running.
+                let keys = job.machine.unfinished().map(|(task, round)| idempotency_key(id, &task, round));
+                ctx.wait(sweep(keys.collect()).into_actor(self));
+            }
+            self.admit(job, None, None, ctx);
         }
         let job = self.jobs.get_mut(id).filter(|job| !job.leaving)?;
         let (caller, answer) = oneshot::channel();

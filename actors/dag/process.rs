@@ -65,7 +65,7 @@ pub fn command(program: &str, task: &Task) -> Command {
 pub async fn run(mut command: Command, stdin: Option<String>, task: &Task) -> Result<Output, Failure> {
     let key = task.idempotency_key();
     if task.is_rerun {
-        sweep(&key).await;
+        sweep(vec![key.clone()]).await;
     }
     command
         .stdin(if stdin.is_some() { Stdio::piped() } else { Stdio::null() })
@@ -190,15 +190,15 @@ impl Drop for Tree {
         runtime.spawn(async move {
             let _ = tokio::time::timeout(GRACE, child.wait()).await;
             end();
-            sweep(&key).await;
+            sweep(vec![key]).await;
             drop(unfinished);
         });
     }
 }
 
-/// Kills every process that carries `key`, until none is left. It finds none where there is no `/proc`.
-async fn sweep(key: &str) {
-    let mark = format!("{KEY_VARIABLE}={key}");
+/// Kills every process that carries one of `keys`, until none is left. It finds none where there is no `/proc`.
+pub async fn sweep(keys: Vec<String>) {
+    let marks: BTreeSet<Vec<u8>> = keys.iter().map(|key| format!("{KEY_VARIABLE}={key}").into()).collect();
     let kill_marked = move || {
         let pids = std::fs::read_dir("/proc")
             .into_iter()
@@ -207,7 +207,7 @@ async fn sweep(key: &str) {
             .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
         let is_marked = |pid: &i32| {
             std::fs::read(format!("/proc/{pid}/environ"))
-                .is_ok_and(|all| all.split(|byte| *byte == 0).any(|pair| pair == mark.as_bytes()))
+                .is_ok_and(|all| all.split(|byte| *byte == 0).any(|pair| marks.contains(pair)))
         };
         pids.filter(is_marked).filter_map(Pid::from_raw).filter(|pid| kill_process(*pid, Signal::KILL).is_ok()).count()
     };

@@ -96,10 +96,7 @@ impl Task {
 
     /// The same for every attempt, and after a crash.
     pub fn idempotency_key(&self) -> String {
-        let name = percent_encoding::utf8_percent_encode(&self.name.node, crate::model::secret::URL_COMPONENT);
-        let item = self.name.item.map(|item| format!(":{item}")).unwrap_or_default();
-        let round = if self.round > 0 { format!(":r{}", self.round) } else { String::new() };
-        format!("{}:{name}{item}{round}", self.job())
+        idempotency_key(self.job(), &self.name, self.round)
     }
 
     pub fn variables(&self, item: Option<(u32, Jinja)>) -> Jinja {
@@ -228,4 +225,11 @@ impl From<Value> for Product {
     fn from(result: Value) -> Self {
         Self { result, ..Self::default() }
     }
+}
+
+pub fn idempotency_key(job: &JobId, task: &TaskName, round: u32) -> String {
+    let name = percent_encoding::utf8_percent_encode(&task.node, crate::model::secret::URL_COMPONENT);
+    let item = task.item.map(|item| format!(":{item}")).unwrap_or_default();
+    let round = if round > 0 { format!(":r{round}") } else { String::new() };
+    format!("{job}:{name}{item}{round}")
 }

@@ -194,6 +194,12 @@ impl Machine {
         Locals { node: task.node, item, secrets: None, job }
     }
 
+    /// The tasks that have begun and not ended, each with its round.
+    pub fn unfinished(&self) -> impl Iterator<Item = (TaskName, u32)> {
+        let begun = self.tasks().filter(|task| self.state(*task).attempts > 0 && !self.state(*task).status.has_ended());
+        begun.map(|task| (self.name(task), self.nodes[task.node].state.round))
+    }
+
     fn tasks(&self) -> impl Iterator<Item = TaskId> {
         let items = |node: &Node| (0..node.items.len() as u32).map(Some).chain([None]);
         self.nodes.iter().enumerate().flat_map(move |(node, entry)| items(entry).map(move |item| TaskId { node, item }))

@@ -292,8 +292,10 @@ impl Write for Revise {
         if old.post.given != self.before.given || old.post.parts_sent != self.before.parts_sent {
             return Err(Error::EditConflict(self.after.id.clone()));
         }
-        let sql = "SELECT seq FROM posts WHERE seq = ?1 AND (interrupted = 1 OR EXISTS (SELECT 1 FROM attempts WHERE post = ?1 AND outcome = 4))";
-        if self.needs_known_outcome && tx.value::<i64>(sql, params![old.seq])?.is_some() {
+        let sql = "SELECT seq FROM posts WHERE seq = ?1 AND (interrupted = 1 OR EXISTS (SELECT 1 FROM attempts WHERE post = ?1 AND outcome = ?2))";
+        if self.needs_known_outcome
+            && tx.value::<i64>(sql, params![old.seq, crate::model::post::Outcome::Unknown as i64])?.is_some()
+        {
             return Err(Error::MayHaveArrived(self.after.id.clone()));
         }
         tx.replace_post(&old, &self.after)?;

@@ -97,3 +97,14 @@ fn kills_anywhere_rerun_no_finished_node_and_queue_each_post_once() {
     }
     assert_eq!((keys.len(), home.posts().len()), (STEPS, STEPS));
 }
+
+#[test]
+fn cancelling_a_dead_run_ends_what_it_left_behind() {
+    let home = home();
+    let running = home.write("dag.yaml", HANGS_ONCE).spawn("dag run dag.yaml");
+    let old = pids(&home, "pids", 2);
+    let job = home.json("dag list")["jobs"][0].take();
+    running.end_with(Signal::KILL);
+    home.json(&format!("dag cancel {}", id(&job)));
+    testkit::eventually(|| (!old.iter().any(|pid| is_alive(pid))).then_some(()));
+}
