@@ -142,10 +142,10 @@ impl Handler<Ask> for DagRegistryActor {
         let (registry, store, mut applied) =
             (ctx.address(), self.around.store.clone(), self.apply(&id, &request, None, ctx));
         Box::pin(async move {
-            let (started, mut left_for_owner) = (Instant::now(), false);
+            let (started, mut left_for_owner, mut already_met) = (Instant::now(), false, None);
             loop {
                 if let Some(answer) = applied {
-                    return answer.await.map_err(|_| Error::Stopped)?;
+                    return answer.await.map_err(|_| Error::Stopped)?.or_else(|error| already_met.ok_or(error));
                 }
                 let job = store.load.send(LoadJob(id.clone())).await??;
                 if left_for_owner && request.is_met_by(&job) {
@@ -157,6 +157,11 @@ impl Handler<Ask> for DagRegistryActor {
                 }
                 let acquired =
                     store.acquire.send(AcquireJob { id: id.clone(), request: Some(request.clone()) }).await??;
+                // The owner may have done as asked, and let go, since the job was loaded.
+                already_met = acquired
+                    .as_ref()
+                    .filter(|(_, job)| left_for_owner && request.is_met_by(job))
+                    .map(|(_, job)| job.record.clone());
                 if acquired.is_none() {
                     left_for_owner = true;
                     tokio::time::sleep(WATCH_EVERY).await;
