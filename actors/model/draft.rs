@@ -221,7 +221,7 @@ fn fit(mut content: Content, kind: &'static dyn Kind, overflow: Overflow) -> Res
     kind.check(details, None)?;
 
     let ((limit, room), unit) = (kind.limit_and_room(&content), profile.unit);
-    let length = |content: &Content| unit.measure(&kind.text(content));
+    let length = |content: &Content| kind.length(&kind.text(content), &content.details);
     content.details.split = overflow == Overflow::Split;
     match overflow {
         _ if length(&content) <= room => {}

@@ -125,6 +125,16 @@ pub trait Kind: Send + Sync + std::fmt::Debug {
         content.body.as_str().into()
     }
 
+    /// How long the destination finds `text` when it goes as one message.
+    fn length(&self, text: &str, _details: &Details) -> usize {
+        self.profile().unit.measure(text)
+    }
+
+    /// The pause that the service wants between messages, where its replies do not say so.
+    fn spacing(&self, _to: &Destination) -> Option<Duration> {
+        None
+    }
+
     /// Refuses what the destination is known to refuse, apart from long text.
     fn check(&self, _details: &Details, _payload: Option<&serde_json::Value>) -> Result<(), ContentError> {
         Ok(())
@@ -164,7 +174,7 @@ impl dyn Kind {
     pub fn messages<'a>(&self, content: &'a Content) -> Vec<Cow<'a, str>> {
         let text = if content.details.payload { content.body.as_str().into() } else { self.text(content) };
         let (unit, (limit, room)) = (self.profile().unit, self.limit_and_room(content));
-        if !content.details.split || unit.measure(&text) <= room {
+        if !content.details.split || self.length(&text, &content.details) <= room {
             return vec![text];
         }
         split::parts(&text, unit, limit, limit - room).take(super::draft::MAX_PARTS + 1).map(Cow::Owned).collect()

@@ -8,7 +8,7 @@ pub enum Unit {
     CodePoints,
     Bytes,
     Utf16,
-    /// Mastodon's: graphemes, with every link as 23.
+    /// Mastodon's: graphemes, with every link as 23 and a mention without its domain.
     Toot,
 }
 
@@ -18,7 +18,14 @@ impl Unit {
             Self::CodePoints => text.chars().count(),
             Self::Bytes => text.len(),
             Self::Utf16 => text.encode_utf16().count(),
-            Self::Toot => self.atoms(text).map(|atom| if is_link(atom) { 23 } else { 1 }).sum(),
+            Self::Toot => {
+                let length = |atom: &str| match atom.rfind('@') {
+                    _ if is_link(atom) => 23,
+                    Some(domain @ 1..) if atom.starts_with('@') => domain,
+                    _ => 1,
+                };
+                self.atoms(text).map(length).sum()
+            }
         }
     }
 
@@ -32,18 +39,17 @@ impl Unit {
 
     /// The pieces that a cut must not fall inside.
     fn atoms(self, mut text: &str) -> impl Iterator<Item = &str> {
+        let mut starts_word = true;
         std::iter::from_fn(move || {
-            let link = || {
+            let word = || {
                 text.split(char::is_whitespace)
                     .next()
                     .map(|word| word.trim_end_matches(['.', ',', ')', '!', '?', ';', ':', '"', '\'']))
             };
-            let atom = (self == Self::Toot && is_link(text))
-                .then(link)
-                .flatten()
-                .filter(|link| is_link(link))
-                .or(text.graphemes(true).next())?;
-            text = &text[atom.len()..];
+            let may_be_special = self == Self::Toot && (is_link(text) || (starts_word && text.starts_with('@')));
+            let special = may_be_special.then(word).flatten().filter(|word| is_link(word) || is_remote_mention(word));
+            let atom = special.or(text.graphemes(true).next())?;
+            (text, starts_word) = (&text[atom.len()..], atom.trim().is_empty());
             Some(atom)
         })
     }
@@ -67,6 +73,15 @@ impl Unit {
 
 fn is_link(text: &str) -> bool {
     text.starts_with("https://") || text.starts_with("http://")
+}
+
+fn is_remote_mention(word: &str) -> bool {
+    let is_name = |name: &str| {
+        !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
+    };
+    word.strip_prefix('@')
+        .and_then(|rest| rest.split_once('@'))
+        .is_some_and(|(user, host)| is_name(user) && is_name(host) && host.len() <= 253)
 }
 
 const FENCE: &str = "```";

@@ -12,7 +12,7 @@ use super::text::excerpt;
 
 #[derive(Debug, thiserror::Error)]
 pub enum TimeError {
-    #[error("{0:?} is not a time; write it like 2027-03-01T09:00:00Z, \"2027-03-01 09:00\" or \"in 2h\"")]
+    #[error("{0:?} is not a time; write it like \"2027-03-01 09:00\" or 2027-03-01T09:00:00Z")]
     Unreadable(String),
     #[error("{0:?} has no time of day; add one, such as 09:00")]
     NoTimeOfDay(String),
@@ -153,6 +153,20 @@ fn spelled_out(text: &str, order: Option<DateOrder>) -> Result<(DateTime, Option
     Ok((date(&words[..start], order)?.to_datetime(time), own_zone))
 }
 
+/// The orders in which the date at the start of `text` can be read, if it is three numbers with the year last.
+pub fn possible_orders(text: &str) -> Option<&'static [DateOrder]> {
+    let word = text.split([' ', ',']).find(|word| word.starts_with(|c: char| c.is_ascii_digit()))?;
+    let mut numbers = word.split(['/', '.', '-']).map(str::parse::<u16>);
+    match (numbers.next()?.ok()?, numbers.next()?.ok()?, numbers.next()?.ok()?) {
+        // It could also start with a short year, so it settles nothing.
+        (27..=31, 1..=12, ..100) => Some(&[DateOrder::Dmy, DateOrder::Mdy]),
+        (13..=31, 1..=12, _) => Some(&[DateOrder::Dmy]),
+        (1..=12, 13..=31, _) => Some(&[DateOrder::Mdy]),
+        (a @ 1..=12, b @ 1..=12, year) if a != b || year < 100 => Some(&[DateOrder::Dmy, DateOrder::Mdy]),
+        _ => None,
+    }
+}
+
 fn fixed_zone(word: &str) -> Option<TimeZone> {
     if ["utc", "gmt", "z"].contains(&word) {
         return Some(TimeZone::UTC);
@@ -201,7 +215,7 @@ fn date(words: &[&str], order: Option<DateOrder>) -> Result<Date, Misread> {
         Some(DateOrder::Mdy) => (c, a, b),
         // With a short year, any of the three numbers could be the year.
         None if c > 999 && (a > 12 || a == b) => (c, b, a),
-        None if c > 999 && b > 12 => (c, a, b),
+        None if b > 12 => (c, a, b),
         None => return Err(TimeError::AmbiguousDate),
     };
     let year = if year < 100 { year + 2000 } else { year };

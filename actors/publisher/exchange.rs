@@ -147,6 +147,11 @@ impl Sent {
                 };
                 let asked = reading.retry_after.or_else(|| retry_after(response.headers(), now));
                 wait = asked.filter(|_| !status.is_success()).or_else(|| budget_reset(response.headers(), now));
+                let Destination { kind, url, .. } = &*self.destination;
+                // A server that only speaks the service's protocol does not have its limits.
+                wait = wait.or(kind
+                    .spacing(&self.destination)
+                    .filter(|_| status.is_success() && kind.recognises(url.expose())));
             }
         }
         Report { attempt, more_parts: self.more_parts, wait, cut_short: false }

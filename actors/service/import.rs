@@ -11,7 +11,7 @@ use crate::messages::{AbandonImport, BeginImport, CommitImport, FindKnown, LandI
 use crate::model::attachment::Attachment;
 use crate::model::channel::Channels;
 use crate::model::error::{ContentError, Error, Result};
-use crate::model::import::{Change, Known, Options, Place, Plan, RowSink, Summary};
+use crate::model::import::{Change, DateSorter, Known, Options, Place, Plan, Row, RowSink, Summary};
 use crate::model::post::NewPost;
 
 /// One chunk lands in one transaction, so these bound how long an import holds the write lock.
@@ -24,9 +24,17 @@ const WAIT_FOR_TURN: Duration = Duration::from_millis(50);
 struct Chunk {
     posts: Vec<(Place, NewPost)>,
     bad: Vec<(Place, Error)>,
-    /// Rows of an export whose posts have already ended.
-    ended: u64,
+    /// Rows whose status says that they are not to go.
+    set_aside: u64,
     bytes: usize,
+}
+
+impl Chunk {
+    fn add(&mut self, place: Place, post: NewPost) {
+        self.bytes +=
+            post.content.body.len() + post.content.details.attachments.iter().map(|file| file.size).sum::<usize>();
+        self.posts.push((place, post));
+    }
 }
 
 impl Service {
@@ -82,7 +90,7 @@ impl Service {
         let mut plan = Plan::new(earlier);
         while let Some(chunk) = chunks.recv().await.ok_or(Error::Stopped)?? {
             chunk.bad.into_iter().for_each(|(place, error)| plan.bad_rows.add(place, error));
-            plan.summary.skipped += chunk.ended;
+            plan.summary.skipped += chunk.set_aside;
             let (keys, times) = plan.questions(&chunk.posts);
             let (with_keys, at_times) = (find(Lookup::Keys(keys)).await?, find(Lookup::Times(times)).await?);
             let changes = plan.add(chunk.posts, &with_keys, &at_times, options, now);
@@ -135,23 +143,29 @@ fn read_chunks(
                 .into())
         }
     };
-    read(&mut |place, row| {
-        if row.is_set_aside() {
-            chunk.ended += 1;
-        } else if !row.is_blank() {
-            match row.admit(channels, options, now, &mut attach) {
-                Ok(posts) => {
-                    for post in posts {
-                        chunk.bytes += post.content.body.len()
-                            + post.content.details.attachments.iter().map(|file| file.size).sum::<usize>();
-                        chunk.posts.push((place, post));
-                    }
-                }
-                Err(error) => chunk.bad.push((place, error)),
-            }
+    let (mut sorter, mut options, given_order) = (DateSorter::default(), options.clone(), options.date_order);
+    let mut admit = |place, row: Row, date_order| {
+        options.date_order = date_order;
+        match row.admit(channels, &options, now, &mut attach) {
+            Ok(posts) => posts.into_iter().for_each(|post| chunk.add(place, post)),
+            Err(error) => chunk.bad.push((place, error)),
         }
         let full = chunk.posts.len() + chunk.bad.len() >= CHUNK_ROWS || chunk.bytes >= CHUNK_BYTES;
         if full { send(std::mem::take(&mut chunk)) } else { Ok(()) }
+    };
+    let mut set_aside = 0;
+    read(&mut |place, row| {
+        set_aside += u64::from(row.is_set_aside());
+        if given_order.is_some() {
+            return if row.is_wanted() { admit(place, row, given_order) } else { Ok(()) };
+        }
+        let (rows, order) = sorter.take(place, row);
+        rows.filter(|(_, row)| row.is_wanted()).try_for_each(|(place, row)| admit(place, row, order))
     })?;
-    send(chunk).map(|()| None)
+    sorter
+        .finish()
+        .into_iter()
+        .filter(|(_, row)| row.is_wanted())
+        .try_for_each(|(place, row)| admit(place, row, None))?;
+    send(Chunk { set_aside, ..chunk }).map(|()| None)
 }

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ak::model::draft::Overflow;
-use ak::model::import::{self, Change, Mapping, Options, Summary};
+use ak::model::import::{self, Change, Layout, Mapping, Options, Summary};
 use ak::model::text::excerpt;
 use ak::model::when::{self, DateOrder};
+use encoding_rs::Encoding;
 use indicatif::ProgressBar;
 use serde_json::json;
 
@@ -32,7 +33,7 @@ pub struct Args {
     /// The zone of times that name none [default: the config's, else the system's]
     #[arg(long, value_name = "ZONE")]
     tz: Option<String>,
-    /// How to read a date such as 01/03/2027
+    /// How to read a date such as 01/03/2027 [default: as the other rows show]
     #[arg(long, ignore_case = true)]
     date_order: Option<DateOrder>,
     /// What to do with text that is too long [default: refuse]
@@ -47,6 +48,9 @@ pub struct Args {
     /// Read a field from the column with this header, such as body=Caption; may be repeated
     #[arg(long, value_name = "FIELD=HEADER", value_parser = import::mapping)]
     map: Vec<Mapping>,
+    /// The encoding of a text file that is not Unicode, such as windows-1252
+    #[arg(long, value_name = "NAME", value_parser = encoding)]
+    encoding: Option<&'static Encoding>,
     /// Accept new rows whose time has passed; they go out at once
     #[arg(long)]
     allow_past: bool,
@@ -58,12 +62,30 @@ pub struct Args {
     dry_run: bool,
 }
 
+fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(name.as_bytes()).ok_or("use a name like windows-1252, windows-1251 or shift_jis")
+}
+
 pub async fn run(args: Args, session: &Session) -> Result {
     let settings = session.home.settings()?;
     let zone = settings.zone(args.tz.as_deref())?;
     let source = input::open(&args.file)?;
     let file = args.file.canonicalize().ok().filter(|path| path.is_file());
-    let Args { channel, webhook_url, date_order, overflow, allow_past, batch, dry_run, sheet, map, format, .. } = args;
+    let Args {
+        channel,
+        webhook_url,
+        date_order,
+        overflow,
+        allow_past,
+        batch,
+        dry_run,
+        sheet,
+        map,
+        format,
+        encoding,
+        ..
+    } = args;
+    let layout = Layout { sheet, map, encoding };
     let options = Options {
         channel,
         webhook_url,
@@ -95,7 +117,7 @@ pub async fn run(args: Args, session: &Session) -> Result {
         preview.extend(shown.take(PREVIEW_ROWS - preview.len()));
     };
     let ak = session.open_queue(settings).await?;
-    let summary = ak.import(move |rows| import::read(source, sheet.as_deref(), &map, rows), options, watch).await;
+    let summary = ak.import(move |rows| import::read(source, &layout, rows), options, watch).await;
     progress.finish_and_clear();
     ak.stop().await?;
     let Summary { added, updated, existing, removed, skipped, left_over } = summary?;
@@ -103,7 +125,7 @@ pub async fn run(args: Args, session: &Session) -> Result {
     let mut data = json!({ "added": added, "updated": updated, "existing": existing, "removed": removed, "skipped": skipped, "dry_run": dry_run });
     let mut text = format!("{added} added, {updated} updated, {existing} already there, {removed} removed.");
     if skipped > 0 {
-        text += &format!(" {skipped} skipped as published or failed.");
+        text += &format!(" {skipped} skipped for their status.");
     }
     if dry_run {
         preview.sort_by_key(|(_, post)| post.scheduled_at);

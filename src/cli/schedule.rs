@@ -7,7 +7,7 @@ use ak::messages::{Daemons, GetSchedule, ListSchedules, Switch, SwitchSchedule};
 use ak::model::clock::Clock;
 use ak::model::cron::Cron;
 use ak::model::schedule::{Action, CatchUp, Definition, Fired, Overlap, Schedule};
-use ak::model::text::excerpt;
+use ak::model::text::{check_name, excerpt};
 use ak::model::when;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -89,6 +89,9 @@ pub struct AddArgs {
     /// What to do when the last job has not ended
     #[arg(long, default_value = "skip", ignore_case = true)]
     overlap: Overlap,
+    /// Check and show the schedule; store nothing
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     post: PostFlags,
 }
@@ -148,13 +151,14 @@ pub async fn run(command: Command, session: &Session) -> Result {
 }
 
 async fn add(
-    AddArgs { name, times, catch_up, dag, context, overlap, post }: AddArgs,
+    AddArgs { name, times, catch_up, dag, context, overlap, dry_run, post }: AddArgs,
     now: Timestamp,
     session: &Session,
 ) -> Result {
     let channels = ak::channels(session.home.settings()?)?;
     let zone = channels.settings.zone(times.tz.as_deref())?;
-    Cron::new(&times.cron, zone.clone())?.first_after(now)?;
+    let first = Cron::new(&times.cron, zone.clone())?.first_after(now)?;
+    check_name(&name).map_err(ak::Error::BadName)?;
     let zone = when::zone_name(&zone).to_owned();
     let action = match dag {
         Some(file) => {
@@ -170,10 +174,23 @@ async fn add(
             Action::Posts(drafts.into_iter().map(|draft| channels.admit(draft, now)).collect::<ak::Result<_>>()?)
         }
     };
+    let definition = Definition { cron: times.cron, zone, catch_up, overlap, action, from_api: false };
+    if dry_run {
+        let schedule = Schedule {
+            name,
+            definition,
+            next_at: Some(first),
+            revision: 0,
+            queued: 0,
+            last_job: None,
+            last_job_is_open: false,
+        };
+        return session
+            .out
+            .answer("content.schedule_add", schedule.to_json(), || format!("Dry run: {}", describe(&schedule)));
+    }
     let ak = session.start(channels.settings)?;
-    let schedule = ak
-        .put_schedule(name, Definition { cron: times.cron, zone, catch_up, overlap, action, from_api: false })
-        .await?;
+    let schedule = ak.put_schedule(name, definition).await?;
     session.out.done("content.schedule_add", schedule.to_json(), None, || describe(&schedule))?;
     session.note_missing_scheduler(&ak).await
 }

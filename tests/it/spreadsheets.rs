@@ -158,3 +158,60 @@ fn only_rows_that_are_meant_to_go_are_queued() {
         home.write("sheet", sheet(&[row])).run("content queue import sheet").failed(3, cause);
     }
 }
+
+#[test]
+fn what_a_sheet_implies_is_read() {
+    let home = home();
+    let post = |time: &str, body: &str| json!(["news", format!("2099-{time}:00Z"), body]);
+    let cases: [(&[u8], &str, Value); 8] = [
+        (b"when,text\n2099-03-01 09:00,caf\xe9 \x80", "--encoding windows-1252", json!([post("03-01T08:00", "café €")])),
+        (b"when,text\n01/03/2099 9:00,a\n13/03/2099 9:00,b", "", json!([post("03-01T08:00", "a"), post("03-13T08:00", "b")])),
+        (b"when,text\n3/13/99 9:00,b\n3/1/99 9:00,a", "", json!([post("03-01T08:00", "a"), post("03-13T08:00", "b")])),
+        (b"when;text\n72745,375;a", "", json!([post("03-01T08:00", "a")])),
+        (b"date,time,text\n72745,0.375,a", "", json!([post("03-01T08:00", "a")])),
+        (b"Date (ISO),Time (ET),Text (max 280)\n2099-07-01,9:00,a", "", json!([post("07-01T13:00", "a")])),
+        (b"When (UTC+3),text\n2099-07-01 9:00,a", "", json!([post("07-01T06:00", "a")])),
+        (
+            b"text\twhen\r\n\"Hi\" she said\t2099-03-01 9:00\r\n\"a\" or \"b\"\t2099-03-01 9:01\r\n5\" nail\t2099-03-01 9:02",
+            "",
+            json!([post("03-01T08:00", "\"Hi\" she said"), post("03-01T08:01", "\"a\" or \"b\""), post("03-01T08:02", "5\" nail")]),
+        ),
+    ];
+    for (file, flags, wanted) in cases {
+        assert_eq!(read(&home, file, &format!("--channel news {flags}")), wanted);
+    }
+    for (file, cause) in [
+        (
+            "when,text\n01/03/2099 9:00,a\n13/03/2099 9:00,b\n03/14/2099 9:00,c",
+            "line 4: it and line 3 have day and month in different",
+        ),
+        ("when,text\n13/03/2099 9:00,b\n03/14/2099 9:00,c\n01/03/2099 9:00,a", "line 4: \"01/03/2099 9:00\" could be"),
+        ("when,text\n01/03/2099 9:00,a\n2099-03-13 9:00,b", "--date-order"),
+        ("Time (IST),text\n2099-03-01 9:00,a", "the zone in the header"),
+        ("when,text\n2099-03-01 9:00,\"open\n2099-03-02 9:00,a \"b\" c", "does not enclose it"),
+    ] {
+        home.write("sheet", file).run("content queue import sheet --channel news").failed(3, cause);
+    }
+}
+
+#[test]
+fn a_merged_cell_holds_for_each_of_its_rows_and_a_link_is_kept() {
+    let (mut book, plain) = (Workbook::new(), Format::new());
+    let sheet = book.add_worksheet().write_row(0, 0, ["Date", "Time", "Text", "Notes"]).unwrap();
+    sheet.merge_range(1, 0, 3, 0, "2099-03-01", &plain).unwrap();
+    sheet.write(1, 1, "9:00").unwrap().write_url_with_text(1, 2, "https://example.com/a#b", "Read this").unwrap();
+    sheet
+        .merge_range(2, 1, 3, 1, "10:00", &plain)
+        .unwrap()
+        .merge_range(2, 2, 3, 2, "once", &plain)
+        .unwrap()
+        .write(3, 3, "a note")
+        .unwrap();
+    sheet.write_row(4, 0, ["2099-03-02", "9:00"]).unwrap().write_url(4, 2, "https://example.com/").unwrap();
+    let wanted = json!([
+        ["news", "2099-03-01T08:00:00Z", "Read this\nhttps://example.com/a#b"],
+        ["news", "2099-03-01T09:00:00Z", "once"],
+        ["news", "2099-03-02T08:00:00Z", "https://example.com/"],
+    ]);
+    assert_eq!(read(&home(), book.save_to_buffer().unwrap(), "--channel news"), wanted);
+}

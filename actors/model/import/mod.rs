@@ -1,5 +1,6 @@
 //! Importing a file of posts: reading its rows, and working out what they change.
 
+mod dates;
 mod delimited;
 mod json;
 mod plan;
@@ -11,6 +12,8 @@ use std::cell::Cell;
 use std::fmt;
 use std::io::{self, Read};
 
+pub use dates::DateSorter;
+use encoding_rs::Encoding;
 pub use plan::{Change, Gist, Known, Plan, Summary};
 pub use row::{Options, Row};
 pub use table::{Mapping, guard, mapping};
@@ -26,24 +29,52 @@ const START_BYTES: u64 = 64 << 10;
 /// Receives the rows of a file.
 pub type RowSink<'a> = dyn FnMut(Place, Row) -> Result<()> + 'a;
 
-/// Hands `each` the rows of `input`, which its content shows to be xlsx, JSON, or text with separators.
-pub fn read(input: impl Read, sheet: Option<&str>, map: &[Mapping], each: &mut RowSink<'_>) -> Result<()> {
-    let unreadable = |error: io::Error| ContentError::Format(format!("the file cannot be read: {error}"));
-    let mut text = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
+/// What a file cannot say about itself.
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    pub sheet: Option<String>,
+    pub map: Vec<Mapping>,
+    /// Of a text file with no byte-order mark. Default: UTF-8.
+    pub encoding: Option<&'static Encoding>,
+}
+
+/// The first bytes of `input`.
+fn start_of(input: impl Read, limit: u64) -> Result<Vec<u8>, ContentError> {
     let mut start = Vec::new();
-    text.by_ref().take(START_BYTES).read_to_end(&mut start).map_err(unreadable)?;
-    let mut whole = start.as_slice().chain(text);
-    match start.trim_ascii_start() {
-        [b'P', b'K', 3, 4, ..] => {
-            let (mut bytes, limit) = (Vec::new(), workbook::MAX_FILE_BYTES);
-            whole.by_ref().take(limit as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-            let too_large = || Err(ContentError::OverLimit { what: "workbook", limit, unit: "bytes" }.into());
-            if bytes.len() > limit { too_large() } else { workbook::read(&bytes, sheet, map, each) }
-        }
-        [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+    let read = input.take(limit).read_to_end(&mut start);
+    read.map(|_| start).map_err(|error| ContentError::Format(format!("the file cannot be read: {error}")))
+}
+
+/// Hands `each` the rows of `input`, which its content shows to be xlsx, JSON, or text with separators.
+pub fn read(mut input: impl Read, Layout { sheet, map, encoding }: &Layout, each: &mut RowSink<'_>) -> Result<()> {
+    let magic = start_of(&mut input, 4)?;
+    let whole = magic.as_slice().chain(input);
+    match magic[..] {
+        [b'P', b'K', 3, 4] => match (start_of(whole, workbook::MAX_FILE_BYTES as u64 + 1)?, workbook::MAX_FILE_BYTES) {
+            (bytes, limit) if bytes.len() > limit => {
+                Err(ContentError::OverLimit { what: "workbook", limit, unit: "bytes" }.into())
+            }
+            (bytes, _) => workbook::read(&bytes, sheet.as_deref(), map, each),
+        },
+        [0xd0, 0xcf, 0x11, 0xe0] => {
             Err(ContentError::Format("the workbook is xls or has a password; save it as plain xlsx or CSV".into())
                 .into())
         }
+        _ => {
+            let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+            read_text(
+                decoder.encoding(*encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(whole),
+                map,
+                each,
+            )
+        }
+    }
+}
+
+fn read_text(mut text: impl Read, map: &[Mapping], each: &mut RowSink<'_>) -> Result<()> {
+    let start = start_of(&mut text, START_BYTES)?;
+    let whole = start.as_slice().chain(text);
+    match start.trim_ascii_start() {
         [b'{', ..] => json::read(whole, map, each),
         // A title such as "[Draft] March" is no JSON.
         [b'[', rest @ ..] if rest.trim_ascii_start().first().is_none_or(|next| b"{[]".contains(next)) => {

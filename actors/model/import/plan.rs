@@ -22,6 +22,8 @@ pub struct Known {
     /// Only for the posts of earlier imports.
     pub body: Gist,
     pub in_batch: bool,
+    /// A request for it had an unknown outcome.
+    pub may_have_arrived: bool,
 }
 
 /// Enough of a body to tell whether another is the same, or much like it.
@@ -57,7 +59,7 @@ pub struct Summary {
     pub updated: u64,
     pub existing: u64,
     pub removed: u64,
-    /// Rows marked as published or failed.
+    /// Rows whose status says that they are not to go.
     pub skipped: u64,
     /// Pending posts from an earlier import of the file that it no longer has, and that stay.
     pub left_over: u64,
@@ -159,6 +161,9 @@ impl Plan {
             ));
         }
         if let Some(known) = stored {
+            if known.may_have_arrived {
+                return Err(crate::Error::MayHaveArrived(known.id.clone()).to_string());
+            }
             self.unmatched.remove(&known.seq);
             self.summary.updated += 1;
             return Ok(Some(Change::Update(NewPost { id: known.id.clone(), ..post })));

@@ -6,6 +6,7 @@ use clap::ValueEnum;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::dates;
 use crate::model::attachment::Attachment;
 use crate::model::channel::Channels;
 use crate::model::clock::Moment;
@@ -113,7 +114,7 @@ impl Row {
         Self { problem: Some(problem), ..Self::default() }
     }
 
-    fn get(&self, field: &str) -> Option<&str> {
+    pub(super) fn get(&self, field: &str) -> Option<&str> {
         self.cells[position(field)?].as_deref()
     }
 
@@ -145,6 +146,11 @@ impl Row {
         self.problem = self.problem.take().or(problem);
     }
 
+    /// Gives `field` a value if it has none.
+    pub(super) fn fill(&mut self, field: &str, value: &str) {
+        position(field).map(|index| self.cells[index].get_or_insert_with(|| value.to_owned()));
+    }
+
     /// Whether it has nothing to post. A calendar's free days have only their date.
     pub fn is_blank(&self) -> bool {
         self.problem.is_none()
@@ -160,9 +166,14 @@ impl Row {
         self.status_is_among(SET_ASIDE) == Some(true)
     }
 
+    pub fn is_wanted(&self) -> bool {
+        !self.is_set_aside() && !self.is_blank()
+    }
+
     /// The date and the time of day, from one cell or two.
     fn moment(&mut self) -> Option<String> {
-        match (self.take("scheduled_at").or_else(|| self.take("date")), self.take("time")) {
+        let mut cell = |field| self.take(field).map(dates::from_serial);
+        match (cell("scheduled_at").or_else(|| cell("date")), cell("time")) {
             (Some(date), Some(time)) => {
                 Some(format!("{} {time}", date.trim().trim_end_matches(" 00:00:00").trim_end_matches(" 00:00")))
             }

@@ -1,7 +1,7 @@
 //! Rows from a grid of cells: finding its header, and what each column means.
 
 use super::row::{FIELDS, normalise};
-use super::{Place, Row, RowSink};
+use super::{Place, Row, RowSink, dates};
 use crate::model::error::{ContentError, Result};
 use crate::model::text::excerpt;
 
@@ -59,12 +59,20 @@ pub struct Table<'a> {
     /// The header's own cells, and the name under which each column is read.
     header: Option<(Vec<String>, Vec<String>)>,
     above: Vec<String>,
+    /// The zone that the header names, for rows that name none.
+    zone: Option<String>,
+}
+
+/// `Time (CET)` as `Time` and `CET`.
+fn name_and_note(header: &str) -> (&str, &str) {
+    let split = header.trim().strip_suffix([')', ']']).and_then(|rest| rest.split_once(['(', '[']));
+    split.map_or((header, ""), |(name, note)| (name, note.trim()))
 }
 
 /// What each of `headers` is read as, if they name a body and a time.
 pub fn columns(headers: &[String], map: &[Mapping]) -> Option<Result<Vec<String>, String>> {
-    let mut names: Vec<String> = headers.iter().map(|header| normalise(header)).collect();
-    let own = names.clone();
+    let mut names: Vec<String> = headers.iter().map(|header| normalise(name_and_note(header).0)).collect();
+    let own: Vec<String> = headers.iter().map(|header| normalise(header)).collect();
     for (field, header) in map {
         names.iter_mut().filter(|name| *name == field).for_each(String::clear);
         names[own.iter().position(|name| *name == normalise(header))?] = field.clone();
@@ -98,7 +106,27 @@ pub fn mapping(text: &str) -> Result<Mapping, String> {
 
 impl<'a> Table<'a> {
     pub fn new(map: &'a [Mapping]) -> Self {
-        Self { map, header: None, above: Vec::new() }
+        Self { map, header: None, above: Vec::new(), zone: None }
+    }
+
+    /// The field that `column` holds, once the header has been found.
+    pub fn field(&self, column: usize) -> Option<&str> {
+        self.header.as_ref()?.1.get(column).map(String::as_str).filter(|name| FIELDS.contains(name))
+    }
+
+    /// The zone in a header such as `Time (CET)`. With `--map`, the user has taken charge of that column.
+    fn zone_in(&self, headers: &[String]) -> Result<Option<String>, ContentError> {
+        let is_time = |field: &&str| {
+            ["scheduled_at", "date", "time"].contains(field) && self.map.iter().all(|(own, _)| own != field)
+        };
+        let mut times = headers.iter().enumerate().filter(|(column, _)| self.field(*column).filter(is_time).is_some());
+        times.find_map(|(column, header)| {
+            let field = self.field(column).unwrap_or_default();
+            let unclear = |()| ContentError::Format(format!(
+                "the zone in the header {header:?} is unclear; write it like (Europe/Berlin), or give --tz and --map {field}={header:?}"
+            ));
+            dates::zone_in_note(name_and_note(header).1).map(|zone| zone.map_err(unclear))
+        }).transpose()
     }
 
     pub fn row(&mut self, place: Place, cells: Vec<Cell>, each: &mut RowSink<'_>) -> Result<()> {
@@ -109,7 +137,10 @@ impl<'a> Table<'a> {
             let headers: Vec<String> =
                 cells.into_iter().map(|cell| cell.unwrap_or_default().trim().to_owned()).collect();
             match columns(&headers, self.map) {
-                Some(names) => self.header = Some((headers, names.map_err(ContentError::Format)?)),
+                Some(names) => {
+                    self.header = Some((headers.clone(), names.map_err(ContentError::Format)?));
+                    self.zone = self.zone_in(&headers)?;
+                }
                 None => self.above.push(excerpt(&headers.join(", "), 200)),
             }
             return if self.above.len() > MAX_ROWS_ABOVE_HEADER { self.finish() } else { Ok(()) };
@@ -129,6 +160,7 @@ impl<'a> Table<'a> {
         for (name, cell) in names.iter().zip(cells) {
             row.set(name, cell.map(|text| unguard(&text).trim().replace("\r\n", "\n")));
         }
+        self.zone.iter().for_each(|zone| row.fill("timezone", zone));
         each(place, row)
     }
 

@@ -1,13 +1,13 @@
 //! Rows from an xlsx workbook, read cell by cell.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::Cursor;
 use std::ops::ControlFlow;
 
-use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
+use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 
 use super::table::{Cell, MAX_ROWS_ABOVE_HEADER, Mapping, Table, columns};
-use super::{Place, RowSink};
+use super::{Place, RowSink, dates};
 use crate::model::error::{ContentError, Error, Result};
 use crate::model::text::suggest;
 
@@ -45,12 +45,62 @@ pub fn read(bytes: &[u8], sheet: Option<&str>, map: &[Mapping], each: &mut RowSi
         );
         Ok(ControlFlow::Continue(()))
     })?;
-    let mut table = Table::new(map);
+    let (mut table, mut overlay) = (Table::new(map), Overlay::of(&mut book, &sheet)?);
     rows(&mut book, &sheet, usize::MAX, &mut |number, cells| {
-        let cells = cells.iter().enumerate().map(|(column, cell)| text(cell, timed.contains(&column))).collect();
+        let mut cells = cells.iter().enumerate().map(|(column, cell)| text(cell, timed.contains(&column))).collect();
+        overlay.apply(number as u32 - 1, &mut cells, &table);
         table.row(Place::Row(number), cells, each).map(ControlFlow::Continue)
     })?;
     table.finish()
+}
+
+/// What a sheet says about its cells beside their values. Places are a row and a column, from 0.
+struct Overlay {
+    /// The last row of the merged cell that starts at a place.
+    merged: HashMap<(u32, u32), u32>,
+    links: HashMap<(u32, u32), String>,
+    /// By column: the last row of the latest merged cell, and its value.
+    reaching_down: HashMap<usize, (u32, Cell)>,
+}
+
+impl Overlay {
+    fn of(book: &mut Book<'_>, sheet: &str) -> Result<Self> {
+        let merged = book.merge_cells_by_sheet_name(sheet).map_err(unreadable)?;
+        let links = book.hyperlinks_by_sheet_name(sheet).map_err(unreadable)?.into_iter().filter_map(|link| {
+            let url = link.target.filter(|url| url.starts_with("http"))?;
+            Some((link.range.start, link.location.map_or(url.clone(), |fragment| format!("{url}#{fragment}"))))
+        });
+        Ok(Self {
+            merged: merged.iter().map(|area| (area.start, area.end.0)).collect(),
+            links: links.collect(),
+            reaching_down: HashMap::new(),
+        })
+    }
+
+    /// Adds a linked body's URL to its text, and gives a row the merged cells that reach into it.
+    fn apply(&mut self, row: u32, cells: &mut Vec<Cell>, table: &Table<'_>) {
+        let mut says_something = false;
+        for (column, cell) in cells.iter_mut().enumerate().filter(|(_, cell)| cell.as_deref() != Ok("")) {
+            let Some(field) = table.field(column) else { continue };
+            says_something = true;
+            match (field, cell.as_mut(), self.links.get(&(row, column as u32))) {
+                ("body", Ok(text), Some(url))
+                    if !text.contains(url.split("://").last().unwrap_or(url).trim_end_matches('/')) =>
+                {
+                    *text = format!("{}\n{url}", text.trim_end());
+                }
+                ("webhook_url", Ok(text), Some(url)) if !text.contains("://") => text.clone_from(url),
+                _ => {}
+            }
+            self.reaching_down
+                .extend(self.merged.get(&(row, column as u32)).map(|last| (column, (*last, cell.clone()))));
+        }
+        // A row that adds only a note is part of the post above it.
+        for (column, (_, cell)) in self.reaching_down.iter().filter(|(_, (last, _))| says_something && *last >= row) {
+            cells.resize(cells.len().max(column + 1), Ok(String::new()));
+            cells[*column] = cell.clone();
+        }
+    }
 }
 
 /// The sheet that was asked for, or else the only visible one that has a header.
@@ -118,27 +168,7 @@ fn text(cell: &DataRef<'_>, has_times: bool) -> Cell {
         DataRef::Bool(truth) => truth.to_string(),
         DataRef::SharedString(text) => (*text).to_owned(),
         DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => text.clone(),
-        DataRef::DateTime(time) => date_and_time(time, has_times).ok_or("a date out of range")?,
+        DataRef::DateTime(time) => dates::spell(time, has_times).ok_or("a date out of range")?,
         DataRef::Error(error) => return Err(format!("the error {error}")),
-    })
-}
-
-fn date_and_time(cell: &ExcelDateTime, has_times: bool) -> Option<String> {
-    let (year, month, day, hour, minute, second, milli) = cell.to_ymd_hms_milli();
-    let time = jiff::civil::DateTime::new(
-        year.try_into().ok()?,
-        month as i8,
-        day as i8,
-        hour as i8,
-        minute as i8,
-        second as i8,
-        i32::from(milli) * 1_000_000,
-    );
-    // A fraction of a day is seldom exact: 09:00 may be stored a hair before it.
-    let time = time.ok()?.round(jiff::Unit::Second).ok()?;
-    Some(match cell.as_f64() {
-        ..1.0 => time.time().to_string(),
-        days if days.fract() == 0.0 && !has_times => time.date().to_string(),
-        _ => format!("{} {}", time.date(), time.time()),
     })
 }

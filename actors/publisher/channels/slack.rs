@@ -1,5 +1,7 @@
 //! Slack's incoming webhooks.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use http::request::Builder;
 use http::{Request, Response};
@@ -58,6 +60,10 @@ impl Kind for Slack {
 
     fn recognises(&self, url: &Url) -> bool {
         url.host_str() == Some("hooks.slack.com")
+    }
+
+    fn spacing(&self, _: &Destination) -> Option<Duration> {
+        Some(Duration::from_secs(1))
     }
 
     fn request(&self, request: Builder, _: &Destination, message: &Message<'_>) -> http::Result<Request<Bytes>> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::request::Builder;
@@ -9,9 +10,10 @@ use http::{Request, Response, StatusCode};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::markup::{Dialect, escape_html, without_pings};
+use super::markup::{Dialect, PLAIN, escape_html, without_pings};
 use crate::model::channel::Destination;
 use crate::model::kind::{CHAT, Kind, Message, Profile, Reading, Retraction};
+use crate::model::post::Details;
 use crate::model::split::Unit;
 use crate::model::text::value_as_text;
 
@@ -33,6 +35,17 @@ const HTML: Dialect = Dialect {
         )
     },
 };
+
+/// What is left of [`HTML`] once Telegram has parsed it, which is what it counts.
+const SHOWN: Dialect = Dialect {
+    struck: ["", ""],
+    code: ["", ""],
+    quote: Some(["", ""]),
+    link: |label, _| if label.is_empty() { "link" } else { label }.to_owned(),
+    ..PLAIN
+};
+/// Of the markup, with room for a title.
+const MAX_BYTES: usize = 30_000;
 
 /// Groups that have become supergroups, by their old ids.
 static MIGRATED: Mutex<BTreeMap<String, Value>> = Mutex::new(BTreeMap::new());
@@ -76,6 +89,17 @@ impl Kind for Telegram {
 
     fn also_requires(&self, url: &Url) -> Option<&'static str> {
         (!url.path().contains("/bot")).then_some("token")
+    }
+
+    fn length(&self, text: &str, details: &Details) -> usize {
+        let fits = text.len() <= MAX_BYTES && HTML.render(text, details).len() <= MAX_BYTES;
+        let shown = if fits { SHOWN.render(text, details) } else { text.to_owned() };
+        Unit::Utf16.measure(&without_pings(&shown, details))
+    }
+
+    /// One message a second to a person, and twenty a minute to a group or channel.
+    fn spacing(&self, to: &Destination) -> Option<Duration> {
+        Some(Duration::from_secs(if chat(to).as_u64().is_some() { 1 } else { 3 }))
     }
 
     fn request(&self, request: Builder, to: &Destination, message: &Message<'_>) -> http::Result<Request<Bytes>> {

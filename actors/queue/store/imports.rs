@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::posts::{POST_TABLES, Placing, Standing, status};
+use super::posts::{MAY_HAVE_ARRIVED, POST_TABLES, Placing, Standing, status};
 use super::{Read, Tx, Write};
 use crate::messages::{AbandonImport, BeginImport, CommitImport, FindKnown, Lookup, Stage};
 use crate::model::error::{Error, Result, StoreError};
@@ -174,12 +174,13 @@ impl Read for FindKnown {
                 scheduled_at: row.take()?,
                 lane_key: row.take()?,
                 in_batch: row.take::<Option<i64>>()? == batch,
+                may_have_arrived: row.take()?,
                 body: Some(row.take::<&str>()?).filter(|body| !body.is_empty()).map(Gist::of).unwrap_or_default(),
             })
         };
         let select = |body: &str, condition: &str| {
             format!(
-                "SELECT p.seq, c.id, c.key, c.fingerprint, p.status, p.stage, p.scheduled_at, l.key, c.batch, {body}
+                "SELECT p.seq, c.id, c.key, c.fingerprint, p.status, p.stage, p.scheduled_at, l.key, c.batch, {MAY_HAVE_ARRIVED}, {body}
                  FROM {POST_TABLES} WHERE {condition}"
             )
         };

@@ -79,6 +79,8 @@ pub(super) struct Stored {
 pub(super) const POST_COLUMNS: &str =
     "p.seq, p.lane, p.status, p.stage, p.due_at, c.id, l.channel, l.url, c.body, c.details,
     p.scheduled_at, c.zone, p.expires_at, c.key, c.created_at, p.attempts, p.last_error, p.parts_sent";
+/// Of the post `p`.
+pub(super) const MAY_HAVE_ARRIVED: &str = "CASE WHEN p.records = 0 THEN p.interrupted ELSE p.interrupted + (SELECT count(*) FROM attempts WHERE post = p.seq AND outcome = 4) END";
 pub(super) const POST_TABLES: &str = "posts p JOIN contents c ON c.seq = p.seq JOIN lanes l ON l.id = p.lane";
 
 pub(super) fn stored(row: &mut Columns<'_>) -> Outcome<Stored> {
@@ -292,10 +294,8 @@ impl Write for Revise {
         if old.post.given != self.before.given || old.post.parts_sent != self.before.parts_sent {
             return Err(Error::EditConflict(self.after.id.clone()));
         }
-        let sql = "SELECT seq FROM posts WHERE seq = ?1 AND (interrupted = 1 OR EXISTS (SELECT 1 FROM attempts WHERE post = ?1 AND outcome = ?2))";
-        if self.needs_known_outcome
-            && tx.value::<i64>(sql, params![old.seq, crate::model::post::Outcome::Unknown as i64])?.is_some()
-        {
+        let sql = format!("SELECT {MAY_HAVE_ARRIVED} FROM posts p WHERE seq = ?1");
+        if self.needs_known_outcome && tx.value(&sql, params![old.seq])? == Some(true) {
             return Err(Error::MayHaveArrived(self.after.id.clone()));
         }
         tx.replace_post(&old, &self.after)?;

@@ -272,3 +272,46 @@ fn slack_pings_only_whom_the_post_may() {
     ];
     assert_eq!(texts, wanted);
 }
+
+#[test]
+fn length_is_what_the_service_counts() {
+    let link = "[link](https://example.com/a/long/path)";
+    let cases = [
+        ("telegram", format!("{link}**{}**", "x".repeat(4092))),
+        ("mastodon", format!("@me@example.social {}", "x".repeat(496))),
+    ];
+    for (kind, body) in cases {
+        let (home, _receiver) = channel_to(ALL.iter().find(|service| service.kind == kind).unwrap(), Receiver::ok());
+        home.write("body", &body).json(&format!("{PUBLISH} --body-file body"));
+        home.write("body", format!("y {body}")).run(&format!("{PUBLISH} --body-file body")).failed(3, "shorten it");
+    }
+}
+
+#[test]
+fn slack_and_telegram_are_paced_before_they_have_to_refuse() {
+    for (kind, url, keys, gap) in
+        [("slack", "http://hooks.slack.com/x", "", 1), ("telegram", "http://api.telegram.org/bot1", "chat_id = -1", 3)]
+    {
+        let (home, proxy) = (home(), Receiver::ok());
+        let ids = ["one", "two"].map(|body| home.channel(body, kind, url, keys).queue("one", body));
+        testkit::Process::start(home.command("content queue run-pending").env("http_proxy", proxy.url("")))
+            .wait()
+            .succeeded();
+        let [first, second] =
+            ids.map(|id| home.show(&id)["history"][0]["at"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap());
+        assert!(second.duration_since(first).as_secs() >= gap);
+    }
+}
+
+#[test]
+fn an_import_does_not_change_a_post_that_may_have_arrived() {
+    let receiver = Receiver::script([Answer::reset()]);
+    let home = home_with("webhook", &receiver, "");
+    let import = |body: &str| {
+        home.write("rows", format!("channel,key,when,text\nnews,k,2020-01-01 9:00,{body}"))
+            .run("content queue import rows --allow-past")
+    };
+    import("first").succeeded();
+    home.json("content queue run-pending");
+    import("second").failed(3, "may already have arrived");
+}
