@@ -16,7 +16,7 @@ use tracing::{error, info};
 use crate::cli::Session;
 use crate::config::Home;
 use crate::failure::{Failure, Result};
-use crate::{api, signals};
+use crate::{server, signals};
 
 const DEFAULT_POLL_SECONDS: i64 = 60;
 const WATCH_CONFIG: Duration = Duration::from_secs(1);
@@ -29,7 +29,7 @@ pub struct Args {
     /// Seconds between full passes, and so between a post's attempts; 0 or less means 60
     #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_POLL_SECONDS, allow_negative_numbers = true)]
     poll_interval: i64,
-    /// Serve the HTTP API and metrics here, such as 127.0.0.1:8080
+    /// Serve the dashboard, the HTTP API and metrics here, such as 127.0.0.1:8080
     #[arg(long, value_name = "ADDR", value_parser = address)]
     listen: Option<SocketAddr>,
     /// Let --listen name an address beyond loopback; the API speaks plain HTTP
@@ -57,7 +57,7 @@ pub async fn run(args: Args, session: &Session) -> Result {
     let ak = session.start(session.home.settings()?)?;
     let (version, pid, home) = (env!("CARGO_PKG_VERSION"), std::process::id(), session.home.folder.display());
     info!(version, pid, %home, poll_interval = %format_args!("{seconds}s"), "daemon started");
-    let api = args.listen.map(|address| api::listen(address, ak.clone(), &session.home.folder)).transpose()?;
+    let api = args.listen.map(|address| server::listen(address, ak.clone(), &session.home.folder)).transpose()?;
     api.iter().for_each(|api| info!(address = %api.address, "listening"));
     ak.scheduler.send(Start { poll_interval: Duration::from_secs(seconds) }).await??;
 

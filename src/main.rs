@@ -6,7 +6,9 @@ mod config;
 mod daemon;
 mod failure;
 mod logging;
+mod server;
 mod signals;
+mod web;
 
 fn main() {
     // Crash, don't limp: the store has all that recovery needs.

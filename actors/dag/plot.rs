@@ -96,12 +96,13 @@ pub fn svg(spec: &Spec, job: Option<&Job>) -> Result<String> {
         let ((fill, stroke), name, (width, height)) = (colours(status(job, index)), &graph.nodes[index].name, BOX);
         let _ = writeln!(
             out,
-            "<g transform=\"translate({x} {y})\"><title>{name}</title><rect width=\"{width}\" height=\"{height}\" rx=\"8\" fill=\"{fill}\" \
+            "<g class=\"node {3}\" transform=\"translate({x} {y})\"><title>{name}</title><rect width=\"{width}\" height=\"{height}\" rx=\"8\" fill=\"{fill}\" \
              stroke=\"{stroke}\"/><text x=\"{0}\" y=\"21\" font-size=\"14\" font-weight=\"600\" fill=\"#0f172a\">{1}</text>\
              <text x=\"{0}\" y=\"38\" font-size=\"11\" fill=\"#475569\">{2}</text></g>",
             width / 2,
             excerpt(name, 18),
-            caption(&graph, job, index)
+            caption(&graph, job, index),
+            status(job, index).unwrap_or_default()
         );
     }
     Ok(out + "</svg>")

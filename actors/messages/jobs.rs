@@ -87,15 +87,31 @@ pub struct ReadJobLog {
     pub after: i64,
 }
 
-/// The jobs in the registry, oldest first; or, as `history`, the ended ones, latest first.
 #[derive(Clone, Debug, Default, Message)]
 #[rtype("Result<Vec<JobRecord>>")]
 pub struct ListJobs {
-    pub history: bool,
+    pub among: Among,
     pub name: Option<String>,
     /// Keys of the context and the values that they must have, as text.
     pub context: Vec<(String, String)>,
+    pub skip: usize,
     pub limit: Option<usize>,
+}
+
+/// Which jobs, and in which order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Among {
+    /// Oldest first.
+    #[default]
+    Registry,
+    /// Those with a node that waits for approval, oldest first.
+    Waiting,
+    /// The failed ones in the registry, latest first.
+    Failed,
+    /// Those that have ended, latest first.
+    History,
 }
 
 /// The posts of a job that are due and have had no attempt.

@@ -6,6 +6,7 @@ mod import;
 mod jobs;
 mod posts;
 mod schedules;
+mod survey;
 
 pub use control::*;
 pub use delivery::*;
@@ -13,3 +14,4 @@ pub use import::*;
 pub use jobs::*;
 pub use posts::*;
 pub use schedules::*;
+pub use survey::*;

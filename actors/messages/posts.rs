@@ -6,10 +6,8 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use crate::model::channel::Target;
 use crate::model::entry::{Entry, Secrets};
 use crate::model::error::Result;
-use crate::model::owner::Owner;
 use crate::model::post::{Attempt, NewPost, Outcome, Post, PostId, Status};
 
 /// Queue a post.
@@ -156,10 +154,29 @@ pub struct Filter {
     pub channel: Option<String>,
     pub limit: Option<u64>,
     pub after: Option<Cursor>,
+    /// Only posts scheduled within this.
+    pub during: Option<std::ops::Range<Timestamp>>,
+    pub latest_first: bool,
 }
 
 /// A place in the scheduled order.
-pub type Cursor = (i64, i64);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cursor(pub(crate) i64, pub(crate) i64);
+
+impl std::fmt::Display for Cursor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}_{}", self.0, self.1)
+    }
+}
+
+impl std::str::FromStr for Cursor {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parts = text.split_once('_').and_then(|(time, seq)| Some(Self(time.parse().ok()?, seq.parse().ok()?)));
+        parts.ok_or("the cursor is not one that a page gave")
+    }
+}
 
 /// Send `pages` the matching posts as they stood at one moment, in scheduled order. The answer is the last one's place.
 #[derive(Debug, Message)]
@@ -169,42 +186,11 @@ pub struct ListPosts {
     pub pages: mpsc::Sender<Vec<Post>>,
 }
 
-/// The daemons that are running.
+/// The first `limit` matching posts of each of these periods, which follow one another.
 #[derive(Debug, Message)]
-#[rtype("Result<Vec<Owner>>")]
-pub struct Daemons;
-
-#[derive(Debug, Message)]
-#[rtype("Result<Overview>")]
-pub struct Survey;
-
-#[derive(Clone, Debug)]
-pub struct Overview {
-    /// Where the store is, without any password.
-    pub store: String,
-    pub daemons: Vec<Owner>,
-    pub counts: Counts,
-    /// Pending posts whose time has passed.
-    pub overdue: u64,
-    pub oldest_overdue: Option<Timestamp>,
-    pub next_due: Option<Timestamp>,
-    /// The lanes that are paused, and those of named channels with posts to send.
-    pub lanes: Vec<LaneSummary>,
-    /// The jobs with a node that waits for approval.
-    pub waiting: Vec<crate::model::job::JobRecord>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Counts {
-    pub pending: u64,
-    pub sending: u64,
-    pub published: u64,
-    pub failed: u64,
-}
-
-#[derive(Clone, Debug)]
-pub struct LaneSummary {
-    pub target: Target,
-    pub pending: u64,
-    pub paused_until: Option<Timestamp>,
+#[rtype("Result<Vec<Vec<Post>>>")]
+pub struct ListPeriods {
+    pub periods: Vec<std::ops::Range<Timestamp>>,
+    pub channel: Option<String>,
+    pub limit: u64,
 }

@@ -30,7 +30,12 @@ pub struct SwitchSchedule(pub String, pub Switch);
 
 #[derive(Debug, Message)]
 #[rtype("Result<Vec<Schedule>>")]
-pub struct ListSchedules;
+pub enum ListSchedules {
+    /// Up to `limit` of those whose name comes after `after`.
+    ByName { after: String, limit: usize },
+    /// So many of those that fire next.
+    Soonest(usize),
+}
 
 /// A schedule and its latest firings, oldest first.
 #[derive(Debug, Message)]

@@ -192,7 +192,7 @@ impl Channels {
         channels.get_key_value(name).or_else(|| channels.iter().find(|(other, _)| other.eq_ignore_ascii_case(name)))
     }
 
-    pub(super) fn max_length(&self, target: &Target) -> Option<usize> {
+    pub fn max_length(&self, target: &Target) -> Option<usize> {
         Some(self.named(&target.channel).filter(|_| target.url.is_none())?.1.max_length?.get() as usize)
     }
 

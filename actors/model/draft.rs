@@ -73,6 +73,11 @@ impl Draft {
         Self { channel: channel.into(), body: body.into(), ..Self::default() }
     }
 
+    /// The post that shows that `channel` works.
+    pub fn test_of(channel: String) -> Self {
+        Self { origin: Some(Origin::ChannelTest), ..Self::new(channel, "This is a test from ak. The channel works.") }
+    }
+
     /// A copy for each of `channels`. With several, each has its own key: `KEY@CHANNEL`.
     pub fn to_each(self, mut channels: Vec<String>) -> Result<Vec<Self>, ContentError> {
         let mut named = std::collections::HashSet::new();
@@ -240,7 +245,7 @@ fn fit(mut content: Content, kind: &'static dyn Kind, overflow: Overflow) -> Res
         _ => {
             return Err(ContentError::TooLong {
                 kind: profile.name,
-                length: length(&content) + limit - room,
+                length: kind.gauge(&content).0,
                 limit,
                 unit: unit.name(),
             });

@@ -170,6 +170,12 @@ impl dyn Kind {
         (limit, limit.saturating_sub(content.details.title.as_deref().map_or(0, |title| self.title_length(title))))
     }
 
+    /// How long `content` is as one message, title included, and how long it may be.
+    pub fn gauge(&self, content: &Content) -> (usize, usize) {
+        let (limit, room) = self.limit_and_room(content);
+        (self.length(&self.text(content), &content.details) + limit - room, limit)
+    }
+
     /// The text of each message of `content`.
     pub fn messages<'a>(&self, content: &'a Content) -> Vec<Cow<'a, str>> {
         let text = if content.details.payload { content.body.as_str().into() } else { self.text(content) };

@@ -70,6 +70,8 @@ pub struct Settlement {
     /// `None` if no request was made.
     pub attempt: Option<Attempt>,
     pub error: Option<String>,
+    /// If it is published: from its time to its last request.
+    pub late: Option<Duration>,
     /// Queued in the same transaction, so that no crash loses it.
     pub alert: Option<Box<NewPost>>,
 }

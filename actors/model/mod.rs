@@ -1,5 +1,6 @@
 //! Plain types and the rules over them. Nothing here opens a store or a connection.
 
+pub mod activity;
 pub mod address;
 pub mod alert;
 pub mod attachment;

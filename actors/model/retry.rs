@@ -78,7 +78,7 @@ impl Report {
 /// The claim given back as if it had never been made.
 pub fn unsent(claim: &Claim) -> Settlement {
     let next = Next::Due(claim.due_at.min(claim.scheduled_at));
-    Settlement { seq: claim.seq, next, progress: claim.progress, attempt: None, error: None, alert: None }
+    Settlement { seq: claim.seq, next, progress: claim.progress, attempt: None, error: None, late: None, alert: None }
 }
 
 /// The settlement of a claim that must not be sent, if this is one.
@@ -140,7 +140,8 @@ pub fn after_sending(
         }
     };
     let error = (attempt.outcome != Outcome::Delivered).then(|| attempt.summary());
-    Settlement { seq: claim.seq, next, progress, attempt: Some(attempt), error, alert: None }
+    let late = (next == Next::Published).then(|| attempt.at.after(claim.scheduled_at));
+    Settlement { seq: claim.seq, next, progress, attempt: Some(attempt), error, late, alert: None }
 }
 
 fn pace(pacing: &mut Pacing, outcome: Outcome, mut wait: Option<Duration>, now: Timestamp) {

@@ -60,6 +60,13 @@ pub enum Action {
     Job { file: PathBuf, context: Map<String, Value> },
 }
 
+impl Action {
+    pub fn channels(&self) -> impl Iterator<Item = &str> {
+        let posts = if let Self::Posts(posts) = self { &posts[..] } else { &[] };
+        posts.iter().map(|post| post.target.channel.as_str())
+    }
+}
+
 impl Definition {
     pub fn zone(&self) -> Result<jiff::tz::TimeZone, TimeError> {
         if self.zone == "local" { Ok(jiff::tz::TimeZone::system()) } else { when::zone(&self.zone) }
@@ -99,7 +106,7 @@ impl Schedule {
         });
         match action {
             Action::Posts(posts) => {
-                data["channels"] = posts.iter().map(|post| post.target.channel.as_str()).collect();
+                data["channels"] = action.channels().collect();
                 data["body"] = json!(posts.first().map(|post| &post.content.body));
             }
             Action::Job { file, context } => {

@@ -57,7 +57,7 @@ pub fn explain_unknown(message: &str) -> Option<String> {
     let noun = [("unknown field `", "key"), ("unknown variant `", "value")];
     let (rest, noun) = noun.iter().find_map(|(prefix, noun)| Some((message.split_once(prefix)?.1, noun)))?;
     let (word, expected) = rest.split_once('`')?;
-    let expected = expected.trim_start_matches(", expected").trim_start_matches(" one of");
+    let expected = expected.split(" at line ").next()?.trim_start_matches(", expected").trim_start_matches(" one of");
     let names: Vec<&str> = expected.split(['`', ',', ' ']).filter(|name| !["", "or"].contains(name)).collect();
     Some(format!("unknown {noun} `{}`; {}", excerpt(word, 60), suggest(word, &names)))
 }
@@ -81,6 +81,11 @@ pub fn value_as_text(value: &serde_json::Value) -> Cow<'_, str> {
         serde_json::Value::Null => "".into(),
         other => other.to_string().into(),
     }
+}
+
+/// A value for people to read: a string as it is, and anything else as indented JSON.
+pub fn value_for_people(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned)
 }
 
 /// The rule for the names of channels and schedules.

@@ -14,12 +14,11 @@ pub fn tell(channel: &str, claim: &Claim, settlement: &Settlement, pacing: Pacin
     let Some(attempt) = &settlement.attempt else {
         return error!(id, channel, attempts, error, "publish failed for good");
     };
-    let late = (settlement.next == Next::Published).then(|| attempt.at.after(claim.scheduled_at));
-    METRICS.attempted(channel, attempt.outcome, pause_ms.is_some(), late);
+    METRICS.attempted(channel, attempt.outcome, pause_ms.is_some(), settlement.late);
     let (status, remote_id) = (attempt.http_status, attempt.remote_id.as_deref());
     match (settlement.next, attempt.outcome) {
         (Next::Published, _) => {
-            let late_ms = attempt.at.after(claim.scheduled_at).as_millis() as u64;
+            let late_ms = settlement.late.unwrap_or_default().as_millis() as u64;
             info!(id, channel, attempts, late_ms, status, remote_id, pause_ms, "published");
         }
         (Next::Failed, _) => error!(id, channel, attempts, error, "publish failed for good"),

@@ -161,7 +161,8 @@ handle_with!(write: Commit, ClaimJobs, AcquireJob, Sift, PruneJobs);
 handle_with!(read: LoadJob, ReadJobLog, ListJobs, DuePostsOf, PostWithKey);
 handle_with!(write: PutSchedule, SwitchSchedule, TakeTurns, Record, SubmitAll, Probe);
 handle_with!(read: ListSchedules, GetSchedule, DueSchedules);
-handle_with!(read: GetPost, ListPosts, Daemons, Survey, FindKnown);
+handle_with!(read: GetPost, ListPosts, ListPeriods, FindKnown);
+handle_with!(read: Daemons, Survey, ListLanes, RecentActivity);
 
 impl Handler<Tick> for QueueActor {
     type Result = ();

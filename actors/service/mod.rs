@@ -13,7 +13,7 @@ use actix::dev::channel::AddressReceiver;
 use actix::prelude::*;
 use tokio::sync::mpsc;
 
-use crate::messages::{Nudge, Reconfigure, Stop};
+use crate::messages::{IsTicking, Nudge, Probe, Reconfigure, Stop};
 use crate::model::channel::Channels;
 use crate::model::clock::Clock;
 use crate::model::error::Result;
@@ -145,6 +145,15 @@ impl Service {
         self.registry.send(message.clone()).await?;
         self.queue.send(message).await?;
         Ok(self.scheduler.send(Nudge).await?)
+    }
+
+    /// Why this process cannot do a daemon's work, if it cannot. It makes one synced write.
+    pub async fn ailment(&self) -> Option<&'static str> {
+        match (self.queue.send(Probe).await, self.scheduler.send(IsTicking).await) {
+            (Ok(Ok(())), Ok(true)) => None,
+            (Ok(Ok(())), _) => Some("the scheduler is not ticking"),
+            _ => Some("the store cannot be written"),
+        }
     }
 
     /// Lets the work under way finish, saves, and gives up all that this process owns.

@@ -88,6 +88,17 @@ impl Service {
         Ok(listing.await.map_err(Error::from)??)
     }
 
+    /// The matching posts, and where the next page starts if they fill the filter's limit.
+    pub async fn page(&self, filter: Filter) -> Result<(Vec<Post>, Option<Cursor>)> {
+        let (limit, mut posts) = (filter.limit, Vec::new());
+        let keep = |page| {
+            posts.extend(page);
+            Result::<()>::Ok(())
+        };
+        let last = self.list(filter, keep).await?.filter(|_| Some(posts.len() as u64) == limit);
+        Ok((posts, last))
+    }
+
     /// Retries every failed post, or those of one channel. Returns how many.
     pub async fn retry_failed(&self, channel: Option<String>) -> Result<u64> {
         in_steps(&self.queue, RetryFailed { ended_by: self.clock.now(), channel }).await

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Service, SharedChannels};
 use crate::dag::Dag;
-use crate::messages::{GetSchedule, Nudge, PutSchedule};
+use crate::messages::{GetSchedule, Nudge, PutSchedule, Switch, SwitchSchedule};
 use crate::model::alert::Alerts;
 use crate::model::error::Result;
 use crate::model::job::Spec;
@@ -37,6 +37,11 @@ impl Service {
         let schedule = self.queue.send(PutSchedule { name, definition }).await??;
         self.scheduler.do_send(Nudge);
         Ok(schedule)
+    }
+
+    /// Pauses, resumes or removes a schedule.
+    pub async fn switch_schedule(&self, name: String, switch: Switch) -> Result<Schedule> {
+        self.queue.send(SwitchSchedule(name, switch)).await?.inspect(|_| self.scheduler.do_send(Nudge))
     }
 
     /// Fires a schedule now, even a paused one, and leaves its next firing alone.

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use ak::messages::{Counts, IsTicking, Probe, Survey};
+use ak::messages::{Counts, Survey};
 use ak::model::clock::Moment;
 use ak::model::metrics::METRICS;
 use http::StatusCode;
@@ -28,22 +28,21 @@ pub async fn alive(_: &Api, _: Call) -> Answer {
     answer(StatusCode::OK, json!({ "status": "ok" }))
 }
 
-pub async fn ready(api: &Api, call: Call) -> Answer {
-    let mut last = api.readiness.0.lock().await;
-    if last.is_none_or(|(at, _)| at.elapsed() > PROBE_EVERY) {
-        let probe = async {
-            let is_ticking = api.ak.scheduler.send(IsTicking).await.unwrap_or(false);
-            let is_writable = matches!(api.ak.queue.send(Probe).await, Ok(Ok(())));
-            (!is_writable)
-                .then_some("the store cannot be written")
-                .or((!is_ticking).then_some("the scheduler is not ticking"))
-        };
-        let wrong =
-            tokio::time::timeout(PATIENCE, probe).await.unwrap_or(Some("the scheduler or the store does not answer"));
-        *last = Some((Instant::now(), wrong));
+impl Api {
+    /// Why the daemon cannot do its work, if it cannot.
+    pub async fn ailment(&self) -> Option<&'static str> {
+        let mut last = self.readiness.0.lock().await;
+        if last.is_none_or(|(at, _)| at.elapsed() > PROBE_EVERY) {
+            let probe = tokio::time::timeout(PATIENCE, self.ak.ailment()).await;
+            *last = Some((Instant::now(), probe.unwrap_or(Some("the scheduler or the store does not answer"))));
+        }
+        last.and_then(|(_, ailment)| ailment)
     }
-    match last.and_then(|(_, wrong)| wrong) {
-        Some(wrong) => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, format!("{wrong}; see the daemon's log"))),
+}
+
+pub async fn ready(api: &Api, call: Call) -> Answer {
+    match api.ailment().await {
+        Some(ailment) => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, format!("{ailment}; see the daemon's log"))),
         None => alive(api, call).await,
     }
 }
@@ -67,7 +66,7 @@ pub async fn metrics(api: &Api, _: Call) -> Answer {
             "Destinations that wait for their rate limit",
             overview.lanes.iter().filter(|lane| lane.paused_until.is_some()).count() as f64,
         ),
-        ("jobs_waiting", "Jobs that wait for an approval", overview.waiting.len() as f64),
+        ("jobs_waiting", "Jobs that wait for an approval", overview.jobs_waiting as f64),
         ("daemons", "Daemons on this store", overview.daemons.len() as f64),
     ];
     gauges.into_iter().for_each(|(name, about, value)| registry.register(name, about, ConstGauge::new(value)));

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use ak::dag::Dag;
-use ak::dag::messages::{Ask, CreateJob, FindJob, ListJobs, RetryJob, WaitForJob};
+use ak::dag::messages::{Among, Ask, CreateJob, FindJob, ListJobs, RetryJob, WaitForJob};
 use ak::messages::ReadJobLog;
 use ak::model::job::{JobId, Request};
 use ak::model::text::check_name;
@@ -17,12 +17,12 @@ use serde_json::{Map, Value, json};
 use super::Api;
 use super::openapi::{Field, Type};
 use super::problem::{Answer, Problem, json as answer};
-use super::routes::Call;
+use super::routes::{Call, Limit};
 
 pub const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 pub const NEW: &[Field] = &[
-    ("dag!", Type::Text, "NAME, for dags/NAME.yaml in the home"),
+    ("dag!", Type::Name, "NAME, for dags/NAME.yaml in the home"),
     ("context", Type::Object, "Laid over the DAG's own"),
 ];
 pub const WAIT: &[Field] = &[("wait", Type::Flag, "Answer when the job has ended, or after two minutes as it then is")];
@@ -34,7 +34,8 @@ pub const REJECTION: &[Field] = &[NODE, ("reason", Type::Text, "For the record")
 pub const SELECTION: &[Field] = &[
     ("history", Type::Flag, "Ended jobs, latest first"),
     ("name", Type::Text, "Only jobs of this DAG"),
-    ("limit", Type::Count, "Default 100, at most 1,000"),
+    ("skip", Type::Count, "Leave out this many at the start"),
+    ("limit", Type::Limit, "How many at most"),
 ];
 
 /// When a file was last changed, and its length.
@@ -107,14 +108,15 @@ pub async fn list(api: &Api, call: Call) -> Answer {
         #[serde(default)]
         history: bool,
         name: Option<String>,
-        limit: Option<usize>,
+        #[serde(default)]
+        skip: u32,
+        #[serde(default)]
+        limit: Limit,
     }
-    let Selection { history, name, limit } = call.query()?;
-    let jobs = api
-        .ak
-        .registry
-        .send(ListJobs { history, name, context: Vec::new(), limit: Some(limit.unwrap_or(100).min(1000)) })
-        .await??;
+    let Selection { history, name, skip, limit } = call.query()?;
+    let (among, limit) = (if history { Among::History } else { Among::Registry }, Some(limit.0));
+    let jobs =
+        api.ak.registry.send(ListJobs { among, name, skip: skip as usize, limit, ..ListJobs::default() }).await??;
     answer(StatusCode::OK, json!({ "jobs": jobs }))
 }
 

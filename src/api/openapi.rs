@@ -3,9 +3,9 @@
 use http::StatusCode;
 use serde_json::{Map, Value, json};
 
-use super::Api;
 use super::problem::{Answer, json as answer};
-use super::routes::{Call, ROUTES, Route};
+use super::routes::{Call, Limit, Route};
+use super::{Api, ROUTES};
 
 /// A name, with `!` after it if it is required; its type; and what it is.
 pub type Field = (&'static str, Type, &'static str);
@@ -13,6 +13,14 @@ pub type Field = (&'static str, Type, &'static str);
 #[derive(Clone, Copy)]
 pub enum Type {
     Text,
+    Time,
+    Times,
+    /// Text, or null.
+    Maybe,
+    /// Of a channel, a schedule or a DAG.
+    Name,
+    /// How many to list.
+    Limit,
     Count,
     Flag,
     Object,
@@ -23,6 +31,13 @@ pub enum Type {
 fn schema(kind: Type) -> Value {
     match kind {
         Type::Text => json!({ "type": "string" }),
+        Type::Time => json!({ "type": "string", "format": "date-time" }),
+        Type::Times => json!({ "type": "array", "items": schema(Type::Time) }),
+        Type::Maybe => json!({ "type": ["string", "null"] }),
+        Type::Name => json!({ "type": "string", "minLength": 1, "maxLength": 200 }),
+        Type::Limit => {
+            json!({ "type": "integer", "minimum": 1, "maximum": Limit::MOST, "default": Limit::default().0 })
+        }
         Type::Count => json!({ "type": "integer", "minimum": 0, "maximum": u32::MAX }),
         Type::Flag => json!({ "type": "boolean" }),
         Type::Object => json!({ "type": "object" }),
@@ -41,11 +56,30 @@ fn object(fields: &[Field]) -> Value {
     json!({ "type": "object", "properties": fields.iter().map(property).collect::<Map<_, _>>(), "required": required })
 }
 
+fn parameter_of(route: &Route) -> Option<&'static str> {
+    route.path.split(['{', '}']).nth(1)
+}
+
+/// Such as `post_posts_id_retry`.
+fn id_of(route: &Route) -> String {
+    let words = route.path.split(['/', '{', '}', '.']).filter(|word| !["", "v1"].contains(word));
+    words.fold(route.method.to_lowercase(), |id, word| format!("{id}_{word}"))
+}
+
+/// From the making of something at `collection` to all that can be done with it.
+fn links(collection: &str) -> Value {
+    let link = |route| {
+        let name = parameter_of(route)?;
+        Some((
+            id_of(route),
+            json!({ "operationId": id_of(route), "parameters": { name: format!("$response.body#/{name}") } }),
+        ))
+    };
+    ROUTES.iter().filter(|route| route.path.starts_with(collection)).filter_map(link).collect()
+}
+
 fn operation(route: &Route) -> Value {
-    let in_path = route
-        .path
-        .split(['{', '}'])
-        .nth(1)
+    let in_path = parameter_of(route)
         .map(|name| json!({ "name": name, "in": "path", "required": true, "schema": schema(Type::Text) }));
     let in_query = route.query.iter().map(
         |(name, kind, about)| json!({ "name": name, "in": "query", "description": about, "schema": schema(*kind) }),
@@ -60,14 +94,26 @@ fn operation(route: &Route) -> Value {
         let mut response =
             json!({ "description": StatusCode::from_u16(*status).ok().and_then(|status| status.canonical_reason()) });
         if *status != 204 && route.path != "/metrics" {
-            response["content"] = json!({ "application/json": { "schema": schema(Type::Object) } });
+            response["content"] = json!({ "application/json": { "schema": object(route.returns) } });
+        }
+        if route.method == "POST" && route.path.matches('/').count() == 2 {
+            response["links"] = links(route.path);
         }
         responses[status.to_string()] = response;
     }
-    let mut operation = json!({ "summary": route.summary, "parameters": in_path.into_iter().chain(in_query).collect::<Value>(), "responses": responses });
-    route.body.into_iter().for_each(|fields| {
-        operation["requestBody"] = json!({ "content": { "application/json": { "schema": object(fields) } } })
-    });
+    let mut operation = json!({ "operationId": id_of(route), "summary": route.summary, "parameters": in_path.into_iter().chain(in_query).collect::<Value>(), "responses": responses });
+    if let Some(fields) = route.body {
+        let mut schema = object(fields);
+        for (name, ..) in fields.iter().filter(|(name, kind, _)| matches!(kind, Type::Text) && !name.ends_with('!')) {
+            schema["properties"][name]["type"] = json!(["string", "null"]);
+        }
+        // A post is an import row, which may have columns of the caller's own.
+        schema["additionalProperties"] =
+            fields.iter().any(|(name, ..)| ["body!", "entries!", "cron!"].contains(name)).into();
+        let required = fields.iter().any(|(name, ..)| name.ends_with('!'));
+        operation["requestBody"] =
+            json!({ "required": required, "content": { "application/json": { "schema": schema } } });
+    }
     if route.is_public {
         operation["security"] = json!([]);
     }

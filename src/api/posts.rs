@@ -14,14 +14,12 @@ use serde_json::{Map, Value, json};
 use super::Api;
 use super::openapi::{Field, Type};
 use super::problem::{Answer, Problem, json as answer, no_content};
-use super::routes::Call;
+use super::routes::{Call, Limit};
 
 const MAX_BATCH: usize = 1000;
-const MAX_PAGE: u64 = 1000;
-const DEFAULT_PAGE: u64 = 100;
 
 pub const ROW: &[Field] = &[
-    ("channel!", Type::Text, "A configured channel, or a kind with webhook_url"),
+    ("channel!", Type::Name, "A configured channel, or a kind with webhook_url"),
     ("body!", Type::Text, "The text"),
     ("scheduled_at", Type::Text, "When it goes out. Default: now"),
     ("timezone", Type::Text, "The zone of a time that names none"),
@@ -37,7 +35,7 @@ pub const BATCH: &[Field] = &[("entries!", Type::ListOf(ROW), "Up to 1,000 posts
 pub const PAGE: &[Field] = &[
     ("status", Type::Word(&["pending", "sending", "published", "failed"]), "Only posts in this status"),
     ("channel", Type::Text, "Only this channel's posts"),
-    ("limit", Type::Count, "Default 100, at most 1,000"),
+    ("limit", Type::Limit, "How many at most"),
     ("cursor", Type::Text, "The next_cursor of the page before"),
 ];
 pub const EDIT: &[Field] = &[
@@ -101,23 +99,19 @@ pub async fn list(api: &Api, call: Call) -> Answer {
     struct Page {
         status: Option<Status>,
         channel: Option<String>,
-        limit: Option<u64>,
+        #[serde(default)]
+        limit: Limit,
         cursor: Option<String>,
     }
     let Page { status, channel, limit, cursor } = call.query()?;
-    let parse = |cursor: String| cursor.split_once('_').and_then(|(time, seq)| time.parse().ok().zip(seq.parse().ok()));
     let after = cursor
-        .map(|cursor| {
-            parse(cursor).ok_or(Problem::new(StatusCode::BAD_REQUEST, "`cursor` is not one that a page gave"))
-        })
-        .transpose()?;
-    let (limit, mut entries) = (limit.unwrap_or(DEFAULT_PAGE).clamp(1, MAX_PAGE), Vec::new());
-    let keep = |page: Vec<_>| {
-        entries.extend(page.into_iter().map(|post| Entry::new(post, Secrets::Redacted)));
-        Ok::<_, Problem>(())
-    };
-    let last = api.ak.list(Filter { status, channel, limit: Some(limit), after }, keep).await?;
-    let next_cursor = last.filter(|_| entries.len() as u64 == limit).map(|(time, seq)| format!("{time}_{seq}"));
+        .map(|cursor| cursor.parse())
+        .transpose()
+        .map_err(|problem| Problem::new(StatusCode::BAD_REQUEST, problem))?;
+    let limit = Some(limit.0 as u64);
+    let (posts, next) = api.ak.page(Filter { status, channel, limit, after, ..Filter::default() }).await?;
+    let entries: Vec<Entry> = posts.into_iter().map(|post| Entry::new(post, Secrets::Redacted)).collect();
+    let next_cursor = next.map(|cursor| cursor.to_string());
     answer(StatusCode::OK, json!({ "entries": entries, "next_cursor": next_cursor }))
 }
 

@@ -13,8 +13,8 @@ use serde_json::json;
 pub type Answer = Result<Response<Bytes>, Problem>;
 
 pub struct Problem {
-    status: StatusCode,
-    detail: String,
+    pub status: StatusCode,
+    pub detail: String,
     pub allow: Option<HeaderValue>,
 }
 

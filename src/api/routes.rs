@@ -1,13 +1,13 @@
-//! The table of routes, from which both the router and the OpenAPI document are made.
+//! Routes, and finding the one that a request is for.
 
 use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
 use http::{Method, StatusCode};
 use serde::de::DeserializeOwned;
 
-use super::openapi::{self, Field};
+use super::Api;
+use super::openapi::Field;
 use super::problem::{Answer, Problem};
-use super::{Api, health, jobs, posts, schedules};
 
 pub struct Route {
     pub method: &'static str,
@@ -19,6 +19,8 @@ pub struct Route {
     pub body: Option<&'static [Field]>,
     /// The statuses of a success.
     pub answers: &'static [u16],
+    /// The fields of its reply.
+    pub returns: &'static [Field],
     pub is_public: bool,
     pub handle: for<'a> fn(&'a Api, Call) -> LocalBoxFuture<'a, Answer>,
 }
@@ -31,47 +33,18 @@ pub struct Call {
 }
 
 macro_rules! route {
-    ($method:literal $path:literal => $handler:path, $summary:literal $(, $key:ident: $value:expr)*) => {
+    ($method:literal $path:literal => $handler:path $(, $summary:literal)? $(, $key:ident: $value:expr)*) => {
         Route {
             $($key: $value,)*
             ..Route {
-                method: $method, path: $path, summary: $summary, query: &[], body: None, answers: &[200], is_public: false,
+                method: $method, path: $path, summary: concat!($($summary)?), query: &[], body: None, answers: &[200], returns: &[], is_public: false,
                 handle: |api, call| Box::pin($handler(api, call)),
             }
         }
     };
 }
 
-pub static ROUTES: &[Route] = &[
-    route!("POST" "/v1/posts" => posts::create, "Queue a post; 200 if its key is taken", body: Some(posts::ROW), answers: &[201, 200]),
-    route!("POST" "/v1/posts/batch" => posts::create_many, "Queue all of some posts, or none", body: Some(posts::BATCH), answers: &[201]),
-    route!("GET" "/v1/posts" => posts::list, "A page of posts in scheduled order", query: posts::PAGE),
-    route!("GET" "/v1/posts/{id}" => posts::show, "A post with its attempts"),
-    route!("PATCH" "/v1/posts/{id}" => posts::edit, "Change a pending or failed post", body: Some(posts::EDIT)),
-    route!("DELETE" "/v1/posts/{id}" => posts::cancel, "Remove a post", answers: &[204]),
-    route!("POST" "/v1/posts/{id}/retry" => posts::retry, "Give a failed post a fresh run of attempts"),
-    route!("POST" "/v1/jobs" => jobs::create, "Start a job of a DAG in the home's dags folder", query: jobs::WAIT, body: Some(jobs::NEW), answers: &[201, 200]),
-    route!("GET" "/v1/jobs" => jobs::list, "The jobs in the registry, or those that have ended", query: jobs::SELECTION),
-    route!("GET" "/v1/jobs/{id}" => jobs::show, "A job with its results", query: jobs::WAIT),
-    route!("DELETE" "/v1/jobs/{id}" => jobs::remove, "Take a failed or stopped job out of the registry"),
-    route!("GET" "/v1/jobs/{id}/logs" => jobs::logs, "A page of a job's log", query: jobs::AFTER),
-    route!("POST" "/v1/jobs/{id}/stop" => jobs::stop, "End what a job is running"),
-    route!("POST" "/v1/jobs/{id}/cancel" => jobs::cancel, "End a job for good"),
-    route!("POST" "/v1/jobs/{id}/retry" => jobs::retry, "Go on from what failed or was stopped", body: Some(jobs::RETRY)),
-    route!("POST" "/v1/jobs/{id}/approve" => jobs::approve, "Let an approval through", body: Some(jobs::APPROVAL)),
-    route!("POST" "/v1/jobs/{id}/reject" => jobs::reject, "Turn an approval down", body: Some(jobs::REJECTION)),
-    route!("POST" "/v1/schedules" => schedules::put, "Add or replace a schedule", body: Some(schedules::NEW), answers: &[201]),
-    route!("GET" "/v1/schedules" => schedules::list, "All schedules"),
-    route!("GET" "/v1/schedules/{name}" => schedules::show, "A schedule with its latest firings"),
-    route!("DELETE" "/v1/schedules/{name}" => schedules::remove, "Remove a schedule", answers: &[204]),
-    route!("POST" "/v1/schedules/{name}/pause" => schedules::pause, "Fire no more until resumed"),
-    route!("POST" "/v1/schedules/{name}/resume" => schedules::resume, "Fire again from now on"),
-    route!("POST" "/v1/schedules/{name}/trigger" => schedules::trigger, "Fire once now"),
-    route!("GET" "/healthz" => health::alive, "The process answers", is_public: true),
-    route!("GET" "/readyz" => health::ready, "The store can be written and the scheduler is ticking", is_public: true),
-    route!("GET" "/metrics" => health::metrics, "Prometheus metrics"),
-    route!("GET" "/openapi.json" => openapi::document, "This document"),
-];
+pub(crate) use route;
 
 /// The value of `{name}`, or nothing if `pattern` has none, if `path` fits it.
 fn fit<'a>(pattern: &str, path: &'a str) -> Option<&'a str> {
@@ -81,21 +54,22 @@ fn fit<'a>(pattern: &str, path: &'a str) -> Option<&'a str> {
         .filter(|name| !name.is_empty() && !name.contains('/'))
 }
 
-pub fn find(method: &Method, path: &str) -> Result<(&'static Route, String), Problem> {
-    let first = ROUTES.iter().find(|route| fit(route.path, path).is_some());
-    let pattern =
-        first.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "no such route; /openapi.json lists them"))?.path;
-    let here = || ROUTES.iter().filter(|route| route.path == pattern);
+/// The route of `routes` and the value of its `{name}`. `None` if none has this path.
+pub fn find(
+    routes: &'static [Route],
+    method: &Method,
+    path: &str,
+) -> Option<Result<(&'static Route, String), Problem>> {
+    let (pattern, name) = routes.iter().find_map(|route| Some((route.path, fit(route.path, path)?)))?;
+    let here = || routes.iter().filter(|route| route.path == pattern);
     let route = here().find(|route| route.method == method).ok_or_else(|| {
         let methods = here().map(|route| route.method).collect::<Vec<_>>().join(", ");
-        let mut problem = Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("use {methods}"));
-        problem.allow = methods.try_into().ok();
-        problem
-    })?;
-    Ok((
-        route,
-        percent_encoding::percent_decode_str(fit(pattern, path).unwrap_or_default()).decode_utf8_lossy().into_owned(),
-    ))
+        Problem {
+            allow: methods.parse().ok(),
+            ..Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("use {methods}"))
+        }
+    });
+    Some(route.map(|route| (route, percent_encoding::percent_decode_str(name).decode_utf8_lossy().into_owned())))
 }
 
 impl Call {
@@ -114,5 +88,32 @@ impl Call {
     pub fn query<T: DeserializeOwned>(&self) -> Result<T, Problem> {
         let query = serde_urlencoded::from_str(self.head.uri.query().unwrap_or_default());
         query.map_err(|error| Problem::new(StatusCode::BAD_REQUEST, format!("the query is not usable: {error}")))
+    }
+}
+
+/// How many to list.
+#[derive(Clone, Copy, serde::Deserialize)]
+#[serde(try_from = "usize")]
+pub struct Limit(pub usize);
+
+impl Limit {
+    pub const MOST: usize = 1000;
+}
+
+impl Default for Limit {
+    fn default() -> Self {
+        Self(100)
+    }
+}
+
+impl TryFrom<usize> for Limit {
+    type Error = String;
+
+    fn try_from(limit: usize) -> Result<Self, String> {
+        if (1..=Self::MOST).contains(&limit) {
+            Ok(Self(limit))
+        } else {
+            Err(format!("`limit` must be from 1 to {}", Self::MOST))
+        }
     }
 }

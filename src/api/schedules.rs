@@ -1,6 +1,6 @@
 //! `/v1/schedules`.
 
-use ak::messages::{GetSchedule, ListSchedules, Nudge, Switch, SwitchSchedule};
+use ak::messages::{GetSchedule, ListSchedules, Switch};
 use ak::model::schedule::{Action, CatchUp, Definition, Overlap, Schedule};
 use ak::model::when;
 use http::StatusCode;
@@ -9,20 +9,23 @@ use serde_json::{Map, Value, json};
 
 use super::openapi::{Field, Type};
 use super::problem::{Answer, Problem, json as answer, no_content};
-use super::routes::Call;
+use super::routes::{Call, Limit};
 use super::{Api, posts};
 
 pub const NEW: &[Field] = &[
-    ("name!", Type::Text, "A schedule with this name is replaced"),
+    ("name!", Type::Name, "A schedule with this name is replaced"),
     ("cron!", Type::Text, "As in a crontab"),
     ("timezone", Type::Text, "Default: the config's"),
     ("catch_up", Type::Word(&["latest", "none", "all"]), "Which firings to make up for after downtime"),
     ("channel", Type::Text, "With `body` and the other fields of a post"),
     ("body", Type::Text, "The text to post"),
-    ("dag", Type::Text, "Instead of a post: NAME, for dags/NAME.yaml in the home"),
+    ("dag", Type::Name, "Instead of a post: NAME, for dags/NAME.yaml in the home"),
     ("context", Type::Object, "The job's context"),
     ("overlap", Type::Word(&["skip", "queue", "allow"]), "What to do when the last job has not ended"),
 ];
+
+pub const PAGE: &[Field] =
+    &[("after", Type::Text, "The last name of the page before"), ("limit", Type::Limit, "How many at most")];
 
 pub async fn put(api: &Api, call: Call) -> Answer {
     #[derive(Deserialize)]
@@ -53,8 +56,16 @@ pub async fn put(api: &Api, call: Call) -> Answer {
     answer(StatusCode::CREATED, api.ak.put_schedule(name, definition).await?.to_json())
 }
 
-pub async fn list(api: &Api, _: Call) -> Answer {
-    let schedules = api.ak.queue.send(ListSchedules).await??;
+pub async fn list(api: &Api, call: Call) -> Answer {
+    #[derive(Deserialize)]
+    struct Page {
+        #[serde(default)]
+        after: String,
+        #[serde(default)]
+        limit: Limit,
+    }
+    let Page { after, limit } = call.query()?;
+    let schedules = api.ak.queue.send(ListSchedules::ByName { after, limit: limit.0 }).await??;
     answer(StatusCode::OK, json!({ "schedules": schedules.iter().map(Schedule::to_json).collect::<Value>() }))
 }
 
@@ -66,9 +77,7 @@ pub async fn show(api: &Api, call: Call) -> Answer {
 }
 
 async fn switch(api: &Api, call: Call, switch: Switch) -> Answer {
-    let schedule = api.ak.queue.send(SwitchSchedule(call.name, switch)).await??;
-    api.ak.scheduler.do_send(Nudge);
-    answer(StatusCode::OK, schedule.to_json())
+    answer(StatusCode::OK, api.ak.switch_schedule(call.name, switch).await?.to_json())
 }
 
 pub async fn pause(api: &Api, call: Call) -> Answer {

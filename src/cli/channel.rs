@@ -4,7 +4,6 @@ use std::path::Path;
 
 use ak::model::channel::Target;
 use ak::model::draft::Draft;
-use ak::model::post::Origin;
 use ak::model::secret::SecretUrl;
 use serde_json::json;
 
@@ -101,9 +100,13 @@ pub async fn run(command: Command, session: &Session) -> Result {
         }
         Command::List => list(session),
         Command::Test { name } => {
-            let text = "This is a test from ak. The channel works.";
-            let draft = Draft { origin: Some(Origin::ChannelTest), ..Draft::new(name, text) };
-            publish::send(&session.start(session.home.settings()?)?, vec![draft], "content.channel_test", session).await
+            publish::send(
+                &session.start(session.home.settings()?)?,
+                vec![Draft::test_of(name)],
+                "content.channel_test",
+                session,
+            )
+            .await
         }
     }
 }

@@ -35,7 +35,7 @@ pub struct Selection {
 
 impl From<Selection> for Filter {
     fn from(Selection { status, channel, limit }: Selection) -> Self {
-        Self { status, channel, limit: limit.filter(|limit| *limit > 0), after: None }
+        Self { status, channel, limit: limit.filter(|limit| *limit > 0), ..Self::default() }
     }
 }
 

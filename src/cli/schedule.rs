@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use ak::dag::Dag;
-use ak::messages::{Daemons, GetSchedule, ListSchedules, Switch, SwitchSchedule};
+use ak::messages::{Daemons, GetSchedule, ListSchedules, Switch};
 use ak::model::clock::Clock;
 use ak::model::cron::Cron;
 use ak::model::schedule::{Action, CatchUp, Definition, Fired, Overlap, Schedule};
@@ -99,7 +99,7 @@ pub struct AddArgs {
 pub async fn run(command: Command, session: &Session) -> Result {
     let (open, now) = (async || session.open_queue(session.home.settings()?).await, Clock::default().now());
     let switch = async |name: String, switch: Switch, kind: &str| {
-        let schedule = open().await?.queue.send(SwitchSchedule(name, switch)).await??;
+        let schedule = open().await?.switch_schedule(name, switch).await?;
         let removed = (switch == Switch::Remove).then(|| format!("Removed {}.", schedule.name));
         session.out.done(kind, schedule.to_json(), None, || removed.unwrap_or_else(|| describe(&schedule)))
     };
@@ -110,7 +110,8 @@ pub async fn run(command: Command, session: &Session) -> Result {
         Command::Resume { name } => switch(name, Switch::Resume, "content.schedule_resume").await,
         Command::Remove { name } => switch(name, Switch::Remove, "content.schedule_remove").await,
         Command::List => {
-            let schedules = open().await?.queue.send(ListSchedules).await??;
+            let schedules =
+                open().await?.queue.send(ListSchedules::ByName { after: String::new(), limit: usize::MAX }).await??;
             let listed: Value = schedules.iter().filter(|_| session.out.json).map(Schedule::to_json).collect();
             session.out.answer("content.schedule_list", json!({ "schedules": listed }), || match schedules.is_empty() {
                 true => "No schedules. Add one with `ak content schedule add`.".to_owned(),
@@ -209,7 +210,7 @@ fn describe(schedule: &Schedule) -> String {
     let does = match action {
         Action::Job { file, .. } => format!("runs {}", file.display()),
         Action::Posts(posts) => {
-            let channels: Vec<&str> = posts.iter().map(|post| post.target.channel.as_str()).collect();
+            let channels: Vec<&str> = action.channels().collect();
             format!(
                 "posts to {}: {}",
                 channels.join(", "),

@@ -1,6 +1,6 @@
 //! `ak status`.
 
-use ak::messages::{Counts, Overview, Survey};
+use ak::messages::{Among, Counts, ListJobs, Overview, Survey};
 use ak::model::when;
 use serde_json::json;
 
@@ -11,7 +11,11 @@ use crate::failure::{Failure, Result};
 
 pub async fn run(session: &Session) -> Result {
     let ak = session.open_queue(session.home.settings()?).await?;
-    let Overview { store, daemons, counts, overdue, next_due, lanes, waiting, .. } = ak.queue.send(Survey).await??;
+    let Overview { store, daemons, counts, overdue, next_due, lanes, .. } = ak.queue.send(Survey).await??;
+    let waiting = ak
+        .registry
+        .send(ListJobs { among: Among::Waiting, limit: (!session.out.json).then_some(20), ..ListJobs::default() })
+        .await??;
     let (channels, now) = (ak.channels(), ak.clock.now());
     let zone = channels.settings.zone(None)?;
 
@@ -29,20 +33,21 @@ pub async fn run(session: &Session) -> Result {
 
     let (mut paused, mut unresolvable) = (Vec::new(), Vec::new());
     for lane in lanes {
-        let (channel, waiting) = (&lane.target.channel, count(lane.pending, "post"));
+        let (channel, waiting) = (&lane.target.channel, count(lane.counts.pending, "post"));
         if let Some(until) = lane.paused_until {
             let url = lane.target.url.as_ref().map(ToString::to_string);
-            paused.push(compact(json!({ "channel": channel, "url": url, "until": until, "pending": lane.pending })));
+            paused.push(compact(
+                json!({ "channel": channel, "url": url, "until": until, "pending": lane.counts.pending }),
+            ));
             rows.push(("Paused", format!("{channel}, with {waiting}, until {}", describe_time(until, &zone, now))));
         }
         if let Err(error) = channels.resolve(&lane.target) {
-            unresolvable.push(json!({ "channel": channel, "problem": error.to_string(), "pending": lane.pending }));
+            unresolvable
+                .push(json!({ "channel": channel, "problem": error.to_string(), "pending": lane.counts.pending }));
             rows.push(("Unresolvable", format!("{waiting}; {error}")));
         }
     }
-    rows.extend(
-        waiting.iter().take(20).map(|job| ("Approval", format!("{} waits; see `ak dag status {}`", job.name, job.id))),
-    );
+    rows.extend(waiting.iter().map(|job| ("Approval", format!("{} waits; see `ak dag status {}`", job.name, job.id))));
     let data = json!({
         "store": store, "schedulers": daemons, "counts": counts, "overdue": overdue, "next_due": next_due,
         "waiting_approvals": waiting, "paused": paused, "unresolvable": unresolvable,

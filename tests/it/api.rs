@@ -1,54 +1,11 @@
 //! The HTTP API, on loopback.
 
-use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use serde_json::{Value, json};
-use testkit::{Home, Process, Receiver};
+use testkit::{Client, Receiver};
 
 use crate::{column, home, home_with};
-
-struct Client {
-    address: String,
-    token: String,
-    daemon: Process,
-}
-
-impl Client {
-    fn start(home: &Home) -> Self {
-        let daemon = home.daemon("--listen 127.0.0.1:0 --poll-interval 3600");
-        let address = daemon.wait_for("listening").split("address=").nth(1).unwrap().to_owned();
-        Self { address, token: home.read("content/api-token").trim().to_owned(), daemon }
-    }
-
-    /// The status and the body of the answer to `line`, with these `headers` alone.
-    fn raw(&self, line: &str, headers: &str, body: &str) -> (u16, String) {
-        let (mut stream, mut reply) = (TcpStream::connect(&self.address).unwrap(), String::new());
-        write!(stream, "{line} HTTP/1.1\r\nhost: ak\r\nconnection: close\r\n{headers}\r\n{body}").unwrap();
-        stream.read_to_string(&mut reply).unwrap();
-        (reply[9..12].parse().unwrap(), reply.split_once("\r\n\r\n").unwrap().1.to_owned())
-    }
-
-    fn send(&self, line: &str, headers: &str, body: &str) -> (u16, String) {
-        self.raw(
-            line,
-            &format!("authorization: Bearer {}\r\ncontent-length: {}\r\n{headers}", self.token, body.len()),
-            body,
-        )
-    }
-
-    #[track_caller]
-    fn call(&self, line: &str, body: Value, wanted: u16) -> Value {
-        let (status, text) = self.send(line, "", &if body.is_null() { String::new() } else { body.to_string() });
-        assert_eq!(status, wanted, "{line}: {text}");
-        serde_json::from_str(&text).unwrap_or_default()
-    }
-
-    #[track_caller]
-    fn get(&self, path: &str) -> Value {
-        self.call(&format!("GET {path}"), Value::Null, 200)
-    }
-}
 
 #[test]
 fn every_route_but_the_probes_needs_the_token_and_only_loopback_is_open_by_default() {
@@ -186,6 +143,11 @@ fn requests_past_a_limit_are_refused_and_store_nothing() {
     assert_eq!(api.send("POST /v1/posts/batch", "", &"[".repeat(200)).0, 400);
     api.call("POST /v1/posts/batch", json!(vec![json!({ "channel": "news", "body": "x" }); 1001]), 413);
     api.call("POST /v1/posts", json!({ "channel": "news", "body": "x", "attachments": "ak.toml" }), 422);
+    api.call("GET /v1/posts?limit=1001", Value::Null, 400);
+    assert_eq!(
+        api.call("POST /v1/jobs/1/retry", json!({ "x": 1 }), 422)["detail"],
+        "unknown key `x`; use one of: from"
+    );
     api.call("PUT /v1/posts", Value::Null, 405);
     let _idle: Vec<_> = (0..512).map(|_| TcpStream::connect(&api.address).unwrap()).collect();
     assert!(std::io::read_to_string(TcpStream::connect(&api.address).unwrap()).unwrap().starts_with("HTTP/1.1 503"));

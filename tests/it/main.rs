@@ -9,6 +9,7 @@ mod channels;
 mod cluster;
 mod crashes;
 mod daemon;
+mod dashboard;
 mod delivery;
 mod import;
 mod jobs;

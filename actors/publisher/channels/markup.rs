@@ -76,9 +76,22 @@ fn is_literal(markdown: &str, span: &Range<usize>) -> bool {
     is_in_url(before) || before.ends_with(|c: char| c.is_ascii_alphanumeric())
 }
 
+fn is_web_link(url: &str) -> bool {
+    ["http://", "https://", "mailto:"].iter().any(|scheme| url.starts_with(scheme))
+}
+
+/// `markdown` as HTML that is safe to show: its own HTML stays text, and only links to the web are links.
 pub fn html(markdown: &str) -> String {
-    let mut html = String::new();
-    pulldown_cmark::html::push_html(&mut html, events(markdown));
+    let (mut html, mut disarmed) = (String::new(), Vec::new());
+    let safe = events(markdown).filter_map(|event| match event {
+        Event::Start(Tag::Link { ref dest_url, .. }) => {
+            disarmed.push((!is_web_link(dest_url)).then(|| format!(" ({dest_url})")));
+            is_web_link(dest_url).then_some(event)
+        }
+        Event::End(TagEnd::Link) => Some(disarmed.pop()?.map_or(event, |url| Event::Text(url.into()))),
+        other => Some(other),
+    });
+    pulldown_cmark::html::push_html(&mut html, safe);
     html.trim_end().to_owned()
 }
 
@@ -159,11 +172,7 @@ impl Dialect {
             Tag::Strong if !within(|tag| matches!(tag, Tag::Heading { .. } | Tag::Strong)) => wrap(self.bold),
             Tag::Emphasis => wrap(self.italic),
             Tag::Strikethrough => wrap(self.struck),
-            Tag::Link { dest_url, .. }
-                if ["http://", "https://", "mailto:"].iter().any(|scheme| dest_url.starts_with(scheme)) =>
-            {
-                (self.link)(inner, dest_url)
-            }
+            Tag::Link { dest_url, .. } if is_web_link(dest_url) => (self.link)(inner, dest_url),
             Tag::Link { dest_url, .. } => (PLAIN.link)(inner, &(self.escape)(dest_url)),
             Tag::Heading { .. } => wrap(self.bold) + "\n\n",
             Tag::Paragraph => wrap(["", "\n\n"]),

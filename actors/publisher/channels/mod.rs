@@ -11,6 +11,7 @@ mod telegram;
 mod webhook;
 
 use bytes::Bytes;
+pub use markup::html;
 use serde::Serialize;
 
 use crate::model::kind::{Kind, Message};

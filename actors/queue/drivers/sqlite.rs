@@ -141,7 +141,9 @@ impl Sqlite {
         };
         let sql = if has_list { self.translated.entry(sql.to_owned()).or_insert_with(translate) } else { sql };
         let result = self.connection.prepare_cached(sql).and_then(|mut statement| {
-            params.iter().enumerate().try_for_each(|(index, param)| statement.raw_bind_parameter(index + 1, param))?;
+            (1..=statement.parameter_count())
+                .zip(params)
+                .try_for_each(|(n, param)| statement.raw_bind_parameter(n, param))?;
             act(&mut statement)
         });
         result.map_err(|error| self.classify(error))

@@ -24,7 +24,9 @@ CREATE TABLE lanes (
     first_aside  INTEGER,
     pending      INTEGER NOT NULL DEFAULT 0,
     published    INTEGER NOT NULL DEFAULT 0,
-    failed       INTEGER NOT NULL DEFAULT 0
+    failed       INTEGER NOT NULL DEFAULT 0,
+    last_try     INTEGER, -- its latest request, and what went wrong with that
+    last_error   TEXT
 ) STRICT;
 CREATE INDEX lanes_due    ON lanes (next_due)     WHERE next_due IS NOT NULL;
 CREATE INDEX lanes_aside  ON lanes (first_aside)  WHERE first_aside IS NOT NULL;
@@ -49,6 +51,7 @@ CREATE TABLE posts (
     last_error   TEXT
 ) STRICT /* postgres: WITH (autovacuum_vacuum_scale_factor = 0.02) */;
 CREATE INDEX posts_in_lane   ON posts (lane, stage, due_at /* postgres:, seq */) WHERE status = 0;
+CREATE INDEX posts_by_lane   ON posts (lane, scheduled_at /* postgres:, seq */);
 CREATE INDEX posts_by_status ON posts (status, scheduled_at /* postgres:, seq */);
 
 -- The part of a post that only its author changes.
@@ -79,6 +82,16 @@ CREATE TABLE attempts (
     remote_home INTEGER, -- a fingerprint of where remote_id is valid
     PRIMARY KEY (post, number)
 ) STRICT, WITHOUT ROWID;
+
+-- What was delivered in each of the latest hours. An hour takes over the slot of the one a week before it.
+CREATE TABLE activity (
+    slot         INTEGER PRIMARY KEY,
+    hour         INTEGER NOT NULL, -- since the epoch
+    published    INTEGER NOT NULL,
+    failures     INTEGER NOT NULL,
+    late_ms      INTEGER NOT NULL, -- summed over the published
+    most_late_ms INTEGER NOT NULL
+) STRICT;
 
 -- The import under way, if any, and its changes as JSON.
 CREATE TABLE imports (

@@ -14,9 +14,13 @@ CREATE TABLE jobs (
     wake_at       INTEGER, -- NULL while it has an owner
     log_lines     INTEGER NOT NULL,
     owner         INTEGER,
+    waiting       INTEGER NOT NULL, -- some node waits for approval
     superseded    INTEGER NOT NULL DEFAULT 0 -- a later job has taken over its unseen items
 ) STRICT;
-CREATE INDEX jobs_registered ON jobs (registered)   WHERE registered = 1;
+CREATE INDEX jobs_registered ON jobs (seq)          WHERE registered = 1;
+CREATE INDEX jobs_waiting    ON jobs (seq)          WHERE waiting = 1;
+CREATE INDEX jobs_failed     ON jobs (seq)          WHERE registered = 1 AND status = 4;
+CREATE INDEX jobs_by_name    ON jobs (name, completed_at) WHERE completed_at IS NOT NULL;
 CREATE INDEX jobs_ended      ON jobs (completed_at) WHERE completed_at IS NOT NULL;
 CREATE INDEX jobs_due        ON jobs (wake_at)      WHERE wake_at IS NOT NULL;
 CREATE INDEX jobs_owned      ON jobs (owner)        WHERE owner IS NOT NULL;

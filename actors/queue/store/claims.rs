@@ -142,6 +142,10 @@ impl Tx<'_> {
             self.count_move(lane, Some(Standing::Pending), Some(standing));
             attempt.iter().try_for_each(|attempt| self.record(*seq, records, attempt))?;
         }
+        settlements.iter().for_each(|settlement| self.activity.count(settlement));
+        if let Some(last) = settlements.iter().rfind(|settlement| settlement.attempt.is_some()) {
+            self.touched.entry(lane).or_default().last_try = Some((self.now, last.error.clone()));
+        }
         for alert in settlements.iter().filter_map(|settlement| settlement.alert.as_deref()) {
             self.insert_post(alert, Placing::urgent(None))?;
         }

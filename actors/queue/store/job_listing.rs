@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::jobs::{JOB_COLUMNS, batch_of, record};
 use super::{Read, Tx};
-use crate::messages::{DuePostsOf, ListJobs, PostWithKey, ReadJobLog};
+use crate::messages::{Among, DuePostsOf, ListJobs, PostWithKey, ReadJobLog};
 use crate::model::error::Result;
 use crate::model::job::{JobRecord, LogLine};
 use crate::model::post::PostId;
@@ -17,16 +17,20 @@ impl Read for ListJobs {
     type Answer = Vec<JobRecord>;
 
     fn answer(&self, tx: &mut Tx<'_>) -> Result<Vec<JobRecord>> {
-        let (which, order) =
-            if self.history { ("completed_at IS NOT NULL", "completed_at DESC") } else { ("registered = 1", "seq") };
+        let (which, order) = match self.among {
+            Among::Registry => ("registered = 1", "seq"),
+            Among::Waiting => ("waiting = 1", "seq"),
+            Among::Failed => ("registered = 1 AND status = 4", "seq DESC"),
+            Among::History => ("completed_at IS NOT NULL", "completed_at DESC"),
+        };
+        let named = if self.name.is_some() { "name = ?1" } else { "CAST(?1 AS TEXT) IS NULL" };
         let limit = self.limit.unwrap_or(usize::MAX);
         let (context, row_limit) = match self.context.is_empty() {
-            true => ("NULL", limit),
+            true => ("NULL", limit.saturating_add(self.skip)),
             false => ("(SELECT context FROM definitions WHERE job = j.seq)", usize::MAX),
         };
-        let sql = format!(
-            "SELECT {context}, {JOB_COLUMNS} FROM jobs j WHERE {which} AND name = coalesce(?1, name) ORDER BY {order} LIMIT ?2"
-        );
+        let sql =
+            format!("SELECT {context}, {JOB_COLUMNS} FROM jobs j WHERE {which} AND {named} ORDER BY {order} LIMIT ?2");
         let jobs = tx.rows(&sql, params![self.name.as_ref(), row_limit], |row| {
             let context: Value = row.json()?;
             let matches = self
@@ -35,7 +39,7 @@ impl Read for ListJobs {
                 .all(|(key, wanted)| context.get(key).is_some_and(|value| value_as_text(value) == *wanted));
             matches.then(|| record(row)).transpose()
         })?;
-        Ok(jobs.into_iter().flatten().take(limit).collect())
+        Ok(jobs.into_iter().flatten().skip(self.skip).take(limit).collect())
     }
 }
 

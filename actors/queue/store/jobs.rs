@@ -100,9 +100,9 @@ impl Tx<'_> {
         let seq = *self.last_job.insert(last + 1);
         let sql =
             "INSERT INTO jobs (seq, status, registered, completed_at, counts, input_tokens, output_tokens, wake_at,
-            log_lines, owner, id, name, created_at, schedule, resumable)
-            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)";
-        self.write_job(sql, seq, record, owner, 15)?;
+            log_lines, owner, waiting, id, name, created_at, schedule, resumable)
+            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16)";
+        self.write_job(sql, seq, record, owner, 16)?;
         let sql = "INSERT INTO definitions (job, context, spec) VALUES (?1, ?2, ?3)";
         self.db.write_row(sql, params![seq, &to_json(context)?, spec])?;
         Ok(seq)
@@ -123,6 +123,7 @@ impl Tx<'_> {
             wake_at,
             record.log_lines,
             owner,
+            *in_registry && record.counts.waiting > 0,
             id,
             name,
             *created_at,
@@ -148,8 +149,8 @@ impl Tx<'_> {
                 }
                 let sql =
                     "UPDATE jobs SET status = ?2, registered = ?3, completed_at = ?4, counts = ?5, input_tokens = ?6,
-                    output_tokens = ?7, wake_at = ?8, log_lines = ?9, owner = ?10 WHERE seq = ?1";
-                self.write_job(sql, seq, &change.record, owner, 10)?;
+                    output_tokens = ?7, wake_at = ?8, log_lines = ?9, owner = ?10, waiting = ?11 WHERE seq = ?1";
+                self.write_job(sql, seq, &change.record, owner, 11)?;
                 seq
             }
         };

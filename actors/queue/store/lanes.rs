@@ -27,6 +27,15 @@ pub struct DueLane {
     pub first_aside: Option<Timestamp>,
 }
 
+/// What a transaction has done to a lane.
+#[derive(Default)]
+pub struct Touch {
+    /// By [`Standing`].
+    counts: [i64; 3],
+    /// Its latest request, and what went wrong.
+    pub last_try: Option<(Timestamp, Option<String>)>,
+}
+
 const FREE_LANES: &str = "SELECT id, paused_until, strikes, next_due, first_aside FROM lanes
     WHERE +paused_until <= ?1 AND held = 0 AND coalesce(owner, ?2) = ?2";
 
@@ -63,7 +72,7 @@ impl Tx<'_> {
 
     /// Notes that a post of `lane` moved. `None` is outside the store.
     pub(super) fn count_move(&mut self, lane: LaneId, from: Option<Standing>, to: Option<Standing>) {
-        let counts = self.touched.entry(lane).or_default();
+        let counts = &mut self.touched.entry(lane).or_default().counts;
         from.inspect(|from| counts[*from as usize] -= 1);
         to.inspect(|to| counts[*to as usize] += 1);
     }
@@ -71,15 +80,17 @@ impl Tx<'_> {
     /// Brings the summaries of touched lanes up to date, and forgets those that have nothing left, URL and all.
     pub fn sum_up_lanes(&mut self) -> Outcome {
         let touched = std::mem::take(&mut self.touched);
-        for (lane, [pending, published, failed]) in &touched {
+        for (lane, Touch { counts: [pending, published, failed], last_try }) in &touched {
             let sql = "UPDATE lanes SET pending = pending + ?2, published = published + ?3, failed = failed + ?4,
+                last_try = coalesce(?5, last_try), last_error = CASE WHEN ?5 IS NULL THEN last_error ELSE ?6 END,
                 next_due = (SELECT min(due_at) FROM posts WHERE status = 0 AND lane = lanes.id AND stage = 0),
                 first_aside = (SELECT min(due_at) FROM posts WHERE status = 0 AND lane = lanes.id AND stage = 1)
                 WHERE id = ?1";
-            self.db.write_row(sql, params![*lane, *pending, *published, *failed])?;
+            let (at, error) = last_try.as_ref().map(|(at, error)| (*at, error.as_ref())).unzip();
+            self.db.write_row(sql, params![*lane, *pending, *published, *failed, at, error.flatten()])?;
         }
         let shrunk: Vec<i64> =
-            touched.iter().filter(|(_, by)| by.iter().sum::<i64>() < 0).map(|(lane, _)| lane.0).collect();
+            touched.iter().filter(|(_, by)| by.counts.iter().sum::<i64>() < 0).map(|(lane, _)| lane.0).collect();
         if !shrunk.is_empty() {
             let sql = "DELETE FROM lanes
                 WHERE id IN LIST(?1) AND pending + published + failed = 0 AND owner IS NULL AND +paused_until <= ?2";

@@ -1,59 +1,99 @@
-//! Showing what is stored.
+//! Showing posts.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::jobs::{JOB_COLUMNS, record};
 use super::posts::{POST_COLUMNS, Stage, Standing, Stored, stored};
 use super::{Read, Tx};
-use crate::messages::{
-    Counts, Cursor, Daemons, Filter, GetPost, LaneSummary, ListPosts, Overview, Story, Survey, Wait,
-};
-use crate::model::channel::Target;
+use crate::messages::{Cursor, Filter, GetPost, ListPeriods, ListPosts, Story, Wait};
 use crate::model::clock::Moment;
 use crate::model::error::Result;
-use crate::model::owner::Owner;
-use crate::model::post::{Attempt, Status};
+use crate::model::post::{Attempt, Post, Status};
 use crate::queue::drivers::{Columns, Outcome, params};
 
 const PAGE: u64 = 256;
 /// A daemon takes a due lane within milliseconds, unless it cannot resolve the lane's channel.
 const PICK_UP_TIME: Duration = Duration::from_secs(2);
 
-impl Tx<'_> {
-    pub(super) fn daemons(&mut self) -> Outcome<Vec<Owner>> {
-        let [alive, _] = self.owners()?;
-        Ok(alive.into_iter().filter(|owner| owner.poll_interval_seconds.is_some()).collect())
-    }
+/// So many posts are sooner sorted than looked for among all the others.
+const FEW_POSTS: i64 = 20_000;
 
-    /// The first `limit` matching posts after `(scheduled_at, seq)`.
-    fn page(&mut self, filter: &Filter, after: Cursor, limit: u64) -> Outcome<Vec<Stored>> {
-        let standings =
-            filter.status.map_or(vec![Standing::Pending, Standing::Published, Standing::Failed], |s| vec![s.into()]);
-        let stage = match filter.status {
-            Some(Status::Pending) => "AND stage <> 2",
-            Some(Status::Sending) => "AND stage = 2",
-            _ => "",
+/// A statement for one page of a listing, and the lanes that it keeps to.
+struct Selection {
+    sql: Option<String>,
+    lanes: Vec<i64>,
+}
+
+impl Tx<'_> {
+    /// Chooses, by the lanes' counts, the index in which the posts of `filter` lie closest together.
+    fn select(&mut self, filter: &Filter) -> Outcome<Selection> {
+        let (mut lanes, mut own, mut all) = (Vec::new(), [0; 3], [0; 3]);
+        let read = |row: &mut Columns<'_>| {
+            Ok((row.take::<i64>()?, row.take::<String>()?, [row.take::<i64>()?, row.take()?, row.take()?]))
         };
-        let lane = if filter.channel.is_some() { "AND +lane IN (SELECT id FROM lanes WHERE channel = ?4)" } else { "" };
+        if let Some(wanted) = &filter.channel {
+            for (id, channel, counts) in
+                self.rows("SELECT id, channel, pending, published, failed FROM lanes", &[], read)?
+            {
+                lanes.extend((channel == *wanted).then_some(id));
+                (0..3).for_each(|n| {
+                    (all[n], own[n]) = (all[n] + counts[n], own[n] + counts[n] * i64::from(channel == *wanted))
+                });
+            }
+        }
+        let (in_lanes, own_total) =
+            (if filter.channel.is_some() { "AND +lane IN LIST(?5)" } else { "" }, own.iter().sum::<i64>());
+        let source = |standing: usize| match filter.channel {
+            Some(_) if own[standing] == 0 => None,
+            Some(_) if lanes.len() == 1 && own_total <= all[standing] => {
+                Some(format!("lane = ?6 AND +status = {standing}"))
+            }
+            Some(_) if own_total <= FEW_POSTS.min(all[standing]) => {
+                Some(format!("lane IN LIST(?5) AND +status = {standing}"))
+            }
+            _ => Some(format!("status = {standing} {in_lanes}")),
+        };
+        let sources: Vec<String> = match filter.status {
+            None => (0..3).filter_map(source).collect(),
+            Some(Status::Sending) => vec![format!(
+                "+status = 0 {in_lanes} AND seq IN (SELECT seq FROM lanes l CROSS JOIN posts p
+                    WHERE l.owner IS NOT NULL AND p.status = 0 AND p.lane = l.id AND p.stage = 2)"
+            )],
+            Some(Status::Pending) => source(0).map(|source| source + " AND +stage <> 2").into_iter().collect(),
+            Some(status) => source(Standing::from(status) as usize).into_iter().collect(),
+        };
+        let (beyond, within, order) = if filter.latest_first { ("<", ">=", "DESC") } else { (">", "<", "") };
         // Each arm is one range of an index, already in order.
-        let ranges = ["scheduled_at = ?1 AND seq > ?2", "scheduled_at > ?1"];
-        let arms = standings.iter().flat_map(|standing| ranges.map(|range| (*standing as i64, range)));
-        let arms = arms.map(|(status, range)| {
+        let ranges = [
+            format!("scheduled_at = ?1 AND seq {beyond} ?2"),
+            format!("scheduled_at {beyond} ?1 AND scheduled_at {within} ?4"),
+        ];
+        let arms = sources.iter().flat_map(|source| ranges.iter().map(move |range| (source, range))).map(|(source, range)| {
+            format!("SELECT * FROM (SELECT scheduled_at, seq FROM posts WHERE {source} AND {range} ORDER BY scheduled_at {order}, seq {order} LIMIT ?3) arm")
+        });
+        let sql = arms.reduce(|all, arm| format!("{all} UNION ALL {arm}")).map(|arms| {
             format!(
-                "SELECT * FROM (SELECT scheduled_at, seq FROM posts WHERE status = {status} AND {range} {stage} {lane}
-                 ORDER BY scheduled_at, seq LIMIT ?3) arm"
+                "SELECT {POST_COLUMNS} FROM ({arms} ORDER BY 1 {order}, 2 {order} LIMIT ?3) page
+                JOIN posts p ON p.seq = page.seq JOIN contents c ON c.seq = p.seq JOIN lanes l ON l.id = p.lane"
             )
         });
-        let sql = format!(
-            "SELECT {POST_COLUMNS} FROM ({} ORDER BY 1, 2 LIMIT ?3) page
-             JOIN posts p ON p.seq = page.seq JOIN contents c ON c.seq = p.seq JOIN lanes l ON l.id = p.lane",
-            arms.collect::<Vec<_>>().join(" UNION ALL ")
-        );
-        let params = params![after.0, after.1, limit as i64, filter.channel.as_ref()];
-        let mut page = self.rows(&sql, &params[..3 + usize::from(filter.channel.is_some())], stored)?;
+        Ok(Selection { sql, lanes })
+    }
+
+    /// The first `limit` posts after the cursor of `filter`.
+    fn page(&mut self, Selection { sql, lanes }: &Selection, filter: &Filter, limit: u64) -> Outcome<Vec<Stored>> {
+        let Some(sql) = sql else { return Ok(Vec::new()) };
+        let during = filter.during.as_ref().map(|during| (during.start.as_microsecond(), during.end.as_microsecond()));
+        let (first, end) = during.unwrap_or((i64::MIN, i64::MAX));
+        let (start, bound) = if filter.latest_first { (end, first) } else { (first, end) };
+        let Cursor(time, seq) = filter.after.unwrap_or(Cursor(start, 0));
+        let mut page =
+            self.rows(sql, params![time, seq, limit, bound, &lanes[..], *lanes.first().unwrap_or(&0)], stored)?;
         page.sort_by_key(|stored| (stored.post.given.scheduled_at, stored.seq));
+        if filter.latest_first {
+            page.reverse();
+        }
         Ok(page)
     }
 
@@ -113,71 +153,32 @@ impl Read for ListPosts {
     const NEEDS_WHOLE_IMPORTS: bool = true;
 
     fn answer(&self, tx: &mut Tx<'_>) -> Result<Option<Cursor>> {
-        let (mut after, mut left) = (self.filter.after, self.filter.limit.unwrap_or(u64::MAX));
+        let (mut filter, selection) = (self.filter.clone(), tx.select(&self.filter)?);
+        let mut left = filter.limit.unwrap_or(u64::MAX);
         while left > 0 {
-            let page = tx.page(&self.filter, after.unwrap_or((i64::MIN, 0)), left.min(PAGE))?;
+            let page = tx.page(&selection, &filter, left.min(PAGE))?;
             let Some(last) = page.last() else { break };
-            after = Some((last.post.given.scheduled_at.as_microsecond(), last.seq));
+            filter.after = Some(Cursor(last.post.given.scheduled_at.as_microsecond(), last.seq));
             left = if (page.len() as u64) < PAGE { 0 } else { left - PAGE };
             if self.pages.blocking_send(page.into_iter().map(|stored| stored.post).collect()).is_err() {
                 break;
             }
         }
-        Ok(after)
+        Ok(filter.after)
     }
 }
 
-impl Read for Daemons {
-    type Answer = Vec<Owner>;
-
-    fn answer(&self, tx: &mut Tx<'_>) -> Result<Vec<Owner>> {
-        Ok(tx.daemons()?)
-    }
-}
-
-impl Read for Survey {
-    type Answer = Overview;
+impl Read for ListPeriods {
+    type Answer = Vec<Vec<Post>>;
     const NEEDS_WHOLE_IMPORTS: bool = true;
 
-    fn answer(&self, tx: &mut Tx<'_>) -> Result<Overview> {
-        let sql = "SELECT CAST(coalesce(sum(pending), 0) AS BIGINT), CAST(coalesce(sum(published), 0) AS BIGINT),
-                CAST(coalesce(sum(failed), 0) AS BIGINT),
-                (SELECT count(*) FROM lanes l CROSS JOIN posts p
-                 WHERE l.owner IS NOT NULL AND p.status = 0 AND p.lane = l.id AND p.stage = 2),
-                (SELECT count(*) FROM posts WHERE status = 0 AND scheduled_at <= ?1)
-                    + (SELECT count(*) FROM schedules WHERE next_at <= ?1),
-                (SELECT min(at) FROM (SELECT min(scheduled_at) AS at FROM posts WHERE status = 0 AND scheduled_at > ?1
-                    UNION ALL SELECT min(next_at) FROM schedules WHERE next_at > ?1) soonest)
-            FROM lanes";
-        let totals = tx.row(sql, params![tx.now], |row| {
-            let (unfinished, published, failed, sending): (u64, _, _, _) =
-                (row.take()?, row.take()?, row.take()?, row.take()?);
-            let counts = Counts { pending: unfinished.saturating_sub(sending), sending, published, failed };
-            Ok((counts, row.take::<u64>()?.saturating_sub(sending), row.take()?))
-        })?;
-        let (counts, overdue, next_due) = totals.unwrap_or_default();
-        let now = tx.now;
-        let sql = "SELECT channel, url, pending, paused_until FROM lanes WHERE paused_until > ?1 OR (url IS NULL AND pending > 0) ORDER BY key";
-        let lanes = tx.rows(sql, params![now], |row| {
-            let (target, pending) = (Target { channel: row.take()?, url: row.take()? }, row.take()?);
-            Ok(LaneSummary { target, pending, paused_until: Some(row.take()?).filter(|until| *until > now) })
-        })?;
-        let waiting = tx.rows(
-            &format!("SELECT {JOB_COLUMNS} FROM jobs j WHERE registered = 1 AND counts NOT LIKE '%\"waiting\":0,%'"),
-            &[],
-            record,
-        )?;
-        let oldest_overdue =
-            tx.value("SELECT min(scheduled_at) FROM posts WHERE status = 0 AND scheduled_at <= ?1", params![now])?;
-        Ok(Overview {
-            oldest_overdue,
-            waiting,
-            store: tx.db.place(),
-            daemons: tx.daemons()?,
-            counts,
-            overdue,
-            next_due,
-            lanes,
-        })
+    fn answer(&self, tx: &mut Tx<'_>) -> Result<Self::Answer> {
+        let mut filter = Filter { channel: self.channel.clone(), ..Filter::default() };
+        let selection = tx.select(&filter)?;
+        let list = |period: &std::ops::Range<Timestamp>| {
+            filter.during = Some(period.clone());
+            Ok(tx.page(&selection, &filter, self.limit)?.into_iter().map(|stored| stored.post).collect())
+        };
+        self.periods.iter().map(list).collect()
     }
 }

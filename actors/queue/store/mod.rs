@@ -11,6 +11,7 @@ mod owners;
 mod posts;
 mod schedules;
 mod seen;
+mod survey;
 mod whole;
 
 use std::collections::{BTreeMap, HashMap};
@@ -22,6 +23,7 @@ pub use posts::Adopt;
 pub use whole::{Held, TableCounts};
 
 use super::drivers::{Access, Cell, Columns, Driver, Outcome, Param};
+use crate::model::activity::Activity;
 use crate::model::clock::Clock;
 use crate::model::error::{Error, Result, StoreError};
 use crate::model::lane::LaneId;
@@ -52,8 +54,9 @@ pub struct Tx<'a> {
     pub now: Timestamp,
     me: Option<OwnerId>,
     lease: Option<&'a Lease>,
-    /// Lanes whose summary is out of date, with the change in their counts by status.
-    touched: BTreeMap<LaneId, [i64; 3]>,
+    /// Lanes whose summary is out of date, and how.
+    touched: BTreeMap<LaneId, lanes::Touch>,
+    activity: Activity,
     lane_ids: HashMap<String, LaneId>,
     last_seq: Option<i64>,
     last_job: Option<i64>,
@@ -72,13 +75,14 @@ pub fn transact<T>(
     body: impl FnOnce(&mut Tx<'_>) -> Result<T>,
 ) -> Result<T> {
     db.begin(access)?;
-    let (touched, lane_ids) = Default::default();
+    let (touched, activity, lane_ids) = Default::default();
     let mut tx = Tx {
         db,
         now: clock.now(),
         me: lease.map(|lease| lease.owner),
         lease,
         touched,
+        activity,
         lane_ids,
         last_seq: None,
         last_job: None,
@@ -87,6 +91,7 @@ pub fn transact<T>(
     };
     let result = body(&mut tx).and_then(|answer| {
         tx.sum_up_lanes()?;
+        tx.save_activity()?;
         tx.db.commit()?;
         Ok(answer)
     });

@@ -148,7 +148,14 @@ impl Read for ListSchedules {
     type Answer = Vec<Schedule>;
 
     fn answer(&self, tx: &mut Tx<'_>) -> Result<Vec<Schedule>> {
-        Ok(tx.schedules("ORDER BY name", &[])?)
+        Ok(match self {
+            Self::ByName { after, limit } => {
+                tx.schedules("WHERE name > ?1 ORDER BY name LIMIT ?2", params![after, *limit])?
+            }
+            Self::Soonest(limit) => {
+                tx.schedules("WHERE next_at IS NOT NULL ORDER BY next_at LIMIT ?1", params![*limit])?
+            }
+        })
     }
 }
 

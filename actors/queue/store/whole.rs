@@ -16,6 +16,7 @@ const TABLES: &[&str] = &[
     "contents",
     "attempts",
     "lanes",
+    "activity",
     "jobs",
     "definitions",
     "tasks",

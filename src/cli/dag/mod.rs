@@ -6,7 +6,7 @@ mod show;
 use std::path::{Path, PathBuf};
 
 use ak::Service;
-use ak::dag::messages::{Ask, CreateJob, FindJob, ListJobs, Placement, RetryJob};
+use ak::dag::messages::{Among, Ask, CreateJob, FindJob, ListJobs, Placement, RetryJob};
 use ak::dag::{Dag, plot};
 use ak::messages::{Daemons, LoadJob};
 use ak::model::job::{Job, JobId, JobRecord, JobStatus, Request};
@@ -243,7 +243,10 @@ async fn note_missing_daemon(ak: &Service, job: &JobRecord, session: &Session) -
 }
 
 async fn list(ak: &Service, Selection { context, name, limit }: Selection, history: bool, session: &Session) -> Result {
-    let jobs = ak.registry.send(ListJobs { history, name, context, limit }).await??;
+    let jobs = ak
+        .registry
+        .send(ListJobs { among: if history { Among::History } else { Among::Registry }, name, context, skip: 0, limit })
+        .await??;
     let zone = ak.channels().settings.zone(None)?;
     session.out.answer(if history { "dag.history" } else { "dag.list" }, json!({ "jobs": jobs }), || {
         show::listing(&jobs, &zone, session)

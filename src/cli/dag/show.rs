@@ -2,7 +2,7 @@
 
 use ak::model::clock::Moment;
 use ak::model::job::{Job, JobRecord, Node, NodeStatus, ON_COMPLETE};
-use ak::model::text::{excerpt, value_as_text};
+use ak::model::text::{excerpt, value_as_text, value_for_people};
 use ak::model::when;
 use jiff::tz::TimeZone;
 use serde_json::json;
@@ -41,12 +41,13 @@ pub fn job(job: &Job, say_where: bool, session: &Session) -> Result {
         );
 
         let last = job.nodes.last().and_then(|(name, _)| Some((name, job.result(name)?)));
-        let text = |value: &serde_json::Value| value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned);
         let is_cut =
             |(_, result): &(_, &serde_json::Value)| excerpt(&value_as_text(result), 70) != value_as_text(result);
-        sections.extend(last.filter(is_cut).map(|(name, result)| format!("The result of {name}:\n{}", text(result))));
+        sections.extend(
+            last.filter(is_cut).map(|(name, result)| format!("The result of {name}:\n{}", value_for_people(result))),
+        );
         sections.extend(job.approvals().take(MAX_ROWS).map(|(task, message)| {
-            format!("{task} waits for `ak dag approve {id} '{task}'` or `reject`:\n{}", text(message))
+            format!("{task} waits for `ak dag approve {id} '{task}'` or `reject`:\n{}", value_for_people(message))
         }));
         sections.join("\n\n")
     })

@@ -34,7 +34,7 @@ async fn whereabouts(job: &JobHandle) -> Result<String, BoxError> {
     let registered = job.registry.send(GetStatus(job.id())).await??.record.in_registry;
     let in_history = job
         .registry
-        .send(ListJobs { history: true, ..ListJobs::default() })
+        .send(ListJobs { among: ak::messages::Among::History, ..ListJobs::default() })
         .await??
         .iter()
         .any(|ended| ended.id == job.id());
@@ -76,7 +76,15 @@ async fn the_five_steps_of_the_lifecycle_come_in_order() {
         seen.all(),
         ["node: registered=true in_history=false", "hook: done Some(\"21\") registered=true in_history=false"]
     );
-    assert_eq!(ak.registry.send(ListJobs { history: true, ..ListJobs::default() }).await.unwrap().unwrap()[0].id, id);
+    assert_eq!(
+        ak.registry
+            .send(ListJobs { among: ak::messages::Among::History, ..ListJobs::default() })
+            .await
+            .unwrap()
+            .unwrap()[0]
+            .id,
+        id
+    );
     assert!(matches!(ak.registry.send(GetStatus(id.clone())).await.unwrap(), Err(Error::JobNotFound(_))));
     assert_eq!(ak.registry.send(WaitForJob(id)).await.unwrap().unwrap().result("n1"), Some(&json!(21)));
 

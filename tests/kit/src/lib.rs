@@ -1,5 +1,6 @@
 //! Real receivers and real `ak` processes, for the tests, the benchmarks and the demo.
 
+mod client;
 mod events;
 mod home;
 mod postgres;
@@ -8,6 +9,7 @@ mod receiver;
 mod relay;
 mod server;
 
+pub use client::Client;
 pub use events::{Events, PATIENCE, eventually};
 pub use home::{Home, Ran};
 pub use postgres::Postgres;

@@ -1,0 +1,70 @@
+//! Asking the queue how things stand as a whole.
+
+use actix::Message;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::model::activity::Activity;
+use crate::model::channel::Target;
+use crate::model::error::Result;
+use crate::model::owner::Owner;
+
+/// The daemons that are running.
+#[derive(Debug, Message)]
+#[rtype("Result<Vec<Owner>>")]
+pub struct Daemons;
+
+#[derive(Debug, Message)]
+#[rtype("Result<Overview>")]
+pub struct Survey;
+
+#[derive(Clone, Debug)]
+pub struct Overview {
+    /// Where the store is, without any password.
+    pub store: String,
+    pub daemons: Vec<Owner>,
+    pub counts: Counts,
+    /// Pending posts and firings whose time has passed. Only a lower bound if over 50,000 are, and as many are not.
+    pub overdue: u64,
+    pub oldest_overdue: Option<Timestamp>,
+    pub next_due: Option<Timestamp>,
+    /// The lanes that are paused, and those of named channels with posts to send.
+    pub lanes: Vec<LaneSummary>,
+    /// How many jobs have a node that waits for approval.
+    pub jobs_waiting: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Counts {
+    pub pending: u64,
+    pub sending: u64,
+    pub published: u64,
+    pub failed: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct LaneSummary {
+    pub target: Target,
+    /// Those being sent count as pending.
+    pub counts: Counts,
+    pub paused_until: Option<Timestamp>,
+    pub last_try: Option<Timestamp>,
+    /// Set if the last request went wrong.
+    pub last_error: Option<String>,
+}
+
+impl LaneSummary {
+    pub fn unused(target: Target) -> Self {
+        Self { target, counts: Counts::default(), paused_until: None, last_try: None, last_error: None }
+    }
+}
+
+/// The lanes of all named channels, then up to this many others, those in trouble first.
+#[derive(Debug, Message)]
+#[rtype("Result<Vec<LaneSummary>>")]
+pub struct ListLanes(pub usize);
+
+/// This many hours, up to the present one and oldest first, each with its start. A week is kept.
+#[derive(Debug, Message)]
+#[rtype("Result<Vec<(Timestamp, Activity)>>")]
+pub struct RecentActivity(pub u32);

@@ -1,0 +1,86 @@
+//! The lists of jobs, and what can be asked of one.
+
+use ak::dag::messages::{Among, Ask, ListJobs, RetryJob};
+use ak::model::job::{JobId, Request};
+use ak::model::post::fingerprint;
+use maud::html;
+use serde::Deserialize;
+
+use super::layout::{Page, Section};
+use super::parts::{Times, empty, job_row, more, path, tabs};
+use super::{Fields, go_to};
+use crate::api::{Answer, Api, Call};
+
+const PAGE: usize = 50;
+
+pub async fn list(api: &Api, call: Call) -> Answer {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Selection {
+        among: Among,
+        skip: u32,
+    }
+    let (Selection { among, skip }, times) = (call.query()?, Times::new(api)?);
+    let jobs = api
+        .ak
+        .registry
+        .send(ListJobs { among, skip: skip as usize, limit: Some(PAGE + 1), ..ListJobs::default() })
+        .await??;
+    let choices = [
+        ("Open", Among::Registry),
+        ("To approve", Among::Waiting),
+        ("Failed", Among::Failed),
+        ("History", Among::History),
+    ];
+    let content = html! {
+        .toolbar { (tabs(choices.map(|(label, own)| (label, format!("?among={own}"), own == among)))) }
+        .card {
+            @if jobs.is_empty() {
+                (empty("No jobs here.", html! { "Start one with " code { "ak dag submit FILE" } ", or from a " a href="/schedules" { "schedule" } "." }))
+            }
+            ul.rows { @for job in jobs.iter().take(PAGE) { (job_row(job, &times)) } }
+        }
+        (more((jobs.len() > PAGE).then(|| format!("?among={among}&skip={}", skip as usize + PAGE))))
+    };
+    Ok(Page::new(Section::Jobs, "Jobs").refreshed(&call, 3).show(content))
+}
+
+async fn ask(api: &Api, call: &Call, request: Request) -> Answer {
+    api.ak.registry.send(Ask(JobId(call.name.as_str().into()), request)).await??;
+    go_to(&path("jobs", &call.name))
+}
+
+/// Tells whether a message has come back from a browser as it was shown, whatever became of its line breaks.
+pub fn digest(message: &str) -> String {
+    fingerprint(&[message.replace("\r\n", "\n").replace('\r', "\n").as_bytes()]).to_string()
+}
+
+pub async fn approve(api: &Api, call: Call) -> Answer {
+    let fields = Fields::parse(&call.body);
+    let is_edited = fields.get("shown").is_some_and(|shown| shown != digest(fields.text("message")));
+    let message = is_edited.then(|| fields.text("message").to_owned());
+    ask(api, &call, Request::Approve { task: fields.text("node").into(), message }).await
+}
+
+pub async fn reject(api: &Api, call: Call) -> Answer {
+    let fields = Fields::parse(&call.body);
+    ask(
+        api,
+        &call,
+        Request::Reject { task: fields.text("node").into(), reason: fields.get("reason").map(str::to_owned) },
+    )
+    .await
+}
+
+pub async fn cancel(api: &Api, call: Call) -> Answer {
+    ask(api, &call, Request::Cancel).await
+}
+
+pub async fn remove(api: &Api, call: Call) -> Answer {
+    ask(api, &call, Request::Remove).await
+}
+
+pub async fn retry(api: &Api, call: Call) -> Answer {
+    api.ak.registry.send(RetryJob { id: JobId(call.name.as_str().into()), from: None, dag: None }).await??;
+    go_to(&path("jobs", call.name))
+}
