@@ -14,7 +14,7 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 const MAX_BUFFERED: usize = 8 << 20;
 /// After a write, lines gather this long, so that a drain costs few system calls. A warning does not wait.
-const GATHER: Duration = Duration::from_millis(5);
+const GATHER: Duration = Duration::from_millis(20);
 const LAST_FLUSH: Duration = Duration::from_millis(500);
 
 static BUFFER: Mutex<Buffer> = Mutex::new(Buffer { text: String::new(), dropped: 0, asleep: false, writing: false });

@@ -10,6 +10,9 @@ mod server;
 mod signals;
 mod web;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() {
     // Crash, don't limp: the store has all that recovery needs.
     std::panic::set_hook(Box::new(|panic| {

@@ -1,14 +1,15 @@
 //! The steps of an import. Changes are staged out of sight, committed at one stroke, then landed in
 //! short transactions that any process can finish.
 
-use std::collections::HashMap;
-
 use actix::Message;
+use indexmap::IndexSet;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use crate::model::attachment::Attachment;
+use crate::model::channel::Target;
 use crate::model::error::Result;
 use crate::model::import::{Change, Known};
+use crate::model::post::NewPost;
 
 /// Begin an import into `batch`. The answer is `false` while another import is under way.
 #[derive(Debug, Message)]
@@ -17,22 +18,47 @@ pub struct BeginImport {
     pub batch: Option<String>,
 }
 
-/// Some changes, serialised by the sender so that the queue's thread only has to write them.
-#[derive(Debug, Message)]
+/// Some changes, made ready by the sender so that the queue's thread only has to write them.
+#[derive(Debug, Default, Message)]
 #[rtype("Result<()>")]
-pub struct Stage(pub(crate) String, pub(crate) Vec<Attachment>);
+pub struct Stage {
+    /// Without their keys, and each with its fingerprint.
+    pub(crate) added: Vec<(NewPost, i64)>,
+    pub(crate) rest: Staged,
+}
+
+/// What waits for the commit of an import. The new posts' contents are in their table already.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Staged {
+    pub targets: Vec<Target>,
+    pub added: Vec<Added>,
+    pub others: Vec<Change>,
+}
+
+/// Which of the targets it has, when it is due and when it expires in microseconds, and its key.
+pub(crate) type Added = (usize, i64, Option<i64>, Option<String>);
 
 impl Stage {
-    pub fn new(changes: &[Change]) -> Self {
-        let posts = changes
-            .iter()
-            .filter_map(|change| if let Change::Add(post) | Change::Update(post) = change { Some(post) } else { None });
-        let files: HashMap<_, _> =
-            posts.flat_map(|post| &post.content.details.attachments).map(|file| (&file.digest, file)).collect();
-        Self(
-            serde_json::to_string(changes).expect("changes hold nothing that JSON cannot"),
-            files.into_values().cloned().collect(),
-        )
+    pub fn new(changes: Vec<Change>) -> Self {
+        let (mut this, mut targets) = (Self::default(), IndexSet::new());
+        for change in changes {
+            let Change::Add(mut post) = change else {
+                this.rest.others.push(change);
+                continue;
+            };
+            let target =
+                targets.get_index_of(&post.target).unwrap_or_else(|| targets.insert_full(post.target.clone()).0);
+            this.rest.added.push((
+                target,
+                post.scheduled_at.as_microsecond(),
+                post.expires_at.map(Timestamp::as_microsecond),
+                post.key.take(),
+            ));
+            let fingerprint = post.fingerprint();
+            this.added.push((post, fingerprint));
+        }
+        this.rest.targets = targets.into_iter().collect();
+        this
     }
 }
 
@@ -44,7 +70,7 @@ pub struct CommitImport;
 #[rtype("Result<()>")]
 pub struct AbandonImport;
 
-/// Land the committed import, if there is one, whichever process began it.
+/// Land the committed import, or clear away the abandoned one, whichever process began it.
 #[derive(Debug, Message)]
 #[rtype("Result<()>")]
 pub struct LandImport;

@@ -8,6 +8,10 @@ use super::channel::Destination;
 use super::clock::Moment;
 use super::post::{Attempt, Content, NewPost, PostId};
 
+/// How long before its time a daemon claims a post, in a lane that may claim ahead. The post then waits for no
+/// commit when it is due, and a steady stream of posts shares its commits.
+pub const LEAD: std::ops::Range<Duration> = Duration::from_millis(30)..Duration::from_millis(150);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct LaneId(pub i64);
 
@@ -39,7 +43,7 @@ pub struct Claim {
     pub id: PostId,
     pub content: Content,
     pub scheduled_at: Timestamp,
-    /// Its place in the lane.
+    /// It must not go out before this.
     pub due_at: Timestamp,
     pub expires_at: Option<Timestamp>,
     pub progress: Progress,

@@ -1,5 +1,6 @@
 //! What this process has done since it started, for Prometheus.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -20,7 +21,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     tokens: Family::default(),
 });
 
-type Counters<const N: usize> = Family<[(&'static str, String); N], Counter>;
+type Counters<const N: usize> = Family<[(&'static str, Cow<'static, str>); N], Counter>;
 
 /// Label values are channel names, kinds and fixed words, none of which needs escaping.
 pub struct Metrics {
@@ -34,18 +35,20 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn attempted(&self, channel: &str, outcome: Outcome, pauses: bool, published_after: Option<Duration>) {
-        self.attempts.get_or_create(&[("channel", channel.to_owned()), ("outcome", outcome.to_string())]).inc();
-        pauses.then(|| self.pauses.get_or_create(&[("channel", channel.to_owned())]).inc());
+        self.attempts
+            .get_or_create(&[("channel", channel.to_owned().into()), ("outcome", <&str>::from(outcome).into())])
+            .inc();
+        pauses.then(|| self.pauses.get_or_create(&[("channel", channel.to_owned().into())]).inc());
         published_after.inspect(|late| self.lateness.observe(late.as_secs_f64()));
     }
 
     pub fn ended(&self, is_node: bool, status: &str) {
-        if is_node { &self.nodes } else { &self.jobs }.get_or_create(&[("status", status.to_owned())]).inc();
+        if is_node { &self.nodes } else { &self.jobs }.get_or_create(&[("status", status.to_owned().into())]).inc();
     }
 
     pub fn used(&self, usage: Usage) {
         for (direction, count) in [("input", usage.input_tokens), ("output", usage.output_tokens)] {
-            self.tokens.get_or_create(&[("direction", direction.to_owned())]).inc_by(count);
+            self.tokens.get_or_create(&[("direction", direction.into())]).inc_by(count);
         }
     }
 

@@ -101,7 +101,7 @@ impl<'de> Deserialize<'de> for Secret {
 }
 
 /// A webhook's URL. Whoever has it can post, so it prints as its origin alone.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SecretUrl(Url);
 
 impl SecretUrl {

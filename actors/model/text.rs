@@ -23,6 +23,9 @@ pub fn printable(text: &str) -> String {
 /// The first `max` characters of `text` on one printable line.
 pub fn excerpt(text: &str, max: usize) -> String {
     let text = text.trim();
+    if text.len() <= max && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        return text.to_owned();
+    }
     let cut = text.char_indices().nth(max).map_or(text.len(), |(at, _)| at);
     let line = escape(&text[..cut].replace(['\n', '\r', '\t'], " "), is_unprintable);
     if cut < text.len() { line + "…" } else { line }

@@ -21,7 +21,8 @@ use super::tls::Trust;
 use crate::model::address;
 use crate::model::error::{Error, Result};
 
-type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub type Stream = MaybeHttpsStream<Link>;
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Connector(Route);
@@ -47,8 +48,8 @@ impl Connector {
         Ok(Self(Route { routes: Arc::new(Routes { tcp, proxies, trust, allowed }), public_only: false }))
     }
 
-    pub fn public_only(&self) -> Self {
-        Self(Route { public_only: true, ..self.0.clone() })
+    pub fn reaching(&self, public_only: bool) -> Self {
+        Self(Route { public_only, ..self.0.clone() })
     }
 
     /// The header that a plain HTTP request shows its proxy.
@@ -56,7 +57,7 @@ impl Connector {
         self.0.routes.proxies.intercept(uri).filter(|_| uri.scheme() == Some(&Scheme::HTTP))?.basic_auth().cloned()
     }
 
-    async fn connect(self, uri: Uri) -> Result<MaybeHttpsStream<Link>, BoxError> {
+    pub async fn connect(self, uri: Uri) -> Result<Stream, BoxError> {
         let mut route = self.0.clone();
         if uri.scheme() == Some(&Scheme::HTTPS) {
             HttpsConnector::from((route, self.0.routes.trust.config()?)).call(uri).await
@@ -122,26 +123,19 @@ impl Route {
     }
 }
 
-macro_rules! connects_to {
-    ($service:ty => $stream:ty) => {
-        impl Service<Uri> for $service {
-            type Response = $stream;
-            type Error = BoxError;
-            type Future = BoxFuture<'static, Result<$stream, BoxError>>;
+impl Service<Uri> for Route {
+    type Response = Link;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<Link, BoxError>>;
 
-            fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
-                Poll::Ready(Ok(()))
-            }
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
+    }
 
-            fn call(&mut self, uri: Uri) -> Self::Future {
-                Box::pin(self.clone().connect(uri))
-            }
-        }
-    };
+    fn call(&mut self, uri: Uri) -> Self::Future {
+        Box::pin(self.clone().connect(uri))
+    }
 }
-
-connects_to!(Connector => MaybeHttpsStream<Link>);
-connects_to!(Route => Link);
 
 /// A TCP stream that can tell hyper that its other end is a forwarding proxy, which wants whole URLs.
 pub struct Link {

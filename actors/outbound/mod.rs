@@ -1,42 +1,36 @@
 //! The one HTTP client: TLS, proxies, deadlines and a cap on replies. It follows no redirect.
 
+mod connection;
 mod connector;
+mod pool;
 pub(crate) mod tls;
 mod waits;
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::PROXY_AUTHORIZATION;
+use http::uri::Scheme;
 use http::{Request, Response};
-use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::capture_connection;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
-use tokio::time::{Instant, timeout_at};
+use http_body_util::Full;
+use tokio::time::Instant;
 
+use self::connection::Connection;
 use self::connector::Connector;
+use self::pool::{Origin, Pool};
 pub use self::waits::{budget_reset, retry_after, seconds};
 use crate::model::error::Result;
 use crate::model::settings::Settings;
 use crate::model::text::causes;
 use crate::model::when::in_words;
 
-/// Shorter than any common server's keep-alive, so that a connection is seldom closed under a request.
-const IDLE_TIMEOUT: Duration = Duration::from_millis(1500);
-
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86400);
 
 #[derive(Clone)]
-pub struct Outbound(Arc<Clients>);
-
-struct Clients {
+pub struct Outbound {
     connector: Connector,
-    /// By whether they reach only public addresses, then by whether they reuse connections.
-    clients: [[Client<Connector, Full<Bytes>>; 2]; 2],
+    pool: Pool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -71,58 +65,60 @@ pub enum SendError {
 impl Outbound {
     /// Reads the proxy variables and `ca_file`. The system's roots are read at the first HTTPS request.
     pub fn new(settings: &Settings) -> Result<Self> {
-        let connector = Connector::new(tls::Trust::new(settings)?, settings.allow_addresses.clone())?;
-        let client = |connector: &Connector, kept: usize| {
-            let mut builder = Client::builder(TokioExecutor::new());
-            builder
-                .pool_timer(TokioTimer::new())
-                .pool_idle_timeout(IDLE_TIMEOUT)
-                .pool_max_idle_per_host(kept)
-                .build(connector.clone())
-        };
-        let clients = [connector.clone(), connector.public_only()]
-            .map(|connector| [0, usize::MAX].map(|kept| client(&connector, kept)));
-        Ok(Self(Arc::new(Clients { connector, clients })))
+        Ok(Self {
+            connector: Connector::new(tls::Trust::new(settings)?, settings.allow_addresses.clone())?,
+            pool: Pool::default(),
+        })
     }
 
     pub async fn send(&self, request: Request<Bytes>, limits: Limits) -> Result<Reply, SendError> {
-        let deadline = Instant::now() + limits.timeout.min(LONGEST_TIMEOUT);
-        let mut request = request.map(Full::new);
-        if let Some(credentials) = self.0.connector.proxy_authorization(request.uri()) {
-            request.headers_mut().insert(PROXY_AUTHORIZATION, credentials);
+        let (started, mut request, waited) = (Instant::now(), request.map(Full::new), || in_words(limits.timeout));
+        let (uri, Limits { public_only, reuse_connection, .. }) = (request.uri().clone(), limits);
+        request
+            .headers_mut()
+            .extend(self.connector.proxy_authorization(&uri).map(|credentials| (PROXY_AUTHORIZATION, credentials)));
+        let origin =
+            Origin { authority: uri.authority().cloned(), is_tls: uri.scheme() == Some(&Scheme::HTTPS), public_only };
+        let mut deadline = std::pin::pin!(tokio::time::sleep_until(started + limits.timeout.min(LONGEST_TIMEOUT)));
+        macro_rules! in_time {
+            ($work:expr) => {
+                tokio::select! { biased; done = $work => Some(done), () = &mut deadline => None }
+            };
         }
-        let connection = capture_connection(&mut request);
-        let client = &self.0.clients[usize::from(limits.public_only)][usize::from(limits.reuse_connection)];
-        let waited = || in_words(limits.timeout);
-        let (head, body) = match timeout_at(deadline, client.request(request)).await {
-            Ok(Ok(response)) => response.into_parts(),
-            Ok(Err(error)) => {
-                let cause = causes(std::error::Error::source(&error).unwrap_or(&error));
-                return Err(match error.is_connect() {
-                    true => SendError::NotSent(format!("cannot connect: {cause}")),
-                    false => SendError::NoReply(cause),
-                });
+        let (mut connection, response) = loop {
+            let kept = reuse_connection.then(|| self.pool.take(&origin, started)).flatten();
+            let is_new = kept.is_none();
+            let mut connection = match kept {
+                Some(kept) => kept,
+                None => in_time!(Box::pin(Connection::open(self.connector.reaching(public_only), uri.clone())))
+                    .ok_or_else(|| format!("timed out after {}", waited()))
+                    .and_then(|opened| opened.map_err(|error| causes(&*error)))
+                    .map_err(|cause| SendError::NotSent(format!("cannot connect: {cause}")))?,
+            };
+            match in_time!(connection.request(request)) {
+                None => return Err(SendError::NoReply(format!("timed out after {} with no reply", waited()))),
+                Some(Ok(response)) => break (connection, response),
+                Some(Err(mut error)) => match error.take_message() {
+                    None => return Err(SendError::NoReply(causes(error.error()))),
+                    Some(_) if is_new => {
+                        return Err(SendError::NotSent(format!("cannot connect: {}", causes(error.error()))));
+                    }
+                    // The server had closed the kept connection.
+                    Some(unsent) => {
+                        request = unsent;
+                        *request.uri_mut() = uri.clone();
+                    }
+                },
             }
-            Err(_) if connection.connection_metadata().is_none() => {
-                return Err(SendError::NotSent(format!("cannot connect: timed out after {}", waited())));
-            }
-            Err(_) => return Err(SendError::NoReply(format!("timed out after {} with no reply", waited()))),
         };
-        let mut bytes = Vec::new();
-        let reading = timeout_at(deadline, read_body(body, &mut bytes, limits.max_reply_bytes)).await;
-        let incomplete = reading.unwrap_or_else(|_| Err(format!("the reply had not ended after {}", waited()))).err();
+        let ((head, body), mut bytes) = (response.into_parts(), Vec::new());
+        let read = in_time!(connection.read_body(body, &mut bytes, limits.max_reply_bytes));
+        let incomplete = read.unwrap_or_else(|| Err(format!("the reply had not ended after {}", waited()))).err();
+        if reuse_connection && incomplete.is_none() && connection.can_be_used_again() {
+            self.pool.keep(origin, connection);
+        }
         Ok(Reply { response: Response::from_parts(head, bytes.into()), incomplete })
     }
-}
-
-async fn read_body(mut body: Incoming, into: &mut Vec<u8>, max: usize) -> Result<(), String> {
-    while let Some(frame) = body.frame().await {
-        into.extend_from_slice(&frame.map_err(|error| causes(&error))?.into_data().unwrap_or_default());
-        if into.len() > max {
-            return Err(format!("the reply is over the limit of {max} bytes"));
-        }
-    }
-    Ok(())
 }
 
 impl fmt::Debug for Outbound {

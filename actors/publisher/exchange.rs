@@ -73,13 +73,13 @@ fn send(
     };
     async move {
         let request = request.map_err(|error| SendError::NotSent(format!("cannot build the request: {error}")))?;
-        let copy = kind.profile().chat.then(|| request.clone());
+        let copy = kind.profile().chat.then(|| Box::new(request.clone()));
         let reply = outbound.send(request, limits).await?;
         match copy
             .filter(|_| reply.response.status().is_client_error())
-            .and_then(|copy| kind.redirect(copy, &reply.response))
+            .and_then(|copy| kind.redirect(*copy, &reply.response))
         {
-            Some(request) => outbound.send(request, limits).await,
+            Some(request) => Box::pin(outbound.send(request, limits)).await,
             None => Ok(reply),
         }
     }

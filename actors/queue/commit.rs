@@ -108,9 +108,9 @@ impl QueueActor {
             if let Some(own) = own.filter(|_| wants_round || (scheduling && tx.news)) {
                 if tick > Some(Reason::Deadline) {
                     tx.reap()?;
-                    let importer = tx.landing_import()?;
+                    let importer = tx.unfinished_import()?;
                     committed.orphaned_import =
-                        importer.map(|owner| tx.is_registered(owner)).transpose()? == Some(false);
+                        importer.map(|(owner, _)| tx.is_registered(owner)).transpose()? == Some(false);
                 }
                 committed.round = Some(dispatcher.plan(tx, &own, || own.is_held() && pass.enter())?);
             }

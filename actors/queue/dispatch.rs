@@ -9,16 +9,18 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::drivers::Outcome;
-use super::store::{DueLane, Horizon, Tx};
+use super::store::{DueLane, Horizon, Quota, Sending, Tx};
 use crate::messages::{Deliver, LaneReport, Outlook, Scope, Subject, Tally};
 use crate::model::channel::{Channels, Destination};
 use crate::model::clock::Moment;
-use crate::model::lane::{LaneId, Next, Pacing, Window};
+use crate::model::lane::{LEAD, LaneId, Next, Pacing, Window};
 use crate::model::owner::Lease;
 use crate::model::post::Outcome as AttemptOutcome;
 
 /// How long a busy lane goes on with the secrets that it has read.
 const RESOLVE_EVERY: Duration = Duration::from_secs(1);
+/// How many more due lanes a round looks at than it could take, in case some cannot be resolved here.
+const SPARE_LANES: usize = 64;
 
 pub struct Dispatcher {
     pub channels: Arc<Channels>,
@@ -36,7 +38,7 @@ struct Held {
     destination: Arc<Destination>,
     resolved_at: Timestamp,
     /// Posts with the publisher.
-    out: usize,
+    out: Sending,
     window: Window,
     pacing: Pacing,
 }
@@ -74,7 +76,9 @@ impl Dispatcher {
 
     pub fn receive(&mut self, report: LaneReport, now: Timestamp) {
         let Some(held) = self.held.get_mut(&report.lane) else { return };
-        held.out -= report.settlements.len();
+        for settlement in &report.settlements {
+            held.out.0.remove(&settlement.seq);
+        }
         held.window
             .note_finished(report.settlements.iter().filter(|settlement| settlement.attempt.is_some()).count(), now);
         if let Some(Scope::Posts(ids)) = &mut self.scope {
@@ -88,15 +92,15 @@ impl Dispatcher {
         let mut round = Round::default();
         let mut pacings = HashMap::new();
         for report in &self.unsaved {
-            tx.settle(report.lane, &report.settlements)?;
+            tx.settle(report.lane, &report.settlements, !self.held[&report.lane].out.0.is_empty())?;
             pacings.insert(report.lane, report.pacing);
         }
-        for (lane, pacing) in pacings.into_iter().filter(|(lane, pacing)| self.held[lane].pacing != *pacing) {
-            tx.set_pacing(lane, pacing)?;
+        for (lane, pacing) in pacings.iter().filter(|(lane, pacing)| self.held[lane].pacing != **pacing) {
+            tx.set_pacing(*lane, *pacing)?;
         }
         tx.sum_up_lanes()?;
 
-        let horizon = self.horizon(tx.now);
+        let (horizon, lead) = self.horizon(tx.now);
         let listed = match &self.scope {
             Some(Scope::Posts(ids)) => Some(ids.iter().map(|id| id.0.clone()).collect::<Vec<_>>()),
             _ => None,
@@ -104,88 +108,147 @@ impl Dispatcher {
         let due = match (&self.scope, &listed) {
             (None, _) => Vec::new(),
             (_, Some(ids)) => tx.lanes_of(lease.owner, ids)?,
-            (_, None) => tx.due_lanes(lease.owner, horizon)?,
+            (_, None) => {
+                let limit = self.held.len() + self.room() + self.reported.len() + SPARE_LANES;
+                tx.due_lanes(lease.owner, Horizon { due_by: horizon.due_by.plus(lead.end), ..horizon }, limit)?
+            }
         };
+        let known_unresolvable = self.reported.len();
         if !due.is_empty() && (listed.is_some() || may_claim()) {
-            self.claim(tx, lease, due, horizon, listed.as_deref(), &mut round)?;
-            tx.sum_up_lanes()?;
+            self.claim(tx, lease, due, listed.as_deref(), &mut round)?;
         }
-
-        let claimed: HashSet<LaneId> = round.deliveries.iter().map(|(deliver, _)| deliver.lane).collect();
-        round.released =
-            self.held.iter().filter(|(id, held)| held.out == 0 && !claimed.contains(id)).map(|(id, _)| *id).collect();
-        round.released.iter().try_for_each(|lane| tx.set_lane_owner(*lane, None))?;
-        claimed
-            .iter()
-            .filter(|lane| !self.held.contains_key(lane))
-            .try_for_each(|lane| tx.set_lane_owner(*lane, Some(lease.owner)))?;
+        for (Deliver { lane, claims, .. }, _) in &round.deliveries {
+            let mut sending = self.held.get(lane).map(|held| held.out.clone()).unwrap_or_default();
+            sending.0.extend(claims.iter().map(|claim| claim.seq));
+            tx.set_sending(*lane, lease.owner, &sending)?;
+            pacings.remove(lane);
+        }
+        for (lane, out) in pacings.into_keys().map(|lane| (lane, &self.held[&lane].out)) {
+            tx.set_sending(lane, lease.owner, out)?;
+            round.released.extend(out.0.is_empty().then_some(lane));
+        }
+        tx.sum_up_lanes()?;
 
         let ([next_due, next_aside, resumes_at], contested) = tx.look_ahead(lease.owner, horizon)?;
+        let next_claim = next_due.map(|at| Some(at.minus(lead.start)).filter(|early| *early > tx.now).unwrap_or(at));
         let next_retry = next_aside.map(|failed_at| failed_at.plus(horizon.due_by.after(horizon.failed_by)));
+        // Other due lanes may stand behind those.
+        let again = (self.reported.len() >= known_unresolvable + SPARE_LANES).then_some(tx.now);
         round.outlook = Outlook {
             subject: Subject::Posts,
-            next_due: next_due.into_iter().chain(next_retry).min(),
+            next_due: [next_claim, next_retry, again].into_iter().flatten().min(),
             resumes_at,
             contested,
         };
         Ok(round)
     }
 
-    fn horizon(&self, now: Timestamp) -> Horizon {
+    /// What is due, and how long before its time a post may be claimed.
+    fn horizon(&self, now: Timestamp) -> (Horizon, std::ops::Range<Duration>) {
         match self.scope {
-            Some(Scope::Everything { poll_interval }) => Horizon { due_by: now, failed_by: now.minus(poll_interval) },
-            Some(Scope::DueBy(time)) => Horizon { due_by: time, failed_by: time },
-            _ => Horizon { due_by: now, failed_by: Timestamp::MIN },
+            Some(Scope::Everything { poll_interval }) => {
+                (Horizon { due_by: now, failed_by: now.minus(poll_interval) }, LEAD)
+            }
+            Some(Scope::DueBy(time)) => (Horizon { due_by: time, failed_by: time }, Default::default()),
+            _ => (Horizon { due_by: now, failed_by: Timestamp::MIN }, Default::default()),
         }
+    }
+
+    /// How many more requests this process may have under way.
+    fn room(&self) -> usize {
+        let under_way = self.held.values().map(|held| held.out.0.len().min(held.destination.concurrency));
+        self.channels.settings.max_in_flight().saturating_sub(under_way.sum())
     }
 
     fn claim(
         &mut self,
         tx: &mut Tx<'_>,
         lease: &Lease,
-        due: Vec<DueLane>,
-        horizon: Horizon,
+        mut due: Vec<DueLane>,
         listed: Option<&[String]>,
         round: &mut Round,
     ) -> Outcome {
-        let under_way: usize = self.held.values().map(|held| held.out.min(held.destination.concurrency)).sum();
-        let mut room = self.channels.settings.max_in_flight().saturating_sub(under_way);
+        let ((horizon, lead), mut room, none) = (self.horizon(tx.now), self.room(), Sending::default());
+        due.retain(|lane| {
+            self.held
+                .get(&lane.id)
+                .is_none_or(|held| held.out.0.len() < held.window.size(&held.destination, lane.pacing))
+        });
+        let (mut destinations, mut seqs, mut counts) = (self.resolve(tx, &due)?, Vec::new(), Vec::new());
         for lane in due {
-            let (out, window) = self.held.get(&lane.id).map_or((0, Window::default()), |held| (held.out, held.window));
-            if room == 0 && out == 0 {
-                continue;
-            }
-            let Some((destination, resolved_at)) = self.resolve(tx, lane.id)? else { continue };
-            let free_slots = destination.concurrency.saturating_sub(out);
-            let wanted = window.size(&destination, lane.pacing).saturating_sub(out);
-            let limit = if free_slots > room { wanted.min(room) } else { wanted };
-            let claims = match listed {
-                _ if limit == 0 => continue,
-                Some(ids) => tx.claim_listed(lane.id, ids, limit)?,
-                None => tx.claim_due(&lane, horizon, limit)?,
+            let (out, window) =
+                self.held.get(&lane.id).map_or((&none, Window::default()), |held| (&held.out, held.window));
+            let Some((destination, resolved_at)) = destinations.remove(&lane.id) else { continue };
+            let (free_slots, size) =
+                (destination.concurrency.saturating_sub(out.0.len()), window.size(&destination, lane.pacing));
+            let allowed =
+                |size: usize| size.saturating_sub(out.0.len()).min(if free_slots > room { room } else { usize::MAX });
+            let quota = Quota {
+                by: [
+                    horizon.due_by.plus(if destination.may_claim_ahead() { lead.end } else { Duration::ZERO }),
+                    horizon.failed_by,
+                ],
+                limit: allowed(size),
+                // The rest is for what comes due meanwhile.
+                early_limit: allowed(size - size / 4).min(if room * 2 > self.channels.settings.max_in_flight() {
+                    usize::MAX
+                } else {
+                    0
+                }),
             };
-            room -= claims.len().min(free_slots);
-            if !claims.is_empty() {
-                let deliver = Deliver { lane: lane.id, lease: lease.clone(), destination, pacing: lane.pacing, claims };
-                round.deliveries.push((deliver, resolved_at));
+            let chosen = match listed {
+                _ if quota.limit == 0 => continue,
+                Some(ids) => tx.choose_listed(lane.id, out, ids, quota.limit)?,
+                None => tx.choose_due(&lane, out, quota)?,
+            };
+            if !chosen.is_empty() {
+                room -= chosen.len().min(free_slots);
+                counts.push(chosen.len());
+                seqs.extend(chosen);
+                round.deliveries.push((
+                    Deliver {
+                        lane: lane.id,
+                        lease: lease.clone(),
+                        destination,
+                        pacing: lane.pacing,
+                        claims: Vec::new(),
+                    },
+                    resolved_at,
+                ));
             }
         }
+        let mut claims = tx.load_claims(&seqs)?.into_iter();
+        round
+            .deliveries
+            .iter_mut()
+            .zip(counts)
+            .for_each(|((deliver, _), count)| deliver.claims.extend(claims.by_ref().take(count)));
         Ok(())
     }
 
-    fn resolve(&mut self, tx: &mut Tx<'_>, lane: LaneId) -> Outcome<Option<(Arc<Destination>, Timestamp)>> {
-        if let Some(held) = self.held.get(&lane).filter(|held| tx.now.after(held.resolved_at) < RESOLVE_EVERY) {
-            return Ok(Some((held.destination.clone(), held.resolved_at)));
-        }
-        match tx.lane_target(lane)?.map(|target| self.channels.resolve(&target)).transpose() {
-            Ok(destination) => Ok(destination.map(|destination| (Arc::new(destination), tx.now))),
-            Err(error) => {
-                if self.reported.insert(lane) {
-                    tracing::warn!(%error, "posts are waiting for their channel");
-                }
-                Ok(None)
+    /// The destinations of those `lanes` that this process can send to, each with when its secrets were read.
+    fn resolve(
+        &mut self,
+        tx: &mut Tx<'_>,
+        lanes: &[DueLane],
+    ) -> Outcome<HashMap<LaneId, (Arc<Destination>, Timestamp)>> {
+        let (mut known, mut unknown) = (HashMap::new(), Vec::new());
+        for DueLane { id, .. } in lanes {
+            match self.held.get(id).filter(|held| tx.now.after(held.resolved_at) < RESOLVE_EVERY) {
+                Some(held) => known.extend([(*id, (held.destination.clone(), held.resolved_at))]),
+                None => unknown.push(id.0),
             }
         }
+        for (lane, target) in tx.lane_targets(&unknown)? {
+            match self.channels.resolve(&target) {
+                Ok(destination) => known.extend([(lane, (Arc::new(destination), tx.now))]),
+                Err(error) if self.reported.insert(lane) => {
+                    tracing::warn!(%error, "posts are waiting for their channel")
+                }
+                Err(_) => {}
+            }
+        }
+        Ok(known)
     }
 
     pub fn reconfigure(&mut self, channels: Arc<Channels>) {
@@ -209,10 +272,11 @@ impl Dispatcher {
         }
         round.released.iter().for_each(|lane| drop(self.held.remove(lane)));
         let hold = |(deliver, resolved_at): (Deliver, Timestamp)| {
-            let (out, mut window) =
-                self.held.get(&deliver.lane).map_or((0, Window::default()), |held| (held.out, held.window));
+            let (mut out, mut window) =
+                self.held.remove(&deliver.lane).map(|held| (held.out, held.window)).unwrap_or_default();
             window.note_claimed(&deliver.claims);
-            let (destination, out) = (deliver.destination.clone(), out + deliver.claims.len());
+            out.0.extend(deliver.claims.iter().map(|claim| claim.seq));
+            let destination = deliver.destination.clone();
             self.held.insert(deliver.lane, Held { destination, resolved_at, out, window, pacing: deliver.pacing });
             deliver
         };

@@ -36,7 +36,10 @@ use crate::model::error::{Error, Result};
 use crate::model::owner::{Lease, Owner, OwnerId};
 
 /// The gap between the steps of a long change, in which other processes get the write lock.
-pub const BREATHER: Duration = Duration::from_millis(1);
+async fn breathe() {
+    // The runtime's timer would take four times as long.
+    let _ = tokio::task::spawn_blocking(|| std::thread::sleep(Duration::from_micros(400))).await;
+}
 
 /// The actors that a queue hands work and news to. It waits for none of them.
 pub struct Neighbours {
@@ -236,7 +239,7 @@ impl Handler<LandImport> for QueueActor {
         let queue = ctx.address();
         Box::pin(async move {
             while queue.send(LandStep).await?? {
-                tokio::time::sleep(BREATHER).await;
+                breathe().await;
             }
             Ok(())
         })

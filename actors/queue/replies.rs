@@ -90,7 +90,8 @@ impl Readers {
         let started = std::time::Instant::now();
         loop {
             let answer = transact(&mut *db, Access::Read, &self.clock, None, |tx| {
-                let half_landed = M::NEEDS_WHOLE_IMPORTS && tx.landing_import()?.is_some();
+                let half_landed =
+                    M::NEEDS_WHOLE_IMPORTS && tx.unfinished_import()?.is_some_and(|(_, is_committed)| is_committed);
                 (!half_landed).then(|| message.answer(tx)).transpose()
             });
             match answer.transpose() {

@@ -3,7 +3,7 @@
 use actix::prelude::*;
 use tracing::{error, info};
 
-use super::{BREATHER, QueueActor};
+use super::{QueueActor, breathe};
 use crate::messages::{Prune, PruneJobs};
 use crate::model::clock::Moment;
 use crate::model::error::Result;
@@ -17,7 +17,7 @@ where
     let mut total = 0;
     while let count @ 1.. = queue.send(step.clone()).await?? {
         total += count;
-        tokio::time::sleep(BREATHER).await;
+        breathe().await;
     }
     Ok(total)
 }

@@ -3,6 +3,7 @@
 use std::path::{Component, Path};
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use jiff::Timestamp;
 use tokio::sync::mpsc;
 
@@ -54,11 +55,15 @@ impl Service {
             tokio::time::sleep(WAIT_FOR_TURN).await;
             self.queue.send(LandImport).await??;
         }
-        let summary =
-            self.plan(read, &options, batch, watch).await.inspect_err(|_| self.queue.do_send(AbandonImport))?;
+        let summary = self.plan(read, &options, batch, watch).await;
+        if summary.is_err() {
+            // What this leaves undone, the next import or a daemon does.
+            let _ = (self.queue.send(AbandonImport).await, self.queue.send(LandImport).await);
+            return summary;
+        }
         self.queue.send(CommitImport).await??;
         self.queue.send(LandImport).await?.map_err(|error| Error::ImportNotLanded(Box::new(error)))?;
-        Ok(summary)
+        summary
     }
 
     async fn plan(
@@ -75,14 +80,16 @@ impl Service {
 
         let find =
             async |by: Lookup| -> Result<Vec<Known>> { self.queue.send(FindKnown { by, batch: batch.clone() }).await? };
-        let mut stage = async |changes: &[Change], wanted: bool| -> Result<()> {
-            watch(changes);
-            if wanted && !options.dry_run && !changes.is_empty() {
-                self.queue.send(Stage::new(changes)).await?
-            } else {
-                Ok(())
-            }
+        // One chunk is written while the next is planned.
+        let mut writing = None;
+        let mut stage = async |changes: Vec<Change>, wanted: bool| -> Result<()> {
+            watch(&changes);
+            let next = (wanted && !options.dry_run && !changes.is_empty()).then(|| Stage::new(changes));
+            OptionFuture::from(writing.take()).await.transpose()?.transpose()?;
+            writing = next.map(|next| self.queue.send(next));
+            Ok(())
         };
+
         let mut earlier = Vec::new();
         for name in batches(options) {
             earlier.append(&mut find(Lookup::PendingIn(name)).await?);
@@ -94,7 +101,7 @@ impl Service {
             let (keys, times) = plan.questions(&chunk.posts);
             let (with_keys, at_times) = (find(Lookup::Keys(keys)).await?, find(Lookup::Times(times)).await?);
             let changes = plan.add(chunk.posts, &with_keys, &at_times, options, now);
-            stage(&changes, plan.bad_rows.is_empty()).await?;
+            stage(changes, plan.bad_rows.is_empty()).await?;
         }
         let is_empty = plan.summary == Summary::default();
         let removals = if plan.bad_rows.is_empty() { plan.finish(options) } else { Vec::new() };
@@ -106,8 +113,9 @@ impl Service {
             return Err(ContentError::Format(problem.to_owned()).into());
         }
         for removals in removals.chunks(CHUNK_ROWS) {
-            stage(removals, true).await?;
+            stage(removals.to_vec(), true).await?;
         }
+        stage(Vec::new(), false).await?;
         Ok(plan.summary)
     }
 }
@@ -156,8 +164,8 @@ fn read_chunks(
     let mut set_aside = 0;
     read(&mut |place, row| {
         set_aside += u64::from(row.is_set_aside());
-        if given_order.is_some() {
-            return if row.is_wanted() { admit(place, row, given_order) } else { Ok(()) };
+        if let order @ Some(_) = given_order.or(row.date_order) {
+            return if row.is_wanted() { admit(place, row, order) } else { Ok(()) };
         }
         let (rows, order) = sorter.take(place, row);
         rows.filter(|(_, row)| row.is_wanted()).try_for_each(|(place, row)| admit(place, row, order))

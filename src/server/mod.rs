@@ -99,7 +99,13 @@ async fn serve(stream: TcpStream, api: Rc<Api>) {
 
 async fn answer(request: Request<Incoming>, api: Rc<Api>) -> Response<Bytes> {
     let (method, path) = (request.method(), request.uri().path());
-    match api::find(web::ROUTES, method, path) {
+    let wants_page =
+        || request.headers().get("accept").is_some_and(|accept| accept.as_bytes().starts_with(b"text/html"));
+    let no_page = || {
+        (wants_page() && api::find(api::ROUTES, method, path).is_none())
+            .then(|| Err(Problem::new(StatusCode::NOT_FOUND, "there is no such page")))
+    };
+    match api::find(web::ROUTES, method, path).or_else(no_page) {
         None => {
             let unknown = || Err(Problem::new(StatusCode::NOT_FOUND, "no such route; /openapi.json lists them"));
             let found = api::find(api::ROUTES, method, path).unwrap_or_else(unknown);

@@ -1,6 +1,7 @@
 //! Writing a post or changing one, with a preview.
 
 use ak::messages::{GetPost, SubmitAll};
+use ak::model::clock::Moment;
 use ak::model::draft::{Draft, Edit, Overflow};
 use ak::model::post::{NewPost, Post, PostId, fingerprint};
 use ak::model::when;
@@ -10,11 +11,13 @@ use maud::{Markup, html};
 
 use super::layout::{Page, Section, fragment};
 use super::parts::{Times, empty, message, number, path, sentence};
-use super::{Fields, go_to};
+use super::{Fields, digest, go_to};
 use crate::api::{Answer, Api, Call, Problem};
 
 /// As a browser's field for a local time has it.
 const LOCAL_TIME: &str = "%Y-%m-%dT%H:%M";
+/// A time that is further in the past is taken for a slip.
+const TYPING_TIME: std::time::Duration = std::time::Duration::from_secs(600);
 
 /// The form as it is filled in, and the post that it changes if it is not for a new one.
 struct Form<'a> {
@@ -34,11 +37,14 @@ impl<'a> Form<'a> {
         Ok(Self { api, times: Times::new(api)?, fields: Fields::parse(&call.body), old })
     }
 
-    /// The time to set, if any. An untouched field must not cut the seconds off a post's time.
+    /// The time to set, if any.
     fn time(&self) -> Result<Option<Timestamp>, Problem> {
-        match (self.fields.get("at"), &self.old) {
-            (Some(text), Some(old)) if text == self.times.format(old.given.scheduled_at, LOCAL_TIME) => Ok(None),
-            (text, _) => Ok(Some(when::parse(text.unwrap_or("now"), &self.times.zone, self.times.now)?)),
+        let Some(text) = self.fields.edited("at") else { return Ok(None) };
+        match when::parse(if text.is_empty() { "now" } else { text }, &self.times.zone, self.times.now)? {
+            at if self.times.now.after(at) > TYPING_TIME => {
+                Err(Problem::invalid("that time has passed; correct it, or clear it to send the post now"))
+            }
+            at => Ok(Some(at)),
         }
     }
 
@@ -57,14 +63,14 @@ impl<'a> Form<'a> {
         })
     }
 
-    fn edit(&self, old: &Post, overflow: Overflow) -> Result<Edit, Problem> {
-        let Draft { body, title, at, zone, overflow, .. } = self.draft(overflow)?;
-        let channel = self.fields.get("channel").filter(|name| *name != old.given.target.channel).map(str::to_owned);
-        let body = Some(body).filter(|body| *body != old.given.content.body.replace("\r\n", "\n"));
+    /// Only what was touched, so that what someone else has changed meanwhile stays.
+    fn edit(&self, overflow: Overflow) -> Result<Edit, Problem> {
+        let (Draft { at, zone, overflow, .. }, edited) =
+            (self.draft(overflow)?, |name| self.fields.edited(name).map(str::to_owned));
         Ok(Edit {
-            channel,
-            body,
-            title: Some(title.unwrap_or_default()),
+            channel: edited("channel"),
+            body: edited("body"),
+            title: edited("title"),
             zone: zone.filter(|_| at.is_some()),
             at,
             overflow,
@@ -76,7 +82,7 @@ impl<'a> Form<'a> {
         let (channels, names) =
             (self.api.ak.channels(), self.fields.all("channel").map(str::to_owned).collect::<Vec<_>>());
         match &self.old {
-            Some(old) => Ok(vec![channels.revise(old, self.edit(old, overflow)?)?]),
+            Some(old) => Ok(vec![channels.revise(old, self.edit(overflow)?)?]),
             None if names.is_empty() => Err(Problem::invalid("choose a channel")),
             None => Draft { key, ..self.draft(overflow)? }
                 .to_each(names)?
@@ -136,11 +142,12 @@ impl<'a> Form<'a> {
         let names: Vec<&String> = own.into_iter().chain(channels.settings.channels.keys()).collect();
         let tick = |name: &str, label: &str| html! { label.tick { input type="checkbox" name=(name) checked[fields.get(name).is_some()]; (label) } };
         let content = html! {
-            @if let Some(problem) = &problem { p.notice.bad role="alert" { (sentence(&problem.detail)) "." } }
+            @if let Some(problem) = &problem { p.notice.bad role="alert" { (sentence(&problem.detail.replace("set --overflow to split or truncate", "let it be split"))) "." } }
             @if names.is_empty() {
                 .card { (empty("There is no channel to post to yet.", html! { "Add one with " code { "ak content channel add NAME URL" } "." })) }
             } @else { .halves {
-                form.card.padded.stack method="post" {
+                form.card.padded.stack method="post" action=(here.as_ref().map_or("/compose".to_owned(), |here| format!("{here}/edit"))) {
+                    @for (name, value) in fields.0.iter().filter(|(name, _)| here.is_some() && name.ends_with("-was")) { input type="hidden" name=(name) value=(value); }
                     input type="hidden" name="nonce" value=(uuid::Uuid::now_v7());
                     fieldset { legend { "To" } @for name in &names {
                         label.tick.chip {
@@ -173,9 +180,9 @@ impl<'a> Form<'a> {
         Ok(page.with_status(problem.map_or(StatusCode::OK, |problem| problem.status)).show(content))
     }
 
-    /// Goes to the post, or shows the form again so that nothing typed is lost.
-    fn conclude(&self, result: Result<PostId, Problem>) -> Answer {
-        result.map_or_else(|problem| self.show(Some(problem)), |id| go_to(&path("posts", id)))
+    /// Goes on to a page, or shows the form again so that nothing typed is lost.
+    fn conclude(&self, next: Result<String, Problem>) -> Answer {
+        next.map_or_else(|problem| self.show(Some(problem)), |next| go_to(&next))
     }
 }
 
@@ -195,7 +202,11 @@ pub async fn filled(api: &Api, call: Call) -> Answer {
             ("split", split),
             ("at", form.times.format(scheduled_at, LOCAL_TIME)),
         ];
-        form.fields.0.extend(fields.map(|(name, value)| (name.to_owned(), value)));
+        form.fields.0.extend(
+            fields
+                .into_iter()
+                .flat_map(|(name, value)| [(format!("{name}-was"), digest(&value)), (name.to_owned(), value)]),
+        );
     }
     form.show(None)
 }
@@ -209,13 +220,22 @@ pub async fn queue(api: &Api, call: Call) -> Answer {
     // With the form's nonce in it, this makes a second click the same post.
     let key = form.fields.get("nonce").map(|_| format!("form-{:x}", fingerprint(&[&call.body])));
     let queued = async {
-        Ok(api.ak.queue.send(SubmitAll(form.posts(form.overflow(), key)?)).await??.swap_remove(0).post.given.id)
+        let submitted = api.ak.queue.send(SubmitAll(form.posts(form.overflow(), key)?)).await??;
+        let NewPost { id, scheduled_at, .. } = &submitted[0].post.given;
+        Ok(if submitted.len() == 1 { path("posts", id) } else { form.times.format(*scheduled_at, "/posts?day=%F") })
     };
     form.conclude(queued.await)
 }
 
 pub async fn save(api: &Api, call: Call) -> Answer {
-    let (form, id) = (Form::read(api, &call).await?, PostId(call.name));
-    let edit = form.old.as_ref().map_or(Ok(Edit::default()), |old| form.edit(old, form.overflow()));
-    form.conclude(async { Ok(api.ak.edit(id, edit?).await?.given.id) }.await)
+    let Ok(form) = Form::read(api, &call).await else {
+        let gone = Problem::new(
+            StatusCode::CONFLICT,
+            "that post cannot be found any more; your text is below, to queue as a new one",
+        );
+        return Form { api, times: Times::new(api)?, fields: Fields::parse(&call.body), old: None }.show(Some(gone));
+    };
+    form.conclude(
+        async { Ok(path("posts", api.ak.edit(PostId(call.name), form.edit(form.overflow())?).await?.given.id)) }.await,
+    )
 }

@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::layout::{Page, Section};
 use super::parts::{Times, badge, button, confirmed, number, path};
 use super::plots::percent;
-use super::{Fields, jobs};
+use super::{Fields, digest};
 use crate::api::{Answer, Api, Call};
 
 /// Past this many nodes there is no drawing, and those that are done come last.
@@ -70,22 +70,29 @@ pub async fn show(api: &Api, call: Call) -> Answer {
 
 fn approval(job: &str, task: &TaskName, message: &Value) -> Markup {
     let text = value_for_people(message);
-    let node = html! { input type="hidden" name="node" value=(task); };
+    let (id, node) =
+        (format!("ask{}", digest(&format!("{task} {text}"))), html! { input type="hidden" name="node" value=(task); });
+    // Sent in the background, so that edits to this and to other messages outlast it.
+    let form = |class: &str, action: &str, fields: Markup| {
+        html! {
+            form class=(class) method="post" action={ (job) (action) } hx-post={ (job) (action) } hx-target="main" hx-select="main" hx-swap="outerMorph"
+                "hx-status:4xx"={ "target:#" (id) "-problem select:.notice swap:innerHTML" } { (node) (fields) }
+        }
+    };
     html! {
         // A refresh leaves it alone, edits and all, unless it is another message.
-        section id={ "ask" (jobs::digest(&format!("{task} {text}"))) } .card.approval hx-morph-skip {
+        section id=(id) .card.approval hx-morph-skip {
             h2 { span { "Approve " code { (task) } "?" } span.hint { "You can edit it first." } }
-            form.stack method="post" action={ (job) "/approve" } {
-                (node)
-                input type="hidden" name="shown" value=(jobs::digest(&text));
+            .problem id={ (id) "-problem" } {}
+            (form("stack", "/approve", html! {
+                input type="hidden" name="message-was" value=(digest(&text));
                 textarea name="message" rows=(text.lines().count().clamp(4, 16)) aria-label="The message" dir="auto" { "\n" (text) }
                 button.primary { "Approve" }
-            }
-            form.filter method="post" action={ (job) "/reject" } {
-                (node)
+            }))
+            (form("filter", "/reject", html! {
                 input name="reason" placeholder="Reason, if any" aria-label="The reason for rejecting it";
                 button.danger { "Reject" }
-            }
+            }))
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use ak::dag::messages::{Among, Ask, ListJobs, RetryJob};
 use ak::model::job::{JobId, Request};
-use ak::model::post::fingerprint;
 use maud::html;
 use serde::Deserialize;
 
@@ -36,7 +35,11 @@ pub async fn list(api: &Api, call: Call) -> Answer {
         .toolbar { (tabs(choices.map(|(label, own)| (label, format!("?among={own}"), own == among)))) }
         .card {
             @if jobs.is_empty() {
-                (empty("No jobs here.", html! { "Start one with " code { "ak dag submit FILE" } ", or from a " a href="/schedules" { "schedule" } "." }))
+                @match among {
+                    Among::Waiting => (empty("Nothing to approve.", html! { "A job shows here when it reaches an approval." })),
+                    Among::Failed => (empty("No job has failed.", html! { "One that does stays here until it is retried or dismissed." })),
+                    _ => (empty("No jobs here.", html! { "Start one with " code { "ak dag submit FILE" } ", or from a " a href="/schedules" { "schedule" } "." })),
+                }
             }
             ul.rows { @for job in jobs.iter().take(PAGE) { (job_row(job, &times)) } }
         }
@@ -50,15 +53,9 @@ async fn ask(api: &Api, call: &Call, request: Request) -> Answer {
     go_to(&path("jobs", &call.name))
 }
 
-/// Tells whether a message has come back from a browser as it was shown, whatever became of its line breaks.
-pub fn digest(message: &str) -> String {
-    fingerprint(&[message.replace("\r\n", "\n").replace('\r', "\n").as_bytes()]).to_string()
-}
-
 pub async fn approve(api: &Api, call: Call) -> Answer {
     let fields = Fields::parse(&call.body);
-    let is_edited = fields.get("shown").is_some_and(|shown| shown != digest(fields.text("message")));
-    let message = is_edited.then(|| fields.text("message").to_owned());
+    let message = fields.edited("message").map(str::to_owned);
     ask(api, &call, Request::Approve { task: fields.text("node").into(), message }).await
 }
 

@@ -69,7 +69,10 @@ async fn asset(_: &Api, call: Call) -> Answer {
 }
 
 pub fn trouble(problem: Problem) -> Response<Bytes> {
-    let page = Page::new(Section::Overview, problem.status.canonical_reason().unwrap_or("That did not work"));
+    let page = Page::new(
+        Section::Overview,
+        if problem.status == StatusCode::NOT_FOUND { "Not found" } else { "That did not work" },
+    );
     page.with_status(problem.status).show(html! {
         p.notice.bad role="alert" { (parts::sentence(&problem.detail)) }
         p { a href="/" { "Back to the overview" } }
@@ -81,6 +84,11 @@ fn go_to(path: &str) -> Answer {
     let mut response = respond(StatusCode::SEE_OTHER, "text/plain", "");
     response.headers_mut().insert(header::LOCATION, path.parse().unwrap_or(HeaderValue::from_static("/")));
     Ok(response)
+}
+
+/// The same for a text as it is shown and as a browser sends it back, whatever becomes of its line breaks.
+fn digest(text: &str) -> String {
+    ak::model::post::fingerprint(&[text.replace("\r\n", "\n").replace('\r', "\n").as_bytes()]).to_string()
 }
 
 /// The fields of a form or a query, of which one may come several times.
@@ -112,6 +120,12 @@ impl Fields {
 
     fn text(&self, name: &str) -> &str {
         self.get(name).unwrap_or_default()
+    }
+
+    /// The field's text, unless the form says that it was shown with just that text.
+    fn edited(&self, name: &str) -> Option<&str> {
+        let is_untouched = self.get(&format!("{name}-was")) == Some(&digest(self.text(name)));
+        self.0.iter().find(|(own, _)| own == name && !is_untouched).map(|(_, text)| text.as_str())
     }
 
     /// These fields as a query, with `name` set to `value`.

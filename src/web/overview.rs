@@ -55,8 +55,8 @@ pub async fn show(api: &Api, call: Call) -> Answer {
         .figures {
             (figure(overview.counts.pending + overview.counts.sending, "Queued", "/posts?status=pending", ""))
             (figure(published, "Published in 24 hours", "/posts?status=published", ""))
-            (figure(overview.counts.failed, "Failed", "/posts?status=failed", "failed"))
-            (figure(overview.jobs_waiting, "To approve", "/jobs?among=waiting", "waiting"))
+            (figure(overview.counts.failed, "Failed posts", "/posts?status=failed", "failed"))
+            (figure(overview.jobs_waiting, "Jobs to approve", "/jobs?among=waiting", "waiting"))
         }
         @if !waiting.is_empty() {
             section.card { h2 { "Waiting for you" } ul.rows { @for job in &waiting { (job_row(job, &times)) } } }

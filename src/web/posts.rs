@@ -52,7 +52,7 @@ pub async fn list(api: &Api, call: Call) -> Answer {
         }
         .card {
             @if posts.is_empty() {
-                (empty("No posts here.", html! { "Try another filter, or " a href="/compose" { "write a post" } "." }))
+                (empty("No posts here.", html! { "Try another filter, or " a href="/compose" { "write a post" } ". A recurring post shows here once it has fired." }))
             }
             ul.rows { @for post in &posts { (post_row(post, &times)) } }
         }

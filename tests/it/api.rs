@@ -148,6 +148,7 @@ fn requests_past_a_limit_are_refused_and_store_nothing() {
         api.call("POST /v1/jobs/1/retry", json!({ "x": 1 }), 422)["detail"],
         "unknown key `x`; use one of: from"
     );
+    api.call("POST /v1/posts", json!({ "channel": "news", "body": "x", "send_on": "2099-01-01T00:00Z" }), 422);
     api.call("PUT /v1/posts", Value::Null, 405);
     let _idle: Vec<_> = (0..512).map(|_| TcpStream::connect(&api.address).unwrap()).collect();
     assert!(std::io::read_to_string(TcpStream::connect(&api.address).unwrap()).unwrap().starts_with("HTTP/1.1 503"));

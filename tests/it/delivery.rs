@@ -191,3 +191,19 @@ fn an_alert_that_fails_raises_no_other() {
     home.configure("alert_channel = 'news'").queue("news", "hi");
     assert_eq!(home.json(PASS)["failed"], 2);
 }
+
+#[test]
+fn posts_that_are_claimed_before_their_time_do_not_leave_before_it() {
+    let receiver = Receiver::ok();
+    let home = home_with("webhook", &receiver, "");
+    let (_daemon, start) = (home.daemon(""), jiff::Timestamp::now());
+    let row = |n: u64| format!("news,{0},{0}\n", start + std::time::Duration::from_millis(500 + 3 * n));
+    home.write("rows", format!("channel,when,text\n{}", (0..300).map(row).collect::<String>()))
+        .json("content queue import rows --allow-past");
+    for hit in receiver.wait_for(300) {
+        assert!(
+            jiff::Timestamp::try_from(hit.at).unwrap().as_microsecond()
+                >= hit.text().parse::<jiff::Timestamp>().unwrap().as_microsecond()
+        );
+    }
+}

@@ -150,3 +150,16 @@ fn a_long_overdue_import_goes_out_in_scheduled_order_whatever_its_row_order() {
     receiver.wait_for(3);
     assert_eq!(receiver.texts()[..3], ["0", "1", "2"]);
 }
+
+#[test]
+fn a_refused_import_leaves_nothing_of_its_earlier_rows() {
+    let home = home_with("discord", &Receiver::ok(), "");
+    let rows: String = (0..5000)
+        .map(|n| format!("news,2099-01-01 09:00,post {n},{}\n", if n == 0 { "ak.toml" } else { "" }))
+        .collect();
+    home.write("rows", format!("channel,when,text,file\n{rows}news,never,bad,"))
+        .run("content queue import rows")
+        .failed(3, "line 5002");
+    let counts = home.json("db backup copy")["counts"].take();
+    assert!(counts.as_object().unwrap().values().all(|count| *count == 0), "{counts}");
+}

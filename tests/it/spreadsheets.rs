@@ -163,7 +163,8 @@ fn only_rows_that_are_meant_to_go_are_queued() {
 fn what_a_sheet_implies_is_read() {
     let home = home();
     let post = |time: &str, body: &str| json!(["news", format!("2099-{time}:00Z"), body]);
-    let cases: [(&[u8], &str, Value); 8] = [
+    let cases: [(&[u8], &str, Value); 9] = [
+(b"Date (MM/DD/YYYY),Time UTC,text\n03/01/2099,9:00,a", "", json!([post("03-01T09:00", "a")])),
         (b"when,text\n2099-03-01 09:00,caf\xe9 \x80", "--encoding windows-1252", json!([post("03-01T08:00", "café €")])),
         (b"when,text\n01/03/2099 9:00,a\n13/03/2099 9:00,b", "", json!([post("03-01T08:00", "a"), post("03-13T08:00", "b")])),
         (b"when,text\n3/13/99 9:00,b\n3/1/99 9:00,a", "", json!([post("03-01T08:00", "a"), post("03-13T08:00", "b")])),
@@ -187,6 +188,8 @@ fn what_a_sheet_implies_is_read() {
         ),
         ("when,text\n13/03/2099 9:00,b\n03/14/2099 9:00,c\n01/03/2099 9:00,a", "line 4: \"01/03/2099 9:00\" could be"),
         ("when,text\n01/03/2099 9:00,a\n2099-03-13 9:00,b", "--date-order"),
+        ("Time (Tokyo),text\n2099-03-01 9:00,a", "the zone in the header"),
+        ("Date (UTC),Time (ET),text\n2099-03-01,9:00,a", "the zone in the header"),
         ("Time (IST),text\n2099-03-01 9:00,a", "the zone in the header"),
         ("when,text\n2099-03-01 9:00,\"open\n2099-03-02 9:00,a \"b\" c", "does not enclose it"),
     ] {
@@ -208,10 +211,13 @@ fn a_merged_cell_holds_for_each_of_its_rows_and_a_link_is_kept() {
         .write(3, 3, "a note")
         .unwrap();
     sheet.write_row(4, 0, ["2099-03-02", "9:00"]).unwrap().write_url(4, 2, "https://example.com/").unwrap();
+    let formula = rust_xlsxwriter::Formula::new(r#"=HYPERLINK("https://example.com/f","More")"#).set_result("More");
+    sheet.write_row(5, 0, ["2099-03-03", "9:00"]).unwrap().write(5, 2, formula).unwrap();
     let wanted = json!([
         ["news", "2099-03-01T08:00:00Z", "Read this\nhttps://example.com/a#b"],
         ["news", "2099-03-01T09:00:00Z", "once"],
         ["news", "2099-03-02T08:00:00Z", "https://example.com/"],
+        ["news", "2099-03-03T08:00:00Z", "More\nhttps://example.com/f"],
     ]);
     assert_eq!(read(&home(), book.save_to_buffer().unwrap(), "--channel news"), wanted);
 }

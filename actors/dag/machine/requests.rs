@@ -6,13 +6,19 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Halt, Machine, TaskId};
-use crate::model::error::{Error, Result};
+use crate::model::error::{ContentError, Error, Result};
 use crate::model::job::{Job, JobStatus, NodeStatus, Request, StoredJob, TaskName};
 use crate::model::text::excerpt;
 
 /// `message` in place of what was `shown`: as JSON if that was not text.
-fn edited(shown: &Value, message: &str) -> Value {
-    serde_json::from_str(message).ok().filter(|_| !shown.is_string()).unwrap_or_else(|| message.into())
+fn edited(shown: &Value, message: &str) -> Result<Value> {
+    let wrong = |problem: String| Error::from(ContentError::Format(problem));
+    match shown {
+        _ if message.trim().is_empty() => Err(wrong("the edited message is blank; write one, or reject it".into())),
+        Value::String(_) => Ok(message.into()),
+        _ => serde_json::from_str(message)
+            .map_err(|error| wrong(format!("the message is JSON, and its edit is not: {error}"))),
+    }
 }
 
 impl Request {
@@ -29,7 +35,7 @@ impl Request {
                     message
                         .as_ref()
                         .zip(state.result.as_deref())
-                        .is_none_or(|(message, result)| edited(result, message) == *result)
+                        .is_none_or(|(message, result)| edited(result, message).is_ok_and(|edit| edit == *result))
                 })
             }
         }
@@ -46,6 +52,11 @@ impl Request {
             Self::Remove if !job.record.in_registry => Err(Error::JobNotFound(id)),
             Self::Remove if status.is_active() => wrong("removed before it is stopped or cancelled"),
             Self::Cancel | Self::Remove => Ok(()),
+            Self::Approve { task, message: Some(message) }
+                if let Some((_, shown)) = job.approvals().find(|(name, _)| name == task) =>
+            {
+                edited(shown, message).map(drop)
+            }
             Self::Approve { task, .. } | Self::Reject { task, .. }
                 if job.approvals().any(|(name, _)| name == *task) =>
             {
@@ -71,9 +82,8 @@ impl Machine {
         match request {
             Request::Approve { task, message } => {
                 let task = self.approval(task, request)?;
-                if let Some(message) = message {
-                    let result = &mut self.state_mut(task).result;
-                    *result = result.as_deref().map(|shown| Arc::new(edited(shown, message)));
+                if let Some((message, shown)) = message.as_ref().zip(self.state(task).result.as_deref()) {
+                    self.state_mut(task).result = Some(Arc::new(edited(shown, message)?));
                 }
                 self.note(Some(task), "approved", if message.is_some() { "with edits" } else { "" }.to_owned(), now);
                 self.end(task, NodeStatus::Done, None);

@@ -8,13 +8,15 @@ use crate::model::when::{self, DateOrder};
 /// How many rows may wait for one that shows the order.
 const MAX_HELD: usize = 20_000;
 /// What people mean by these, summer and winter alike. The zone database lacks them, or has a fixed offset.
-const ABBREVIATIONS: [(&str, &str); 5] = [
-    ("ET EST EDT", "America/New_York"),
-    ("CT CDT", "America/Chicago"),
-    ("MT MDT", "America/Denver"),
-    ("PT PST PDT", "America/Los_Angeles"),
-    ("CET CEST MEZ MESZ", "Europe/Berlin"),
+const ZONES: [(&str, &str); 5] = [
+    ("et est edt eastern", "America/New_York"),
+    ("ct cdt central", "America/Chicago"),
+    ("mt mdt mountain", "America/Denver"),
+    ("pt pst pdt pacific", "America/Los_Angeles"),
+    ("cet cest mez mesz", "Europe/Berlin"),
 ];
+/// What a header may say about its times that is neither a zone nor a pattern.
+const IDLE_WORDS: &str = "time local iso format optional required am/pm am pm hour hours clock e.g. eg in uhr";
 
 /// A date cell as text. One with no fraction of a day is midnight only in a column that `has_times`.
 pub fn spell(cell: &ExcelDateTime, has_times: bool) -> Option<String> {
@@ -39,24 +41,39 @@ pub fn from_serial(text: String) -> String {
     days.and_then(|days| spell(&ExcelDateTime::new(days, ExcelDateTimeType::DateTime, false), false)).unwrap_or(text)
 }
 
-/// The name of the zone that a header's `note` stands for; `Err` if it seems to stand for one that is not known.
-pub fn zone_in_note(note: &str) -> Option<Result<String, ()>> {
-    let offset = note.strip_prefix("UTC").or(note.strip_prefix("GMT")).filter(|offset| !offset.is_empty());
-    let usual = ABBREVIATIONS.iter().find(|(names, _)| names.split(' ').any(|name| name == note));
-    let name = match (offset.and_then(|hours| hours.trim().trim_end_matches(":00").parse::<i16>().ok()), usual) {
-        // These names count westwards.
-        (Some(hours), _) => format!("Etc/GMT{:+}", -i32::from(hours)),
-        (_, Some((_, name))) => (*name).to_owned(),
-        _ => note.to_owned(),
-    };
-    let is_abbreviation =
-        (2..=5).contains(&note.len()) && note.bytes().all(|byte| byte.is_ascii_uppercase()) && note.ends_with('T');
-    match when::zone(&name) {
-        Ok(_) => Some(Ok(name)),
-        Err(_) => {
-            (is_abbreviation || offset.is_some() || note.to_lowercase().ends_with(" time") && note != "local time")
-                .then_some(Err(()))
+/// What the note in a header such as `Time (24h, CET)` says.
+#[derive(Default)]
+pub struct Note {
+    pub zone: Option<String>,
+    pub order: Option<DateOrder>,
+}
+
+impl Note {
+    /// `None` if it may name a zone that is not known, or another than this has.
+    pub fn and(mut self, note: &str) -> Option<Self> {
+        for word in note.to_lowercase().split([' ', ',', ';']).filter(|word| !word.is_empty()) {
+            let hours = word
+                .strip_prefix("utc")
+                .or(word.strip_prefix("gmt"))
+                .and_then(|hours| hours.trim_end_matches(":00").parse::<i16>().ok());
+            let usual = ZONES
+                .iter()
+                .find(|(names, _)| names.split(' ').any(|name| name == word))
+                .map(|(_, name)| (*name).to_owned());
+            // These names count westwards.
+            let name =
+                hours.map(|hours| format!("Etc/GMT{:+}", -i32::from(hours))).or(usual).unwrap_or(word.to_owned());
+            let is_pattern =
+                !word.starts_with(['+', '-']) && word.chars().all(|c| c.is_ascii_digit() || "dmyhs/.:-".contains(c));
+            match when::zone(&name) {
+                Ok(_) if self.zone.as_ref().is_none_or(|earlier| *earlier == name) => self.zone = Some(name),
+                Err(_) if word.ends_with("yy") && word.starts_with('d') => self.order = Some(DateOrder::Dmy),
+                Err(_) if word.ends_with("yy") && word.starts_with('m') => self.order = Some(DateOrder::Mdy),
+                Err(_) if is_pattern || IDLE_WORDS.split(' ').any(|idle| idle == word) => {}
+                _ => return None,
+            }
         }
+        Some(self)
     }
 }
 

@@ -80,15 +80,8 @@ impl<'de> Visitor<'de> for &mut Rows<'_> {
             }
             let value: Value = fields.next_value()?;
             has_values |= !value.is_null() && value != "";
-            match value {
-                Value::Object(metadata) if name.eq_ignore_ascii_case("metadata") => {
-                    metadata.into_iter().for_each(|(name, value)| row.set(&name, as_text(value)));
-                }
-                value => {
-                    let mapped = self.map.iter().find(|(_, header)| header.eq_ignore_ascii_case(&name));
-                    row.set(mapped.map_or(&name, |(field, _)| field), as_text(value));
-                }
-            }
+            let mapped = self.map.iter().find(|(_, header)| header.eq_ignore_ascii_case(&name));
+            row.set_json(mapped.map_or(&name, |(field, _)| field), value);
         }
         match (wraps_rows, has_values) {
             (true, _) if row.is_blank() => Ok(()),
@@ -103,8 +96,17 @@ impl<'de> Visitor<'de> for &mut Rows<'_> {
 impl Row {
     pub fn from_json(fields: serde_json::Map<String, Value>) -> Self {
         let mut row = Self::default();
-        fields.into_iter().for_each(|(name, value)| row.set(&name, as_text(value)));
+        fields.into_iter().for_each(|(name, value)| row.set_json(&name, value));
         row
+    }
+
+    fn set_json(&mut self, name: &str, value: Value) {
+        match value {
+            Value::Object(metadata) if name.eq_ignore_ascii_case("metadata") => {
+                metadata.into_iter().for_each(|(name, value)| self.set(&name, as_text(value)))
+            }
+            value => self.set(name, as_text(value)),
+        }
     }
 }
 

@@ -63,7 +63,12 @@ pub fn read(mut input: impl Read, Layout { sheet, map, encoding }: &Layout, each
         _ => {
             let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
             read_text(
-                decoder.encoding(*encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(whole),
+                decoder
+                    .encoding(encoding.filter(|encoding| *encoding != encoding_rs::UTF_8))
+                    .bom_override(true)
+                    .utf8_passthru(true)
+                    .strip_bom(true)
+                    .build(whole),
                 map,
                 each,
             )

@@ -90,7 +90,7 @@ const FORMULA_ERRORS: [&str; 7] = ["#REF!", "#N/A", "#VALUE!", "#NAME?", "#DIV/0
 pub fn normalise(header: &str) -> String {
     let words = header.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     match words.collect::<Vec<_>>().join("_").to_lowercase().as_str() {
-        "scheduledat" => "scheduled_at".to_owned(),
+        "scheduledat" | "at" => "scheduled_at".to_owned(),
         "webhookurl" => "webhook_url".to_owned(),
         "time_zone" | "tz" | "zone" => "timezone".to_owned(),
         name => name.to_owned(),
@@ -103,6 +103,10 @@ pub struct Row {
     cells: [Option<String>; FIELDS.len()],
     /// The first thing found wrong while the cells were read.
     problem: Option<String>,
+    /// The first field with a value that means nothing to ak.
+    stranger: Option<String>,
+    /// From its header.
+    pub date_order: Option<DateOrder>,
 }
 
 fn position(field: &str) -> Option<usize> {
@@ -136,6 +140,7 @@ impl Row {
             }
             (Some(index), Err(found)) => Some(format!("`{}` must be text, not {found}", FIELDS[index])),
             (None, _) => {
+                self.stranger.get_or_insert_with(|| header.to_owned());
                 let name = normalise(header);
                 let meant = FIELDS
                     .iter()
@@ -199,6 +204,16 @@ impl Row {
                 "the status `{status}` is unclear; write `ready` to send it, or `draft` to skip it"
             ))
             .into());
+        }
+        // It could be the time under another name, and the post would then go out at once.
+        if let Some(name) = self
+            .stranger
+            .as_ref()
+            .filter(|_| options.from_api && ["scheduled_at", "date"].iter().all(|field| self.get(field).is_none()))
+        {
+            return Err(
+                wrong(&format!("unknown field `{}`; a post's time is `scheduled_at`", excerpt(name, 40))).into()
+            );
         }
         let own_zone =
             self.take("timezone").filter(|name| name != "local").map(|name| when::zone(&name)).transpose()?;

@@ -1,7 +1,8 @@
 //! Rows from a grid of cells: finding its header, and what each column means.
 
+use super::dates::Note;
 use super::row::{FIELDS, normalise};
-use super::{Place, Row, RowSink, dates};
+use super::{Place, Row, RowSink};
 use crate::model::error::{ContentError, Result};
 use crate::model::text::excerpt;
 
@@ -59,14 +60,16 @@ pub struct Table<'a> {
     /// The header's own cells, and the name under which each column is read.
     header: Option<(Vec<String>, Vec<String>)>,
     above: Vec<String>,
-    /// The zone that the header names, for rows that name none.
-    zone: Option<String>,
+    note: Note,
 }
 
-/// `Time (CET)` as `Time` and `CET`.
+/// `Time (CET)` or `Time CET` as `Time` and `CET`.
 fn name_and_note(header: &str) -> (&str, &str) {
     let split = header.trim().strip_suffix([')', ']']).and_then(|rest| rest.split_once(['(', '[']));
-    split.map_or((header, ""), |(name, note)| (name, note.trim()))
+    let is_zone = |(name, note): &(&str, &str)| {
+        normalise(name) == "time" && Note::default().and(note).is_some_and(|note| note.zone.is_some())
+    };
+    split.or(header.split_once(' ').filter(is_zone)).map_or((header, ""), |(name, note)| (name, note.trim()))
 }
 
 /// What each of `headers` is read as, if they name a body and a time.
@@ -106,7 +109,7 @@ pub fn mapping(text: &str) -> Result<Mapping, String> {
 
 impl<'a> Table<'a> {
     pub fn new(map: &'a [Mapping]) -> Self {
-        Self { map, header: None, above: Vec::new(), zone: None }
+        Self { map, header: None, above: Vec::new(), note: Note::default() }
     }
 
     /// The field that `column` holds, once the header has been found.
@@ -114,19 +117,20 @@ impl<'a> Table<'a> {
         self.header.as_ref()?.1.get(column).map(String::as_str).filter(|name| FIELDS.contains(name))
     }
 
-    /// The zone in a header such as `Time (CET)`. With `--map`, the user has taken charge of that column.
-    fn zone_in(&self, headers: &[String]) -> Result<Option<String>, ContentError> {
+    /// What `headers` say about the times. With `--map`, the user has taken charge of that column.
+    fn note_in(&self, headers: &[String]) -> Result<Note, ContentError> {
         let is_time = |field: &&str| {
             ["scheduled_at", "date", "time"].contains(field) && self.map.iter().all(|(own, _)| own != field)
         };
-        let mut times = headers.iter().enumerate().filter(|(column, _)| self.field(*column).filter(is_time).is_some());
-        times.find_map(|(column, header)| {
-            let field = self.field(column).unwrap_or_default();
-            let unclear = |()| ContentError::Format(format!(
-                "the zone in the header {header:?} is unclear; write it like (Europe/Berlin), or give --tz and --map {field}={header:?}"
-            ));
-            dates::zone_in_note(name_and_note(header).1).map(|zone| zone.map_err(unclear))
-        }).transpose()
+        let mut times = headers
+            .iter()
+            .enumerate()
+            .filter_map(|(column, header)| Some((self.field(column).filter(is_time)?, header)));
+        times.try_fold(Note::default(), |note, (field, header)| {
+            let advice = format!("write it like (Europe/Berlin), or give --tz and --map {field}={header:?}");
+            note.and(name_and_note(header).1)
+                .ok_or(ContentError::Format(format!("the zone in the header {header:?} is unclear; {advice}")))
+        })
     }
 
     pub fn row(&mut self, place: Place, cells: Vec<Cell>, each: &mut RowSink<'_>) -> Result<()> {
@@ -139,7 +143,7 @@ impl<'a> Table<'a> {
             match columns(&headers, self.map) {
                 Some(names) => {
                     self.header = Some((headers.clone(), names.map_err(ContentError::Format)?));
-                    self.zone = self.zone_in(&headers)?;
+                    self.note = self.note_in(&headers)?;
                 }
                 None => self.above.push(excerpt(&headers.join(", "), 200)),
             }
@@ -160,7 +164,8 @@ impl<'a> Table<'a> {
         for (name, cell) in names.iter().zip(cells) {
             row.set(name, cell.map(|text| unguard(&text).trim().replace("\r\n", "\n")));
         }
-        self.zone.iter().for_each(|zone| row.fill("timezone", zone));
+        self.note.zone.iter().for_each(|zone| row.fill("timezone", zone));
+        row.date_order = self.note.order;
         each(place, row)
     }
 

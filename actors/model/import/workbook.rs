@@ -84,11 +84,7 @@ impl Overlay {
             let Some(field) = table.field(column) else { continue };
             says_something = true;
             match (field, cell.as_mut(), self.links.get(&(row, column as u32))) {
-                ("body", Ok(text), Some(url))
-                    if !text.contains(url.split("://").last().unwrap_or(url).trim_end_matches('/')) =>
-                {
-                    *text = format!("{}\n{url}", text.trim_end());
-                }
+                ("body", Ok(text), Some(url)) => *text = with_link(text, url),
                 ("webhook_url", Ok(text), Some(url)) if !text.contains("://") => text.clone_from(url),
                 _ => {}
             }
@@ -101,6 +97,11 @@ impl Overlay {
             cells[*column] = cell.clone();
         }
     }
+}
+
+fn with_link(text: &str, url: &str) -> String {
+    let is_shown = text.contains(url.split("://").last().unwrap_or(url).trim_end_matches('/'));
+    if is_shown { text.to_owned() } else { format!("{}\n{url}", text.trim_end()) }
 }
 
 /// The sheet that was asked for, or else the only visible one that has a header.
@@ -143,8 +144,8 @@ fn rows(book: &mut Book<'_>, sheet: &str, limit: usize, each: &mut EachRow<'_>) 
     let mut reader = book.worksheet_cells_reader(sheet).map_err(unreadable)?;
     let (mut number, mut cells, mut count) = (0, Vec::new(), 0);
     loop {
-        let cell = reader.next_cell().map_err(unreadable)?;
-        let position = cell.as_ref().map(|cell| (cell.get_position().0 as usize + 1, cell.get_position().1 as usize));
+        let cell = reader.next_cell_with_formula().map_err(unreadable)?;
+        let position = cell.as_ref().map(|cell| (cell.pos.0 as usize + 1, cell.pos.1 as usize));
         if position.is_none_or(|(row, _)| row != number) && !cells.is_empty() {
             count += 1;
             if each(number, &std::mem::take(&mut cells))?.is_break() || count == limit {
@@ -153,9 +154,17 @@ fn rows(book: &mut Book<'_>, sheet: &str, limit: usize, each: &mut EachRow<'_>) 
         }
         let Some((cell, (row, column))) = cell.zip(position) else { return Ok(()) };
         number = row;
-        if column < MAX_COLUMNS && *cell.get_value() != DataRef::Empty {
+        if column < MAX_COLUMNS && cell.value != DataRef::Empty {
             cells.resize(cells.len().max(column + 1), DataRef::Empty);
-            cells[column] = cell.get_value().clone();
+            let link = cell
+                .formula
+                .as_deref()
+                .and_then(|formula| formula.strip_prefix("HYPERLINK(\"")?.split_once("\","))
+                .map(|(url, _)| url);
+            cells[column] = match (link.filter(|url| !url.contains('"')), text(&cell.value, false)) {
+                (Some(url), Ok(label)) => DataRef::String(with_link(&label, url)),
+                _ => cell.value,
+            };
         }
     }
 }

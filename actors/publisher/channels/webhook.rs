@@ -3,8 +3,8 @@
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use bytes::Bytes;
-use http::Request;
 use http::request::Builder;
+use http::{HeaderName, Request};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -12,6 +12,10 @@ use crate::model::channel::Destination;
 use crate::model::draft::MAX_BODY_BYTES;
 use crate::model::kind::{CHAT, Kind, Message, Profile};
 use crate::model::split::Unit;
+
+const ID: HeaderName = HeaderName::from_static("webhook-id");
+const TIMESTAMP: HeaderName = HeaderName::from_static("webhook-timestamp");
+const SIGNATURE: HeaderName = HeaderName::from_static("webhook-signature");
 
 #[derive(Debug)]
 pub struct Webhook;
@@ -52,12 +56,12 @@ impl Kind for Webhook {
         let data = Data { id, title: message.title, body: message.text };
         let body =
             super::json_body(message, &Event { r#type: "post.published", timestamp: message.scheduled_at, data });
-        let mut request = request.header("webhook-id", id).header("webhook-timestamp", sent_at);
+        let mut request = request.header(ID, id).header(TIMESTAMP, sent_at);
         if let Some(key) = &to.signing_key {
             let mut signature = hmac::Context::with_key(key);
             signature.update(format!("{id}.{sent_at}.").as_bytes());
             signature.update(&body);
-            request = request.header("webhook-signature", format!("v1,{}", BASE64_STANDARD.encode(signature.sign())));
+            request = request.header(SIGNATURE, format!("v1,{}", BASE64_STANDARD.encode(signature.sign())));
         }
         request.body(body)
     }

@@ -3,6 +3,7 @@
 //! Statements number their parameters `?1`, `?2`, and test a list with `IN LIST(?1)`. Write transactions
 //! run one at a time on every driver, so no statement needs a lock of its own.
 
+mod batch;
 mod postgres;
 mod presence;
 mod sqlite;
@@ -80,10 +81,8 @@ pub trait Driver: Send {
     fn write(&mut self, sql: &str, params: &[Param<'_>]) -> Outcome;
 
     /// Like `write`, for a statement that is run for many rows in turn. Of the calls since the last `query` or
-    /// `write`, a driver may run those with the same statement as one, so no two of those may touch the same row.
-    fn write_row(&mut self, sql: &str, params: &[Param<'_>]) -> Outcome {
-        self.write(sql, params)
-    }
+    /// `write`, a driver runs those with the same statement as one, so no two of those may touch the same row.
+    fn write_row(&mut self, sql: &str, params: &[Param<'_>]) -> Outcome;
 
     /// Shows other processes that `owner` is alive until `depart`, and passes their nudges to `wakeups`.
     fn attend(&mut self, owner: OwnerId, wakeups: mpsc::Sender<()>) -> Outcome<Lease>;

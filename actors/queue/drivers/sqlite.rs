@@ -1,16 +1,17 @@
 //! The embedded store: SQLite in WAL mode, synced at every commit.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use rusqlite::config::DbConfig;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags, ToSql};
 use tokio::sync::mpsc;
 
+use super::batch::{Batch, Group};
 use super::presence::Presence;
 use super::{Access, Cells, Columns, Driver, MIGRATIONS, Outcome, Param};
 use crate::model::error::StoreError;
@@ -25,13 +26,17 @@ const FULL_CHECK_BYTES: u64 = 4 << 20;
 /// SQLite's own wait backs off to 100 ms, and would seldom find the gaps between a busy daemon's commits.
 const BUSY_STEP: Duration = Duration::from_micros(250);
 const BUSY_STEPS: i32 = 100_000;
+const ROWS_PER_INSERT: usize = 32;
+/// Small enough to stay in the processor's cache.
+const MAX_BATCH_BYTES: usize = 128 << 10;
 
 pub struct Sqlite {
     connection: Connection,
     path: PathBuf,
     presence: Presence,
-    /// Statements with lists, in SQLite's spelling.
+    /// Statements in SQLite's spelling.
     translated: HashMap<String, String>,
+    batch: Batch,
     /// Once damage has shown, nothing more is written.
     damage: Option<StoreError>,
 }
@@ -61,11 +66,19 @@ impl Sqlite {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection = Connection::open_with_flags(&path, flags).map_err(|error| unavailable(&path, error))?;
         connection.set_prepared_statement_cache_capacity(128);
-        let mut this =
-            Self { connection, path, presence: Presence::new(folder), translated: HashMap::new(), damage: None };
+        let mut this = Self {
+            connection,
+            path,
+            presence: Presence::new(folder),
+            translated: HashMap::default(),
+            batch: Batch::default(),
+            damage: None,
+        };
         this.checked(|db| {
             // Until the file is known to be ours and sound, not even closing it may change it.
             db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+            // Otherwise a statement is planned again whenever its LIMIT is bound.
+            db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
             db.busy_handler(Some(|step| {
                 std::thread::sleep(BUSY_STEP);
                 step < BUSY_STEPS
@@ -126,28 +139,59 @@ impl Sqlite {
         }
     }
 
-    fn run<T>(
-        &mut self,
-        sql: &str,
-        params: &[Param<'_>],
-        act: impl FnOnce(&mut CachedStatement<'_>) -> rusqlite::Result<T>,
-    ) -> Outcome<T> {
-        let has_list = params.iter().any(|param| matches!(param, Param::Ints(_) | Param::Texts(_)));
-        let translate = || {
-            let lists = 1..=params.len();
-            lists.fold(sql.to_owned(), |sql, n| {
-                sql.replace(&format!("LIST(?{n})"), &format!("(SELECT value FROM json_each(?{n}))"))
-            })
-        };
-        let sql = if has_list { self.translated.entry(sql.to_owned()).or_insert_with(translate) } else { sql };
-        let result = self.connection.prepare_cached(sql).and_then(|mut statement| {
-            (1..=statement.parameter_count())
-                .zip(params)
-                .try_for_each(|(n, param)| statement.raw_bind_parameter(n, param))?;
-            act(&mut statement)
-        });
+    fn run<T>(&mut self, sql: &str, act: impl FnOnce(&mut CachedStatement<'_>) -> rusqlite::Result<T>) -> Outcome<T> {
+        if !self.translated.contains_key(sql) {
+            self.translated.insert(sql.to_owned(), translate(sql));
+        }
+        let result =
+            self.connection.prepare_cached(&self.translated[sql]).and_then(|mut statement| act(&mut statement));
         result.map_err(|error| self.classify(error))
     }
+
+    /// Runs `sql` for each run of `width` parameters.
+    fn run_for_each(&mut self, sql: &str, params: &[Param<'_>], width: usize) -> Outcome {
+        let run = |statement: &mut CachedStatement<'_>| {
+            params.chunks(width).try_for_each(|row| bind(statement, row)?.raw_execute().map(drop))
+        };
+        if params.is_empty() { Ok(()) } else { self.run(sql, run) }
+    }
+
+    fn flush(&mut self) -> Outcome {
+        for group in self.batch.take() {
+            let (params, width) = (group.params(), group.width * ROWS_PER_INSERT);
+            let many = (params.len() >= width).then(|| for_many_rows(&group)).flatten();
+            let (together, apart) = params.split_at(if many.is_some() { params.len() / width * width } else { 0 });
+            self.run_for_each(&many.unwrap_or_default(), together, width)?;
+            self.run_for_each(&group.sql, apart, group.width)?;
+        }
+        Ok(())
+    }
+}
+
+/// Any failure rolls back the whole transaction, so `OR FAIL` spares SQLite a journal for each statement.
+fn translate(sql: &str) -> String {
+    let sql = match sql.split_once(' ') {
+        Some((verb @ ("INSERT" | "UPDATE"), rest)) => format!("{verb} OR FAIL {rest}"),
+        _ => sql.to_owned(),
+    };
+    (1..10).fold(sql, |sql, n| sql.replace(&format!("LIST(?{n})"), &format!("(SELECT value FROM json_each(?{n}))")))
+}
+
+/// The insert of `group` with its row repeated, if that row takes each parameter once and in order.
+fn for_many_rows(group: &Group) -> Option<String> {
+    let [head, values, tail] = group.around_values().filter(|[.., tail]| !tail.contains('?'))?;
+    let numbers = values.split(", ").filter_map(|value| value.strip_prefix('?')?.parse::<usize>().ok());
+    let row =
+        values.split(", ").map(|value| if value.starts_with('?') { "?" } else { value }).collect::<Vec<_>>().join(", ");
+    numbers.eq(1..=group.width).then(|| format!("{head} VALUES ({}){tail}", [&*row; ROWS_PER_INSERT].join("), (")))
+}
+
+fn bind<'s, 'c>(
+    statement: &'s mut CachedStatement<'c>,
+    params: &[Param<'_>],
+) -> rusqlite::Result<&'s mut CachedStatement<'c>> {
+    (1..=statement.parameter_count()).zip(params).try_for_each(|(n, param)| statement.raw_bind_parameter(n, param))?;
+    Ok(statement)
 }
 
 fn unavailable(path: &Path, cause: impl std::error::Error + Send + Sync + 'static) -> StoreError {
@@ -172,13 +216,15 @@ impl Driver for Sqlite {
     }
 
     fn rollback(&mut self) {
+        self.batch.take();
         // It fails only when SQLite has already rolled back by itself.
         let _ = self.connection.execute_batch("ROLLBACK");
     }
 
     fn query(&mut self, sql: &str, params: &[Param<'_>], each: &mut dyn FnMut(Columns<'_>) -> Outcome) -> Outcome {
-        self.run(sql, params, |statement| {
-            let mut rows = statement.raw_query();
+        self.flush()?;
+        self.run(sql, |statement| {
+            let mut rows = bind(statement, params)?.raw_query();
             while let Some(row) = rows.next()? {
                 if let Err(error) = each(Columns::new(row)) {
                     return Ok(Err(error));
@@ -189,7 +235,13 @@ impl Driver for Sqlite {
     }
 
     fn write(&mut self, sql: &str, params: &[Param<'_>]) -> Outcome {
-        self.run(sql, params, |statement| statement.raw_execute().map(drop))
+        self.flush()?;
+        self.run(sql, |statement| bind(statement, params)?.raw_execute().map(drop))
+    }
+
+    fn write_row(&mut self, sql: &str, params: &[Param<'_>]) -> Outcome {
+        self.batch.add_row(sql, params);
+        if self.batch.bytes > MAX_BATCH_BYTES { self.flush() } else { Ok(()) }
     }
 
     fn attend(&mut self, owner: OwnerId, wakeups: mpsc::Sender<()>) -> Outcome<Lease> {

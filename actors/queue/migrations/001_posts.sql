@@ -17,10 +17,11 @@ CREATE TABLE lanes (
     channel      TEXT    NOT NULL,
     url          TEXT, -- NULL for a configured channel
     owner        INTEGER,
+    sending      TEXT, -- the posts that its owner is sending: a JSON list of ranges of seq
     held         INTEGER NOT NULL DEFAULT 0, -- an import is landing overdue posts in it
     paused_until INTEGER NOT NULL DEFAULT 0,
     strikes      INTEGER NOT NULL DEFAULT 0,
-    next_due     INTEGER,
+    next_due     INTEGER, -- while some posts are being sent, these two may be too early
     first_aside  INTEGER,
     pending      INTEGER NOT NULL DEFAULT 0,
     published    INTEGER NOT NULL DEFAULT 0,
@@ -38,7 +39,7 @@ CREATE TABLE posts (
     seq          INTEGER PRIMARY KEY,
     lane         INTEGER NOT NULL,
     status       INTEGER NOT NULL, -- 0 pending, 1 published, 2 failed
-    stage        INTEGER NOT NULL, -- while pending: 0 in line, 1 aside until the next pass, 2 being sent
+    stage        INTEGER NOT NULL, -- while pending: 0 in line, 1 aside until the next pass
     due_at       INTEGER NOT NULL, -- in line: when it is due; aside: when it failed; ended: when it ended
     scheduled_at INTEGER NOT NULL,
     expires_at   INTEGER,
@@ -54,7 +55,7 @@ CREATE INDEX posts_in_lane   ON posts (lane, stage, due_at /* postgres:, seq */)
 CREATE INDEX posts_by_lane   ON posts (lane, scheduled_at /* postgres:, seq */);
 CREATE INDEX posts_by_status ON posts (status, scheduled_at /* postgres:, seq */);
 
--- The part of a post that only its author changes.
+-- The part of a post that only its author changes. An import writes it first, and its row in posts when it lands.
 CREATE TABLE contents (
     seq         INTEGER PRIMARY KEY,
     id          TEXT    NOT NULL UNIQUE,
@@ -97,9 +98,10 @@ CREATE TABLE activity (
 CREATE TABLE imports (
     owner     INTEGER PRIMARY KEY,
     batch     INTEGER,
-    committed INTEGER NOT NULL
+    committed INTEGER NOT NULL -- 0 not yet, 1 yes, -1 never
 ) STRICT;
 CREATE TABLE staged_changes (
     number  INTEGER PRIMARY KEY,
-    changes TEXT NOT NULL
+    first   INTEGER NOT NULL, -- the seq of the first of its new posts
+    changes TEXT    NOT NULL
 ) STRICT;

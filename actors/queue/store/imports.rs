@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::posts::{MAY_HAVE_ARRIVED, POST_TABLES, Placing, Standing, status};
-use super::{Read, Tx, Write};
-use crate::messages::{AbandonImport, BeginImport, CommitImport, FindKnown, Lookup, Stage};
+use super::posts::{MAY_HAVE_ARRIVED, POST_TABLES, Placing, Standing};
+use super::{Read, Tx, Write, to_json};
+use crate::messages::{AbandonImport, BeginImport, CommitImport, FindKnown, Lookup, Stage, Staged};
+use crate::model::clock::from_micros;
 use crate::model::error::{Error, Result, StoreError};
 use crate::model::import::{Change, Gist, Known};
 use crate::model::owner::OwnerId;
 use crate::model::post::{Status, fingerprint};
 use crate::queue::drivers::{Columns, Outcome, params};
 
-/// Holds the attachments of staged rows.
+/// Holds the attachments of staged updates.
 const HOLDER: &str = "the import";
 
 fn batch_digest(name: Option<&String>) -> Option<i64> {
@@ -19,46 +20,52 @@ fn batch_digest(name: Option<&String>) -> Option<i64> {
 }
 
 impl Tx<'_> {
-    /// The owner of the import that is committed but not yet all in place.
-    pub fn landing_import(&mut self) -> Outcome<Option<OwnerId>> {
-        self.value("SELECT owner FROM imports WHERE committed = 1", &[])
+    /// The owner of the import that has ended but is not yet all in place or all cleared away, and whether it is committed.
+    pub fn unfinished_import(&mut self) -> Outcome<Option<(OwnerId, bool)>> {
+        self.row("SELECT owner, committed + 1 FROM imports WHERE committed <> 0", &[], |row| {
+            Ok((row.take()?, row.take()?))
+        })
     }
 
     pub(super) fn abandon_import(&mut self, owner: OwnerId) -> Outcome {
-        if self
-            .value::<OwnerId>("DELETE FROM imports WHERE owner = ?1 AND committed = 0 RETURNING owner", params![owner])?
-            .is_some()
-        {
-            self.db.write("DELETE FROM staged_changes", &[])?;
-            self.release_files(&[HOLDER.to_owned()])?;
-        }
-        Ok(())
+        self.db.write("UPDATE imports SET committed = -1 WHERE owner = ?1 AND committed = 0", params![owner])
     }
 
-    /// Refuses to go on with an import that was cleared away because this process was taken for dead.
-    fn own_import(&mut self) -> Result<()> {
-        let owner =
-            self.value::<OwnerId>("SELECT owner FROM imports WHERE owner = ?1 AND committed = 0", params![self.me])?;
-        owner.map(drop).ok_or(Error::ImportLost)
+    /// The batch of this process's import, unless that was abandoned because the process was taken for dead.
+    fn own_import(&mut self) -> Result<Option<i64>> {
+        self.row("SELECT batch FROM imports WHERE owner = ?1 AND committed = 0", params![self.me], |row| row.take())?
+            .ok_or(Error::ImportLost)
     }
 
-    fn land(&mut self, changes: &[Change], batch: Option<i64>) -> Outcome {
+    fn land_added(&mut self, first: i64, Staged { targets, added, .. }: &Staged) -> Outcome {
         // A key may have been taken since the plan was made.
-        let keys =
-            changes.iter().filter_map(|change| if let Change::Add(post) = change { post.key.clone() } else { None });
-        let keys: Vec<String> = keys.collect();
+        let keys: Vec<String> = added.iter().filter_map(|(.., key)| key.clone()).collect();
         let taken =
             self.rows("SELECT key FROM contents WHERE key IN LIST(?1)", params![&keys[..]], |row| row.take())?;
-        let taken: HashSet<String> = taken.into_iter().collect();
+        let (taken, mut dropped, mut overdue_lanes) =
+            (HashSet::<String>::from_iter(taken), Vec::new(), BTreeSet::new());
+        let lanes = self.lanes_for(targets)?;
+        for (seq, (target, at, expires_at, key)) in (first..).zip(added) {
+            match key {
+                Some(key) if taken.contains(key) => {
+                    dropped.push(seq);
+                    continue;
+                }
+                Some(key) => self.db.write_row("UPDATE contents SET key = ?2 WHERE seq = ?1", params![seq, key])?,
+                None => {}
+            }
+            self.line_up(seq, lanes[*target], from_micros(*at), expires_at.map(from_micros), Placing::default())?;
+            overdue_lanes.extend((*at <= self.now.as_microsecond()).then_some(lanes[*target].0));
+        }
+        self.remove_contents(&dropped)?;
+        // A later step may bring earlier posts, so these lanes wait for the last one to keep their order.
+        self.db.write("UPDATE lanes SET held = 1 WHERE id IN LIST(?1)", params![&Vec::from_iter(overdue_lanes)[..]])
+    }
 
-        let mut overdue_lanes = BTreeSet::new();
+    fn land_others(&mut self, changes: &[Change], batch: Option<i64>) -> Outcome {
         for change in changes {
             match change {
-                Change::Add(post) if post.key.as_ref().is_some_and(|key| taken.contains(key)) => {}
-                Change::Add(post) => {
-                    let lane = self.insert_post(post, Placing { batch, ..Placing::default() })?;
-                    overdue_lanes.extend((post.scheduled_at <= self.now).then_some(lane.0));
-                }
+                Change::Add(post) => self.insert_post(post, Placing { batch, ..Placing::default() })?,
                 Change::Update(post) => {
                     let old = self.find_post(&post.id)?;
                     if let Some(old) = old.filter(|old| old.post.status == Status::Pending && old.post.parts_sent == 0)
@@ -78,9 +85,7 @@ impl Tx<'_> {
                 }
             }
         }
-        // A later step may bring earlier posts, so these lanes wait for the last one to keep their order.
-        let overdue_lanes: Vec<i64> = overdue_lanes.into_iter().collect();
-        self.db.write("UPDATE lanes SET held = 1 WHERE id IN LIST(?1)", params![&overdue_lanes[..]])
+        Ok(())
     }
 }
 
@@ -104,10 +109,17 @@ impl Write for Stage {
     type Answer = ();
 
     fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
-        tx.own_import()?;
-        tx.hold_files(HOLDER, &self.1)?;
-        let sql = "INSERT INTO staged_changes (number, changes) VALUES ((SELECT coalesce(max(number), 0) + 1 FROM staged_changes), ?1)";
-        Ok(tx.db.write(sql, params![&self.0])?)
+        let (batch, mut first) = (tx.own_import()?, None);
+        for (post, fingerprint) in &self.added {
+            first = first.or(Some(tx.insert_content(post, *fingerprint, batch)?));
+        }
+        for change in &self.rest.others {
+            if let Change::Update(post) = change {
+                tx.hold_files(HOLDER, &post.content.details.attachments)?;
+            }
+        }
+        let sql = "INSERT INTO staged_changes (number, first, changes) VALUES ((SELECT coalesce(max(number), 0) + 1 FROM staged_changes), ?1, ?2)";
+        Ok(tx.db.write(sql, params![first.unwrap_or(0), &to_json(&self.rest)?])?)
     }
 }
 
@@ -129,7 +141,7 @@ impl Write for AbandonImport {
     }
 }
 
-/// Lands the next part of the committed import. The answer is whether more is left.
+/// Lands or clears away the next part of an import that has ended. The answer is whether more is left.
 #[derive(actix::Message)]
 #[rtype("Result<bool>")]
 pub struct LandStep;
@@ -138,15 +150,21 @@ impl Write for LandStep {
     type Answer = bool;
 
     fn apply(&self, tx: &mut Tx<'_>) -> Result<bool> {
-        let Some(batch) = tx.row("SELECT batch FROM imports WHERE committed = 1", &[], |row| row.take())? else {
+        let read = |row: &mut Columns<'_>| Ok((row.take()?, row.take::<bool>()?));
+        let Some((batch, is_committed)) =
+            tx.row("SELECT batch, committed + 1 FROM imports WHERE committed <> 0", &[], read)?
+        else {
             return Ok(false);
         };
-        let read = |row: &mut Columns<'_>| Ok((row.take::<i64>()?, row.json::<Vec<Change>>()?));
-        if let Some((number, changes)) =
-            tx.row("SELECT number, changes FROM staged_changes ORDER BY number LIMIT 1", &[], read)?
+        let read = |row: &mut Columns<'_>| Ok((row.take::<i64>()?, row.take::<i64>()?, row.json::<Staged>()?));
+        if let Some((number, first, staged)) =
+            tx.row("SELECT number, first, changes FROM staged_changes ORDER BY number LIMIT 1", &[], read)?
         {
             tx.db.write("DELETE FROM staged_changes WHERE number = ?1", params![number])?;
-            tx.land(&changes, batch)?;
+            match is_committed {
+                true => tx.land_added(first, &staged).and_then(|()| tx.land_others(&staged.others, batch))?,
+                false => tx.remove_contents(&Vec::from_iter((first..).take(staged.added.len())))?,
+            }
         }
         let more = tx.value::<i64>("SELECT min(number) FROM staged_changes", &[])?.is_some();
         if !more {
@@ -170,7 +188,7 @@ impl Read for FindKnown {
                 id: row.take()?,
                 key: row.take()?,
                 fingerprint: row.take()?,
-                status: status(row)?.0,
+                status: row.take::<Standing>()?.into(),
                 scheduled_at: row.take()?,
                 lane_key: row.take()?,
                 in_batch: row.take::<Option<i64>>()? == batch,
@@ -180,11 +198,11 @@ impl Read for FindKnown {
         };
         let select = |body: &str, condition: &str| {
             format!(
-                "SELECT p.seq, c.id, c.key, c.fingerprint, p.status, p.stage, p.scheduled_at, l.key, c.batch, {MAY_HAVE_ARRIVED}, {body}
+                "SELECT p.seq, c.id, c.key, c.fingerprint, p.status, p.scheduled_at, l.key, c.batch, {MAY_HAVE_ARRIVED}, {body}
                  FROM {POST_TABLES} WHERE {condition}"
             )
         };
-        Ok(match &self.by {
+        let mut known = match &self.by {
             Lookup::PendingIn(name) => {
                 tx.rows(&select("c.body", "c.batch = ?1 AND +p.status = 0"), params![batch_digest(Some(name))], read)?
             }
@@ -197,6 +215,8 @@ impl Read for FindKnown {
                     read,
                 )?
             }
-        })
+        };
+        known.iter_mut().try_for_each(|known| tx.note_if_sending(known.seq, &mut known.status))?;
+        Ok(known)
     }
 }

@@ -2,15 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::Tx;
 use super::posts::Standing;
+use super::{Sending, Tx, to_json};
 use crate::model::channel::Target;
 use crate::model::lane::{LaneId, Pacing};
 use crate::model::owner::OwnerId;
 use crate::queue::drivers::{Columns, Outcome, params};
-
-/// Bounds the work of one round when very many lanes are due; the rest come up as these empty.
-const MAX_DUE_LANES: usize = 8192;
 
 /// Which posts count as due.
 #[derive(Clone, Copy, Debug)]
@@ -23,8 +20,8 @@ pub struct Horizon {
 pub struct DueLane {
     pub id: LaneId,
     pub pacing: Pacing,
-    pub next_due: Option<Timestamp>,
-    pub first_aside: Option<Timestamp>,
+    /// By stage: the time of the first post that is not being sent.
+    pub heads: [Option<Timestamp>; 2],
 }
 
 /// What a transaction has done to a lane.
@@ -32,8 +29,16 @@ pub struct DueLane {
 pub struct Touch {
     /// By [`Standing`].
     counts: [i64; 3],
+    /// What its heads have become, by stage. `None` is to be looked up.
+    pub heads: Option<Heads>,
     /// Its latest request, and what went wrong.
     pub last_try: Option<(Timestamp, Option<String>)>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Heads {
+    Unchanged,
+    At([Option<Timestamp>; 2]),
 }
 
 const FREE_LANES: &str = "SELECT id, paused_until, strikes, next_due, first_aside FROM lanes
@@ -41,38 +46,52 @@ const FREE_LANES: &str = "SELECT id, paused_until, strikes, next_due, first_asid
 
 fn due_lane(row: &mut Columns<'_>) -> Outcome<DueLane> {
     let (id, pacing) = (row.take()?, Pacing { paused_until: row.take()?, strikes: row.take()? });
-    Ok(DueLane { id, pacing, next_due: row.take()?, first_aside: row.take()? })
+    Ok(DueLane { id, pacing, heads: [row.take()?, row.take()?] })
 }
 
 impl Tx<'_> {
     /// The lane for `target`, made if need be.
     pub(super) fn lane(&mut self, target: &Target) -> Outcome<LaneId> {
-        let key = target.lane_key();
-        if let Some(id) = self.lane_ids.get(&key) {
-            return Ok(*id);
-        }
-        let id = match self.value("SELECT id FROM lanes WHERE key = ?1", params![&key])? {
-            Some(id) => id,
-            None => {
-                let id = LaneId(self.value::<i64>("SELECT max(id) FROM lanes", &[])?.unwrap_or(0) + 1);
-                let url = target.url.as_ref().map(|url| url.expose().as_str());
-                let sql = "INSERT INTO lanes (id, key, channel, url) VALUES (?1, ?2, ?3, ?4)";
-                self.db.write(sql, params![id, &key, &target.channel, url])?;
-                id
-            }
-        };
-        self.lane_ids.insert(key, id);
-        Ok(id)
+        self.lane_ids.get(target).copied().map_or_else(|| Ok(self.lanes_for(std::slice::from_ref(target))?[0]), Ok)
     }
 
-    pub fn lane_target(&mut self, lane: LaneId) -> Outcome<Option<Target>> {
-        let read = |row: &mut Columns<'_>| Ok(Target { channel: row.take()?, url: row.take()? });
-        self.row("SELECT channel, url FROM lanes WHERE id = ?1", params![lane], read)
+    /// The lanes for `targets`, which all differ.
+    pub(super) fn lanes_for(&mut self, targets: &[Target]) -> Outcome<Vec<LaneId>> {
+        let keys: Vec<String> = targets.iter().map(Target::lane_key).collect();
+        let known = self.rows("SELECT key, id FROM lanes WHERE key IN LIST(?1)", params![&keys[..]], |row| {
+            Ok((row.take()?, row.take()?))
+        })?;
+        let known: std::collections::HashMap<String, LaneId> = known.into_iter().collect();
+        let last =
+            if known.len() < keys.len() { self.value("SELECT max(id) FROM lanes", &[])?.unwrap_or(0) } else { 0 };
+        let find_or_make = |((target, key), new): ((&Target, String), i64)| {
+            let id = known.get(&key).copied().unwrap_or(LaneId(new));
+            if !known.contains_key(&key) {
+                let url = target.url.as_ref().map(|url| url.expose().as_str());
+                self.db.write_row(
+                    "INSERT INTO lanes (id, key, channel, url) VALUES (?1, ?2, ?3, ?4)",
+                    params![id, &key, &target.channel, url],
+                )?;
+            }
+            self.lane_ids.insert(target.clone(), id);
+            Ok(id)
+        };
+        targets.iter().zip(keys).zip(last + 1..).map(find_or_make).collect()
+    }
+
+    pub fn lane_targets(&mut self, lanes: &[i64]) -> Outcome<Vec<(LaneId, Target)>> {
+        let read = |row: &mut Columns<'_>| Ok((row.take()?, Target { channel: row.take()?, url: row.take()? }));
+        if lanes.is_empty() {
+            Ok(Vec::new())
+        } else {
+            self.rows("SELECT id, channel, url FROM lanes WHERE id IN LIST(?1)", params![lanes], read)
+        }
     }
 
     /// Notes that a post of `lane` moved. `None` is outside the store.
     pub(super) fn count_move(&mut self, lane: LaneId, from: Option<Standing>, to: Option<Standing>) {
-        let counts = &mut self.touched.entry(lane).or_default().counts;
+        let Touch { counts, heads, .. } = self.touched.entry(lane).or_default();
+        *heads = None;
         from.inspect(|from| counts[*from as usize] -= 1);
         to.inspect(|to| counts[*to as usize] += 1);
     }
@@ -80,14 +99,24 @@ impl Tx<'_> {
     /// Brings the summaries of touched lanes up to date, and forgets those that have nothing left, URL and all.
     pub fn sum_up_lanes(&mut self) -> Outcome {
         let touched = std::mem::take(&mut self.touched);
-        for (lane, Touch { counts: [pending, published, failed], last_try }) in &touched {
+        for (lane, Touch { counts: [pending, published, failed], heads, last_try }) in &touched {
             let sql = "UPDATE lanes SET pending = pending + ?2, published = published + ?3, failed = failed + ?4,
                 last_try = coalesce(?5, last_try), last_error = CASE WHEN ?5 IS NULL THEN last_error ELSE ?6 END,
-                next_due = (SELECT min(due_at) FROM posts WHERE status = 0 AND lane = lanes.id AND stage = 0),
-                first_aside = (SELECT min(due_at) FROM posts WHERE status = 0 AND lane = lanes.id AND stage = 1)
+                next_due = CASE ?7 WHEN 1 THEN next_due WHEN 2 THEN ?8
+                    ELSE (SELECT min(due_at) FROM posts WHERE status = 0 AND lane = lanes.id AND stage = 0) END,
+                first_aside = CASE ?7 WHEN 1 THEN first_aside WHEN 2 THEN ?9
+                    ELSE (SELECT min(due_at) FROM posts WHERE status = 0 AND lane = lanes.id AND stage = 1) END
                 WHERE id = ?1";
             let (at, error) = last_try.as_ref().map(|(at, error)| (*at, error.as_ref())).unzip();
-            self.db.write_row(sql, params![*lane, *pending, *published, *failed, at, error.flatten()])?;
+            let (case, [next_due, first_aside]) = match *heads {
+                None => (0_i64, [None; 2]),
+                Some(Heads::Unchanged) => (1, [None; 2]),
+                Some(Heads::At(heads)) => (2, heads),
+            };
+            self.db.write_row(
+                sql,
+                params![*lane, *pending, *published, *failed, at, error.flatten(), case, next_due, first_aside],
+            )?;
         }
         let shrunk: Vec<i64> =
             touched.iter().filter(|(_, by)| by.counts.iter().sum::<i64>() < 0).map(|(lane, _)| lane.0).collect();
@@ -101,17 +130,13 @@ impl Tx<'_> {
     }
 
     /// The lanes with a due post that `me` may send to now, longest waiting first.
-    pub fn due_lanes(&mut self, me: OwnerId, horizon: Horizon) -> Outcome<Vec<DueLane>> {
+    pub fn due_lanes(&mut self, me: OwnerId, horizon: Horizon, limit: usize) -> Outcome<Vec<DueLane>> {
         let sql = format!("{FREE_LANES} AND next_due <= ?3 ORDER BY next_due LIMIT ?4");
-        let mut lanes = self.rows(&sql, params![self.now, me, horizon.due_by, MAX_DUE_LANES], due_lane)?;
+        let mut lanes = self.rows(&sql, params![self.now, me, horizon.due_by, limit], due_lane)?;
         let sql = format!(
             "{FREE_LANES} AND first_aside <= ?3 AND coalesce(next_due > ?5, TRUE) ORDER BY first_aside LIMIT ?4"
         );
-        lanes.extend(self.rows(
-            &sql,
-            params![self.now, me, horizon.failed_by, MAX_DUE_LANES, horizon.due_by],
-            due_lane,
-        )?);
+        lanes.extend(self.rows(&sql, params![self.now, me, horizon.failed_by, limit, horizon.due_by], due_lane)?);
         Ok(lanes)
     }
 
@@ -123,8 +148,11 @@ impl Tx<'_> {
         self.rows(&sql, params![self.now, me, ids], due_lane)
     }
 
-    pub fn set_lane_owner(&mut self, lane: LaneId, owner: Option<OwnerId>) -> Outcome {
-        self.db.write_row("UPDATE lanes SET owner = ?2 WHERE id = ?1", params![lane, owner])
+    /// Records what `me` is sending in `lane`. It owns the lane while that is anything.
+    pub fn set_sending(&mut self, lane: LaneId, me: OwnerId, sending: &Sending) -> Outcome {
+        let sending = (!sending.0.is_empty()).then(|| to_json(sending)).transpose()?;
+        let sql = "UPDATE lanes SET owner = ?2, sending = ?3 WHERE id = ?1";
+        self.db.write_row(sql, params![lane, sending.is_some().then_some(me), sending.as_ref()])
     }
 
     pub fn set_pacing(&mut self, lane: LaneId, pacing: Pacing) -> Outcome {

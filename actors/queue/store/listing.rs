@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::posts::{POST_COLUMNS, Stage, Standing, Stored, stored};
+use super::posts::{POST_COLUMNS, Stage, Standing, Stored};
 use super::{Read, Tx};
 use crate::messages::{Cursor, Filter, GetPost, ListPeriods, ListPosts, Story, Wait};
 use crate::model::clock::Moment;
@@ -23,6 +23,7 @@ const FEW_POSTS: i64 = 20_000;
 struct Selection {
     sql: Option<String>,
     lanes: Vec<i64>,
+    sending: Vec<i64>,
 }
 
 impl Tx<'_> {
@@ -56,11 +57,8 @@ impl Tx<'_> {
         };
         let sources: Vec<String> = match filter.status {
             None => (0..3).filter_map(source).collect(),
-            Some(Status::Sending) => vec![format!(
-                "+status = 0 {in_lanes} AND seq IN (SELECT seq FROM lanes l CROSS JOIN posts p
-                    WHERE l.owner IS NOT NULL AND p.status = 0 AND p.lane = l.id AND p.stage = 2)"
-            )],
-            Some(Status::Pending) => source(0).map(|source| source + " AND +stage <> 2").into_iter().collect(),
+            Some(Status::Sending) => vec![format!("+status = 0 {in_lanes} AND seq IN LIST(?7)")],
+            Some(Status::Pending) => source(0).map(|source| source + " AND seq NOT IN LIST(?7)").into_iter().collect(),
             Some(status) => source(Standing::from(status) as usize).into_iter().collect(),
         };
         let (beyond, within, order) = if filter.latest_first { ("<", ">=", "DESC") } else { (">", "<", "") };
@@ -78,18 +76,23 @@ impl Tx<'_> {
                 JOIN posts p ON p.seq = page.seq JOIN contents c ON c.seq = p.seq JOIN lanes l ON l.id = p.lane"
             )
         });
-        Ok(Selection { sql, lanes })
+        Ok(Selection { sql, lanes, sending: self.sending()?.iter().copied().collect() })
     }
 
     /// The first `limit` posts after the cursor of `filter`.
-    fn page(&mut self, Selection { sql, lanes }: &Selection, filter: &Filter, limit: u64) -> Outcome<Vec<Stored>> {
+    fn page(
+        &mut self,
+        Selection { sql, lanes, sending }: &Selection,
+        filter: &Filter,
+        limit: u64,
+    ) -> Outcome<Vec<Stored>> {
         let Some(sql) = sql else { return Ok(Vec::new()) };
         let during = filter.during.as_ref().map(|during| (during.start.as_microsecond(), during.end.as_microsecond()));
         let (first, end) = during.unwrap_or((i64::MIN, i64::MAX));
         let (start, bound) = if filter.latest_first { (end, first) } else { (first, end) };
         let Cursor(time, seq) = filter.after.unwrap_or(Cursor(start, 0));
         let mut page =
-            self.rows(sql, params![time, seq, limit, bound, &lanes[..], *lanes.first().unwrap_or(&0)], stored)?;
+            self.posts(sql, params![time, seq, limit, bound, &lanes[..], *lanes.first().unwrap_or(&0), &sending[..]])?;
         page.sort_by_key(|stored| (stored.post.given.scheduled_at, stored.seq));
         if filter.latest_first {
             page.reverse();

@@ -11,19 +11,23 @@ mod owners;
 mod posts;
 mod schedules;
 mod seen;
+mod sending;
 mod survey;
 mod whole;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+pub use claims::Quota;
 pub use imports::LandStep;
 use jiff::Timestamp;
 pub use lanes::{DueLane, Horizon};
 pub use posts::Adopt;
+pub use sending::Sending;
 pub use whole::{Held, TableCounts};
 
 use super::drivers::{Access, Cell, Columns, Driver, Outcome, Param};
 use crate::model::activity::Activity;
+use crate::model::channel::Target;
 use crate::model::clock::Clock;
 use crate::model::error::{Error, Result, StoreError};
 use crate::model::lane::LaneId;
@@ -57,7 +61,8 @@ pub struct Tx<'a> {
     /// Lanes whose summary is out of date, and how.
     touched: BTreeMap<LaneId, lanes::Touch>,
     activity: Activity,
-    lane_ids: HashMap<String, LaneId>,
+    sending: Option<BTreeSet<i64>>,
+    lane_ids: HashMap<Target, LaneId>,
     last_seq: Option<i64>,
     last_job: Option<i64>,
     /// Posts changed in a way that a scheduler should look at.
@@ -84,6 +89,7 @@ pub fn transact<T>(
         touched,
         activity,
         lane_ids,
+        sending: None,
         last_seq: None,
         last_job: None,
         news: false,

@@ -1,11 +1,11 @@
 //! Which processes are registered, and taking back what a dead one had.
 
-use super::{Tx, Write};
+use super::{Sending, Tx, Write};
 use crate::messages::Reap;
 use crate::model::error::Result;
 use crate::model::lane::LaneId;
 use crate::model::owner::{Owner, OwnerId};
-use crate::queue::drivers::{Outcome, params};
+use crate::queue::drivers::{Columns, Outcome, params};
 
 impl Tx<'_> {
     pub fn register(&mut self, owner: &Owner) -> Outcome {
@@ -57,12 +57,14 @@ impl Tx<'_> {
 
     /// The part of a dismissal that is in the tables, which is all that a copy of them needs.
     pub(super) fn release(&mut self, owner: OwnerId) -> Outcome {
-        let lanes: Vec<LaneId> =
-            self.rows("UPDATE lanes SET owner = NULL WHERE owner = ?1 RETURNING id", params![owner], |row| row.take())?;
-        for lane in lanes {
+        let read = |row: &mut Columns<'_>| Ok((row.take::<LaneId>()?, row.json::<Sending>()?));
+        let lanes = self.rows("SELECT id, sending FROM lanes WHERE owner = ?1", params![owner], read)?;
+        self.db.write("UPDATE lanes SET owner = NULL, sending = NULL WHERE owner = ?1", params![owner])?;
+        self.sending = None;
+        for (lane, Sending(seqs)) in lanes {
             self.db.write(
-                "UPDATE posts SET stage = 0, interrupted = 1 WHERE status = 0 AND lane = ?1 AND stage = 2",
-                params![lane],
+                "UPDATE posts SET stage = 0, interrupted = 1 WHERE seq IN LIST(?1)",
+                params![&Vec::from_iter(seqs)[..]],
             )?;
             self.count_move(lane, None, None);
             self.news = true;

@@ -30,7 +30,6 @@ pub enum Standing {
 pub enum Stage {
     InLine,
     Aside,
-    Sending,
 }
 
 impl From<Status> for Standing {
@@ -43,16 +42,14 @@ impl From<Status> for Standing {
     }
 }
 
-/// The columns `status, stage`.
-pub(super) fn status(row: &mut Columns<'_>) -> Outcome<(Status, Stage)> {
-    let (standing, stage) = (row.take()?, row.take()?);
-    let status = match (standing, stage) {
-        (Standing::Pending, Stage::Sending) => Status::Sending,
-        (Standing::Pending, _) => Status::Pending,
-        (Standing::Published, _) => Status::Published,
-        (Standing::Failed, _) => Status::Failed,
-    };
-    Ok((status, stage))
+impl From<Standing> for Status {
+    fn from(standing: Standing) -> Self {
+        match standing {
+            Standing::Pending => Self::Pending,
+            Standing::Published => Self::Published,
+            Standing::Failed => Self::Failed,
+        }
+    }
 }
 
 impl Cell<'_> for Standing {
@@ -83,8 +80,9 @@ pub(super) const POST_COLUMNS: &str =
 pub(super) const MAY_HAVE_ARRIVED: &str = "CASE WHEN p.records = 0 THEN p.interrupted ELSE p.interrupted + (SELECT count(*) FROM attempts WHERE post = p.seq AND outcome = 4) END";
 pub(super) const POST_TABLES: &str = "posts p JOIN contents c ON c.seq = p.seq JOIN lanes l ON l.id = p.lane";
 
-pub(super) fn stored(row: &mut Columns<'_>) -> Outcome<Stored> {
-    let (seq, lane, (status, stage), due_at) = (row.take()?, row.take()?, status(row)?, row.take()?);
+fn stored(row: &mut Columns<'_>) -> Outcome<Stored> {
+    let (seq, lane, status, stage, due_at) =
+        (row.take()?, row.take()?, row.take::<Standing>()?.into(), row.take()?, row.take()?);
     let given = NewPost {
         id: row.take()?,
         target: Target { channel: row.take()?, url: row.take()? },
@@ -120,8 +118,17 @@ fn details_json(details: &Details) -> Outcome<Option<String>> {
 }
 
 impl Tx<'_> {
+    /// The answer to `sql`, which selects [`POST_COLUMNS`].
+    pub(super) fn posts(&mut self, sql: &str, params: &[Param<'_>]) -> Outcome<Vec<Stored>> {
+        let mut posts = self.rows(sql, params, stored)?;
+        posts.iter_mut().try_for_each(|stored| self.note_if_sending(stored.seq, &mut stored.post.status))?;
+        Ok(posts)
+    }
+
     fn post_where(&mut self, column: &str, value: &str) -> Outcome<Option<Stored>> {
-        self.row(&format!("SELECT {POST_COLUMNS} FROM {POST_TABLES} WHERE c.{column} = ?1"), params![value], stored)
+        Ok(self
+            .posts(&format!("SELECT {POST_COLUMNS} FROM {POST_TABLES} WHERE c.{column} = ?1"), params![value])?
+            .pop())
     }
 
     pub(super) fn find_post(&mut self, id: &PostId) -> Outcome<Option<Stored>> {
@@ -139,41 +146,14 @@ impl Tx<'_> {
         if allowed.contains(&status) { Ok(stored) } else { Err(Error::WrongStatus { id: id.clone(), status, action }) }
     }
 
-    pub(super) fn insert_post(&mut self, post: &NewPost, placing: Placing<'_>) -> Outcome<LaneId> {
-        let lane = self.lane(&post.target)?;
+    /// Stores the part of `post` that only its author changes, and returns its row number. It is out of sight without the rest.
+    pub(super) fn insert_content(&mut self, post: &NewPost, fingerprint: i64, batch: Option<i64>) -> Outcome<i64> {
         let last = match self.last_seq {
             Some(seq) => seq,
-            None => self.value("SELECT max(seq) FROM posts", &[])?.unwrap_or(0),
+            None => self.value("SELECT max(seq) FROM contents", &[])?.unwrap_or(0),
         };
-        let seq = *self.last_seq.insert(last + 1);
-        let Placing { urgent, waiter, batch, past } = placing;
-        let standing = past.map_or(Standing::Pending, |past| past.status.into());
-        let interrupted = past.is_some_and(|past| past.status == Status::Sending);
-        let (attempts, parts_sent) = past.map_or((0, 0), |past| (past.attempts, past.parts_sent));
-        let last_error = past.and_then(|past| past.last_error.as_ref());
-        let due_at = if urgent { URGENT } else { post.scheduled_at };
-
-        let sql = "INSERT INTO posts (seq, lane, status, stage, due_at, scheduled_at, expires_at, waiter, interrupted, attempts,
-            forgiven, parts_sent, records, last_error) VALUES (?1, ?2, ?3, 0, ?4, ?5, ?6, ?7, ?8, ?9, 0, ?10, 0, ?11)";
-        let NewPost { id, content, scheduled_at, zone, expires_at, key, created_at, .. } = post;
-        self.db.write_row(
-            sql,
-            params![
-                seq,
-                lane,
-                standing as i64,
-                due_at,
-                *scheduled_at,
-                *expires_at,
-                waiter,
-                interrupted,
-                attempts,
-                parts_sent,
-                last_error
-            ],
-        )?;
-        let sql = "INSERT INTO contents (seq, id, key, batch, fingerprint, created_at, zone, details, body)
-            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)";
+        let (seq, NewPost { id, content, zone, key, created_at, .. }) = (*self.last_seq.insert(last + 1), post);
+        let sql = "INSERT INTO contents (seq, id, key, batch, fingerprint, created_at, zone, details, body) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)";
         let details = details_json(&content.details)?;
         self.db.write_row(
             sql,
@@ -182,17 +162,47 @@ impl Tx<'_> {
                 id,
                 key.as_ref(),
                 batch,
-                post.fingerprint(),
+                fingerprint,
                 *created_at,
                 zone.as_ref(),
                 details.as_ref(),
                 &content.body
             ],
         )?;
-        self.hold_files(&id.0, &content.details.attachments)?;
+        self.hold_files(&id.0, &content.details.attachments).map(|()| seq)
+    }
+
+    /// Puts the content `seq` in `lane`.
+    pub(super) fn line_up(
+        &mut self,
+        seq: i64,
+        lane: LaneId,
+        scheduled_at: Timestamp,
+        expires_at: Option<Timestamp>,
+        placing: Placing<'_>,
+    ) -> Outcome {
+        let Placing { urgent, waiter, past, .. } = placing;
+        let (standing, due_at) =
+            (past.map_or(Standing::Pending, |past| past.status.into()), if urgent { URGENT } else { scheduled_at });
+        let sql = "INSERT INTO posts (seq, lane, status, stage, due_at, scheduled_at, expires_at, waiter, interrupted, attempts,
+            forgiven, parts_sent, records) VALUES (?1, ?2, ?3, 0, ?4, ?5, ?6, ?7, 0, 0, 0, 0, 0)";
+        self.db.write_row(sql, params![seq, lane, standing as i64, due_at, scheduled_at, expires_at, waiter])?;
+        if let Some(Post { status, attempts, parts_sent, last_error, .. }) = past {
+            let sql =
+                "UPDATE posts SET interrupted = ?2, attempts = ?3, parts_sent = ?4, last_error = ?5 WHERE seq = ?1";
+            self.db.write_row(
+                sql,
+                params![seq, *status == Status::Sending, *attempts, *parts_sent, last_error.as_ref()],
+            )?;
+        }
         self.count_move(lane, None, Some(standing));
         self.news = true;
-        Ok(lane)
+        Ok(())
+    }
+
+    pub(super) fn insert_post(&mut self, post: &NewPost, placing: Placing<'_>) -> Outcome {
+        let (lane, seq) = (self.lane(&post.target)?, self.insert_content(post, post.fingerprint(), placing.batch)?);
+        self.line_up(seq, lane, post.scheduled_at, post.expires_at, placing)
     }
 
     pub(super) fn submit(&mut self, post: &NewPost, placing: Placing<'_>) -> Outcome<Submitted> {
@@ -227,11 +237,15 @@ impl Tx<'_> {
         Ok(lane)
     }
 
+    pub(super) fn remove_contents(&mut self, seqs: &[i64]) -> Outcome {
+        let ids: Vec<String> =
+            self.rows("DELETE FROM contents WHERE seq IN LIST(?1) RETURNING id", params![seqs], |row| row.take())?;
+        self.release_files(&ids)
+    }
+
     pub(super) fn remove_posts(&mut self, posts: &[(i64, LaneId, Standing)]) -> Outcome<u64> {
         let seqs: Vec<i64> = posts.iter().map(|(seq, ..)| *seq).collect();
-        let ids: Vec<String> =
-            self.rows("DELETE FROM contents WHERE seq IN LIST(?1) RETURNING id", params![&seqs[..]], |row| row.take())?;
-        self.release_files(&ids)?;
+        self.remove_contents(&seqs)?;
         for (table, column) in [("attempts", "post"), ("posts", "seq")] {
             self.db.write(&format!("DELETE FROM {table} WHERE {column} IN LIST(?1)"), params![&seqs[..]])?;
         }
@@ -277,9 +291,12 @@ impl Write for Withdraw {
     type Answer = ();
 
     fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
-        let sql = "UPDATE posts SET status = 2, due_at = ?3, last_error = ?4
-            WHERE seq = (SELECT seq FROM contents WHERE id = ?1) AND waiter = ?2 AND status = 0 AND stage <> 2 RETURNING lane";
-        if let Some(lane) = tx.value(sql, params![&self.id, tx.me, tx.now, &self.why])? {
+        let Some(unsent) = tx.find_post(&self.id)?.filter(|stored| stored.post.status == Status::Pending) else {
+            return Ok(());
+        };
+        let sql =
+            "UPDATE posts SET status = 2, due_at = ?3, last_error = ?4 WHERE seq = ?1 AND waiter = ?2 RETURNING lane";
+        if let Some(lane) = tx.value(sql, params![unsent.seq, tx.me, tx.now, &self.why])? {
             tx.count_move(lane, Some(Standing::Pending), Some(Standing::Failed));
         }
         Ok(())

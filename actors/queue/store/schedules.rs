@@ -77,7 +77,7 @@ impl Tx<'_> {
                 params![&schedule.name, schedule.revision - FIRINGS_KEPT],
             )?;
         }
-        posts.iter().try_for_each(|post| self.insert_post(post, Placing::default()).map(drop))?;
+        posts.iter().try_for_each(|post| self.insert_post(post, Placing::default()))?;
         jobs.iter().try_for_each(|(record, spec, context)| self.insert_job(record, None, spec, context).map(drop))
     }
 }

@@ -86,16 +86,13 @@ impl Read for Survey {
     fn answer(&self, tx: &mut Tx<'_>) -> Result<Overview> {
         let sql = "SELECT CAST(coalesce(sum(pending), 0) AS BIGINT), CAST(coalesce(sum(published), 0) AS BIGINT),
                 CAST(coalesce(sum(failed), 0) AS BIGINT),
-                (SELECT count(*) FROM lanes l CROSS JOIN posts p
-                    WHERE l.owner IS NOT NULL AND p.status = 0 AND p.lane = l.id AND p.stage = 2),
                 (SELECT count(*) FROM schedules WHERE next_at <= ?1),
                 (SELECT count(*) FROM jobs WHERE waiting = 1)
             FROM lanes";
-        let numbers = tx.row(sql, params![tx.now], |row| {
-            Ok([row.take()?, row.take()?, row.take()?, row.take()?, row.take()?, row.take()?])
-        })?;
-        let [unfinished, published, failed, sending, firings_owed, jobs_waiting]: [u64; 6] =
-            numbers.unwrap_or_default();
+        let numbers =
+            tx.row(sql, params![tx.now], |row| Ok([row.take()?, row.take()?, row.take()?, row.take()?, row.take()?]))?;
+        let [unfinished, published, failed, firings_owed, jobs_waiting]: [u64; 5] = numbers.unwrap_or_default();
+        let sending = tx.sending()?.len() as u64;
         let sql = "SELECT (SELECT min(scheduled_at) FROM posts WHERE status = 0 AND scheduled_at <= ?1),
             (SELECT min(scheduled_at) FROM posts WHERE status = 0 AND scheduled_at > ?1), (SELECT min(next_at) FROM schedules WHERE next_at > ?1)";
         let times = tx.row(sql, params![tx.now], |row| Ok([row.take()?, row.take()?, row.take()?]))?;

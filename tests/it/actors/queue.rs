@@ -78,7 +78,7 @@ async fn a_tick_claims_what_is_due_and_reports_the_next_deadline() {
     rig.tick();
     assert_eq!(bodies(&rig.delivered.next().await), ["due"]);
     assert_eq!((rig.status(&due).await, rig.status(&later).await), (Status::Sending, Status::Pending));
-    assert_eq!(rig.outlooks.next().await.next_due, Some(later.scheduled_at));
+    assert_eq!(rig.outlooks.next().await.next_due, Some(later.scheduled_at - ak::model::lane::LEAD.start));
 }
 
 #[actix::test]

@@ -73,7 +73,9 @@ impl Browser {
     /// Waits until the page shows `text`, without reloading it.
     #[track_caller]
     pub fn sees(&self, text: &str) -> &Self {
-        eventually(|| self.evaluate("document.body.innerText").as_str()?.contains(text).then_some(self))
+        eventually(|| {
+            self.evaluate("document.body.innerText.replace(/\\s+/g, ' ')").as_str()?.contains(text).then_some(self)
+        })
     }
 
     /// Clicks the last link, button or label that holds `text` and can be clicked.

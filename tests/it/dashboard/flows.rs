@@ -32,11 +32,14 @@ fn a_post_is_composed_edited_retried_and_cancelled() {
         .click("Queue post")
         .sees("It waits for its time");
     assert_eq!(home.posts()[1]["scheduled_at"], "2099-03-01T00:00:00Z");
+    browser.click("Edit").fill("title", "Soon");
+    home.json(&format!("content queue edit {} --body Mended", home.posts()[1]["id"]));
+    browser.click("Save").sees("It waits for its time").sees("Mended");
     browser
         .open("/calendar?month=2099-02")
         .click("Later ›")
         .sees("March 2099")
-        .click("09:00 Later")
+        .click("09:00 Soon")
         .click("Cancel post");
     browser.sees("never sent").click("Cancel post").sees("The post was removed");
     assert_eq!(home.posts().len(), 1);
@@ -130,4 +133,20 @@ fn markup_stays_text_on_every_page() {
             "{path}"
         );
     }
+}
+
+#[test]
+fn edits_outlast_a_refusal_and_the_decision_on_another_item() {
+    let home = crate::home();
+    let job = home
+        .write("dag.yaml", "nodes: { ask: { for_each: [[1], [2]], approval: '{{ item }}' } }")
+        .json("dag submit dag.yaml")["id"]
+        .take();
+    let site = Client::start(&home);
+    let Some(browser) = Browser::signed_in(&site, &format!("/jobs/{}", job.as_str().unwrap())) else { return };
+    browser.sees("ask[1]?").fill("message", "[3").click("Approve").sees("ask[1] done");
+    browser.click("Approve").sees("its edit is not");
+    assert_eq!(browser.evaluate("document.querySelector('textarea').value"), "[3");
+    browser.fill("message", "[3]").click("Approve").sees("job done");
+    assert_eq!(home.json(&format!("dag status {job}"))["nodes"]["ask"]["result"], json!([[3], [2]]));
 }

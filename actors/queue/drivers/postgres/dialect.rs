@@ -5,6 +5,7 @@ use tokio_postgres::Row;
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
 use crate::model::error::StoreError;
+use crate::queue::drivers::batch::Group;
 use crate::queue::drivers::{Cells, Outcome, Param};
 
 pub fn migration(sql: &str) -> String {
@@ -17,81 +18,63 @@ pub fn migration(sql: &str) -> String {
 }
 
 pub fn statement(sql: &str) -> String {
-    sql.replace("IN LIST(", "= ANY(").replace('?', "$")
+    sql.replace("NOT IN LIST(", "<> ALL(").replace("IN LIST(", "= ANY(").replace('?', "$")
 }
 
-/// The statement that does for `width` arrays what `sql` does for one row of values.
-pub fn for_many_rows(sql: &str, width: usize) -> String {
-    let list = |prefix: &str| (1..=width).map(|n| format!("{prefix}{n}")).collect::<Vec<_>>().join(", ");
-    let (rows, sql) = (format!("unnest({}) AS r({})", list("?"), list("c")), sql.replace('?', "r.c"));
-    match (
-        sql.split_once("VALUES (").and_then(|(head, rest)| Some((head, rest.split_once(')')?))),
-        sql.rsplit_once("WHERE"),
-    ) {
-        (Some((head, (values, tail))), _) => format!("{head} SELECT {values} FROM {rows} {tail}"),
-        (_, Some((head, condition))) if head.starts_with("DELETE") => format!("{head} USING {rows} WHERE {condition}"),
-        (_, Some((head, condition))) => format!("{head} FROM {rows} WHERE {condition}"),
-        (None, None) => sql,
-    }
+/// The statement that does for one array per column what that of `group` does for one row.
+pub fn for_many_rows(group: &Group) -> String {
+    let list = |prefix: &str| (1..=group.width).map(|n| format!("{prefix}{n}")).collect::<Vec<_>>().join(", ");
+    let sql = match (group.around_values(), group.sql.rsplit_once("WHERE")) {
+        (Some([head, values, tail]), _) => format!("{head} SELECT {values} FROM ROWS {tail}"),
+        (_, Some((head, condition))) if head.starts_with("DELETE") => format!("{head} USING ROWS WHERE {condition}"),
+        (_, Some((head, condition))) => format!("{head} FROM ROWS WHERE {condition}"),
+        (None, None) => group.sql.clone(),
+    };
+    sql.replace('?', "r.c").replace("ROWS", &format!("unnest({}) AS r({})", list("?"), list("c")))
 }
 
-/// A parameter that outlives its caller, because writes are sent later and together.
-#[derive(Clone, Debug)]
-pub enum Value {
-    Null,
-    Int(i64),
-    Text(String),
-    Blob(Vec<u8>),
-    List(Vec<Value>, Type),
+/// A parameter, or a column of them.
+#[derive(Debug)]
+pub enum Value<'a> {
+    One(Param<'a>),
+    Column(Vec<Value<'a>>, Type),
 }
 
-impl From<&Param<'_>> for Value {
-    fn from(param: &Param<'_>) -> Self {
-        // PostgreSQL's text cannot hold NUL. Posts with one are refused, so this only meets diagnostics.
-        let text = |text: &str| Self::Text(text.replace('\0', "\u{fffd}"));
-        match *param {
-            Param::Null => Self::Null,
-            Param::Int(n) => Self::Int(n),
-            Param::Text(value) => text(value),
-            Param::Blob(bytes) => Self::Blob(bytes.to_vec()),
-            Param::Ints(list) => Self::List(list.iter().copied().map(Self::Int).collect(), Type::INT8_ARRAY),
-            Param::Texts(list) => Self::List(list.iter().map(|value| text(value)).collect(), Type::TEXT_ARRAY),
-        }
-    }
-}
-
-impl Value {
+impl<'a> Value<'a> {
     /// The server works out the type of a NULL from its place.
     pub fn declared_type(&self) -> Type {
         match self {
-            Self::Null => Type::UNKNOWN,
-            Self::Int(_) => Type::INT8,
-            Self::Text(_) => Type::TEXT,
-            Self::Blob(_) => Type::BYTEA,
-            Self::List(_, kind) => kind.clone(),
+            Self::One(Param::Null) => Type::UNKNOWN,
+            Self::One(Param::Int(_)) => Type::INT8,
+            Self::One(Param::Text(_)) => Type::TEXT,
+            Self::One(Param::Blob(_)) => Type::BYTEA,
+            Self::One(Param::Ints(_)) => Type::INT8_ARRAY,
+            Self::One(Param::Texts(_)) => Type::TEXT_ARRAY,
+            Self::Column(_, Type::INT8) => Type::INT8_ARRAY,
+            Self::Column(_, Type::BYTEA) => Type::BYTEA_ARRAY,
+            Self::Column(..) => Type::TEXT_ARRAY,
         }
     }
 
-    pub fn column(values: Vec<Self>, of: &Type) -> Self {
-        Self::List(
-            values,
-            match *of {
-                Type::INT8 => Type::INT8_ARRAY,
-                Type::BYTEA => Type::BYTEA_ARRAY,
-                _ => Type::TEXT_ARRAY,
-            },
-        )
+    pub fn all(params: impl IntoIterator<Item = Param<'a>>) -> Vec<Self> {
+        params.into_iter().map(Self::One).collect()
     }
 }
 
-impl ToSql for Value {
+impl ToSql for Value<'_> {
     fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn std::error::Error + Sync + Send>> {
         match self {
-            Self::Null => Ok(IsNull::Yes),
-            Self::Int(n) => n.to_sql_checked(kind, out),
-            Self::Text(text) => text.to_sql_checked(kind, out),
-            Self::Blob(bytes) => bytes.to_sql_checked(kind, out),
-            Self::List(values, _) => values.to_sql_checked(kind, out),
+            Self::One(Param::Null) => Ok(IsNull::Yes),
+            Self::One(Param::Int(n)) => n.to_sql_checked(kind, out),
+            // PostgreSQL's text cannot hold NUL. Posts with one are refused, so this only meets diagnostics.
+            Self::One(Param::Text(text)) if text.contains('\0') => {
+                text.replace('\0', "\u{fffd}").to_sql_checked(kind, out)
+            }
+            Self::One(Param::Text(text)) => text.to_sql_checked(kind, out),
+            Self::One(Param::Blob(bytes)) => bytes.to_sql_checked(kind, out),
+            Self::One(Param::Ints(list)) => list.to_sql_checked(kind, out),
+            Self::One(Param::Texts(list)) => Self::all(list.iter().map(Param::from)).to_sql_checked(kind, out),
+            Self::Column(values, _) => values.to_sql_checked(kind, out),
         }
     }
 

@@ -14,10 +14,12 @@ use futures_util::future::{maybe_done, poll_immediate};
 use tokio::sync::mpsc;
 use tokio_postgres::Statement;
 use tokio_postgres::error::SqlState;
+use tokio_postgres::types::Type;
 
 use self::dialect::Value;
 pub use self::link::Server;
 use self::link::{IO, Link, PATIENCE, wait};
+use super::batch::{Batch, Group};
 use super::presence::Presence;
 use super::{Access, Columns, Driver, MIGRATIONS, Outcome, Param, params};
 use crate::model::error::StoreError;
@@ -43,10 +45,7 @@ pub struct Postgres {
     statements: HashMap<String, Statement>,
     access: Access,
     patience: Duration,
-    /// Writes that have not been sent. Those from `groups_from` on may still gain rows.
-    unsent: Vec<(String, Vec<Vec<Value>>)>,
-    groups_from: usize,
-    unsent_bytes: usize,
+    unsent: Batch,
     has_written: bool,
     /// This connection's row in `commits`, and the number of its last commit.
     writer: (i64, i64),
@@ -63,9 +62,7 @@ impl Postgres {
             statements: HashMap::new(),
             access: Access::Read,
             patience: PATIENCE,
-            unsent: Vec::new(),
-            groups_from: 0,
-            unsent_bytes: 0,
+            unsent: Batch::default(),
             has_written: false,
             writer: (OwnerId::generate().0, 0),
             neighbours: Presence::new(folder),
@@ -153,7 +150,7 @@ impl Postgres {
         Ok(())
     }
 
-    fn prepare(&mut self, sql: &str, values: &[Value]) -> Outcome<Statement> {
+    fn prepare(&mut self, sql: &str, values: &[Value<'_>]) -> Outcome<Statement> {
         if let Some(statement) = self.statements.get(sql) {
             return Ok(statement.clone());
         }
@@ -162,47 +159,32 @@ impl Postgres {
         Ok(self.statements.entry(sql.to_owned()).or_insert(statement).clone())
     }
 
-    /// The unsent writes, with each run of rows turned into one statement over arrays.
-    fn take_unsent(&mut self) -> Outcome<Vec<(Statement, Vec<Value>)>> {
-        (self.groups_from, self.unsent_bytes) = (0, 0);
-        let unsent = std::mem::take(&mut self.unsent);
-        let prepare = |(sql, mut rows): (String, Vec<Vec<Value>>)| {
-            let for_one = self.prepare(&sql, &rows[0])?;
-            if rows.len() == 1 {
-                return Ok((for_one, rows.swap_remove(0)));
+    /// A statement for each of `groups`: over arrays if it has several rows.
+    fn prepare_all<'a>(&mut self, groups: &'a [Group]) -> Outcome<Vec<(Statement, Vec<Value<'a>>)>> {
+        let prepare = |group: &'a Group| {
+            let params = group.params();
+            let first = Value::all(params[..group.width].iter().copied());
+            let for_one = self.prepare(&group.sql, &first)?;
+            if group.is_one_row() {
+                return Ok((for_one, first));
             }
-            let mut rows: Vec<_> = rows.into_iter().map(Vec::into_iter).collect();
-            let column = |kind| Value::column(rows.iter_mut().filter_map(Iterator::next).collect(), kind);
-            let columns: Vec<Value> = for_one.params().iter().map(column).collect();
-            Ok((self.prepare(&dialect::for_many_rows(&sql, columns.len()), &columns)?, columns))
+            let column = |(index, kind): (usize, &Type)| {
+                Value::Column(Value::all(params[index..].iter().step_by(group.width).copied()), kind.clone())
+            };
+            let columns: Vec<_> = for_one.params().iter().enumerate().map(column).collect();
+            Ok((self.prepare(&dialect::for_many_rows(group), &columns)?, columns))
         };
-        unsent.into_iter().map(prepare).collect()
+        groups.iter().map(prepare).collect()
     }
 
-    fn send_unsent(&mut self) -> Outcome {
-        let writes = self.take_unsent()?;
-        self.exchange(async |client| send(client, &writes).await)
-    }
-
-    fn defer(&mut self, sql: &str, params: &[Param<'_>], joins_group: bool) -> Outcome {
+    fn note_write(&mut self) -> Outcome {
         self.has_written = true;
-        self.unsent_bytes += params
-            .iter()
-            .map(|param| match param {
-                Param::Text(text) => text.len(),
-                Param::Blob(bytes) => bytes.len(),
-                _ => 16,
-            })
-            .sum::<usize>();
-        let row = params.iter().map(Value::from).collect();
-        match self.unsent[self.groups_from..].iter_mut().find(|(other, _)| joins_group && other == sql) {
-            Some((_, rows)) => rows.push(row),
-            None => self.unsent.push((sql.to_owned(), vec![row])),
+        if self.unsent.bytes <= MAX_UNSENT_BYTES {
+            return Ok(());
         }
-        if !joins_group {
-            self.groups_from = self.unsent.len();
-        }
-        if self.unsent_bytes > MAX_UNSENT_BYTES { self.send_unsent() } else { Ok(()) }
+        let groups = self.unsent.take();
+        let writes = self.prepare_all(&groups)?;
+        self.exchange(async |client| send(client, &writes).await)
     }
 
     /// Finds out whether the commit whose answer was `lost` took place.
@@ -228,7 +210,7 @@ impl Postgres {
 /// Sends all of `writes` before waiting for the first answer.
 async fn send<'a>(
     client: &tokio_postgres::Client,
-    writes: &'a [(Statement, Vec<Value>)],
+    writes: &'a [(Statement, Vec<Value<'a>>)],
 ) -> Result<(), tokio_postgres::Error> {
     let write = |(statement, values): &'a (_, Vec<_>)| Box::pin(maybe_done(client.execute_raw(statement, values)));
     let mut answers: Vec<_> = writes.iter().map(write).collect();
@@ -267,7 +249,8 @@ impl Driver for Postgres {
         if self.writer.1 == 1 {
             self.write("DELETE FROM commits WHERE at < now() - interval '1 hour'", &[])?;
         }
-        let writes = self.take_unsent()?;
+        let groups = self.unsent.take();
+        let writes = self.prepare_all(&groups)?;
         // After a failed write, COMMIT rolls back; the write's error is the one that counts.
         let committed = self.exchange(async |client| {
             let (written, committed) =
@@ -285,14 +268,14 @@ impl Driver for Postgres {
     }
 
     fn rollback(&mut self) {
-        (self.unsent, self.groups_from, self.unsent_bytes) = Default::default();
+        self.unsent.take();
         let _ = self.script("ROLLBACK");
     }
 
     fn query(&mut self, sql: &str, params: &[Param<'_>], each: &mut dyn FnMut(Columns<'_>) -> Outcome) -> Outcome {
         self.has_written |= sql.contains("RETURNING");
-        let values: Vec<Value> = params.iter().map(Value::from).collect();
-        let (writes, statement) = (self.take_unsent()?, self.prepare(sql, &values)?);
+        let (groups, values) = (self.unsent.take(), Value::all(params.iter().copied()));
+        let (writes, statement) = (self.prepare_all(&groups)?, self.prepare(sql, &values)?);
         let rows = self.exchange(async |client| {
             let (written, rows) =
                 futures_util::future::join(send(client, &writes), client.query_raw(&statement, &values)).await;
@@ -306,11 +289,13 @@ impl Driver for Postgres {
     }
 
     fn write(&mut self, sql: &str, params: &[Param<'_>]) -> Outcome {
-        self.defer(sql, params, false)
+        self.unsent.add_alone(sql, params);
+        self.note_write()
     }
 
     fn write_row(&mut self, sql: &str, params: &[Param<'_>]) -> Outcome {
-        self.defer(sql, params, true)
+        self.unsent.add_row(sql, params);
+        self.note_write()
     }
 
     fn attend(&mut self, owner: OwnerId, wakeups: mpsc::Sender<()>) -> Outcome<Lease> {

@@ -1,0 +1,61 @@
+//! Connections that wait for their next request.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use http::uri::Authority;
+use tokio::time::Instant;
+
+use super::connection::Connection;
+
+/// Shorter than any common server's keep-alive, so that a connection is seldom closed under a request.
+const IDLE_TIMEOUT: Duration = Duration::from_millis(1500);
+
+/// What two requests must share to share a connection.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Origin {
+    pub authority: Option<Authority>,
+    pub is_tls: bool,
+    pub public_only: bool,
+}
+
+/// By origin, each with the time since which it is idle, oldest first.
+type Idle = HashMap<Origin, Vec<(Instant, Connection)>>;
+
+#[derive(Clone, Default)]
+pub struct Pool(Arc<Mutex<Idle>>);
+
+impl Pool {
+    fn idle(&self) -> MutexGuard<'_, Idle> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn take(&self, origin: &Origin, now: Instant) -> Option<Connection> {
+        let (since, connection) = self.idle().get_mut(origin)?.pop()?;
+        (now < since + IDLE_TIMEOUT).then_some(connection)
+    }
+
+    pub fn keep(&self, origin: Origin, connection: Connection) {
+        let mut idle = self.idle();
+        if idle.is_empty() {
+            tokio::spawn(self.clone().close_the_stale());
+        }
+        idle.entry(origin).or_default().push((Instant::now(), connection));
+    }
+
+    /// Runs until the pool is empty, so that an idle process has no timer.
+    async fn close_the_stale(self) {
+        loop {
+            tokio::time::sleep(IDLE_TIMEOUT).await;
+            let mut idle = self.idle();
+            idle.retain(|_, kept| {
+                kept.retain(|(since, _)| since.elapsed() < IDLE_TIMEOUT);
+                !kept.is_empty()
+            });
+            if idle.is_empty() {
+                return;
+            }
+        }
+    }
+}
