@@ -1,4 +1,4 @@
-.PHONY: build run demo test faults lint bench
+.PHONY: build run demo test faults lint bench bench-peers
 
 PROFILE ?= dev
 POSTGRES := $(shell command -v initdb) $(wildcard /usr/lib/postgresql/*/bin/initdb)
@@ -34,3 +34,11 @@ lint:
 # Pick workloads with ONLY: make bench ONLY='drain ontime'
 bench:
 	cargo bench --locked --bench speed -- $(ONLY)
+
+# Beside the fastest other tools. It needs PostgreSQL, redis-server, python3, Node 22.19, unshare and ip.
+bench-peers:
+	cargo build --release --manifest-path benches/peers/apalis/Cargo.toml --target-dir target/peers
+	npm install --prefix benches/peers --ignore-scripts --no-package-lock --no-audit --no-fund
+	python3 -m venv target/peers/python
+	target/peers/python/bin/pip install --quiet --requirement benches/peers/requirements.txt
+	PEERS=$(CURDIR)/target/peers $(MAKE) bench

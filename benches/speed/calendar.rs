@@ -8,9 +8,9 @@ use futures_util::future::join_all;
 use jiff::Timestamp;
 use rust_xlsxwriter::{Format, Workbook};
 
-use crate::posts::daemon;
 use crate::sink::{Sink, body, lateness};
-use crate::usage::{cpu_seconds, seconds};
+use crate::stored::daemon;
+use crate::usage::{idle_percent, seconds};
 use crate::{Figures, Workload, home};
 
 pub const WORKLOADS: &[Workload] = &[("csv", || import(csv())), ("xlsx", || import(xlsx())), ("schedules", schedules)];
@@ -52,10 +52,7 @@ fn schedules() -> Figures {
     let due =
         Timestamp::from_second(Timestamp::now().as_second() + if home.database.is_some() { 25 } else { 8 }).unwrap();
     actix::System::new().block_on(async {
-        let mut options = crate::options(&home);
-        options.settings.channels =
-            toml::from_str::<ak::model::settings::Settings>(&home.read("ak.toml")).unwrap().channels;
-        let ak = ak::Service::start(options).unwrap();
+        let ak = crate::library(&home);
         let add = async |n: usize| {
             let post = ak
                 .channels()
@@ -75,8 +72,5 @@ fn schedules() -> Figures {
         join_all((0..COUNT).map(add)).await;
     });
     let daemon = daemon(&home);
-    std::thread::sleep(Duration::from_secs(1));
-    let before = cpu_seconds(daemon.pid());
-    std::thread::sleep(Duration::from_secs(3));
-    [vec![("% CPU while idle", (cpu_seconds(daemon.pid()) - before) / 0.03)], lateness(&sink.wait_for(COUNT))].concat()
+    [vec![("% CPU while idle", idle_percent(daemon.pid()))], lateness(&sink.wait_for(COUNT))].concat()
 }

@@ -19,14 +19,9 @@ pub const WORKLOADS: &[Workload] = &[
     ("many", || many(2000)),
     ("many-100k", || many(100_000)),
     ("fan", fan),
-    ("process", || {
-        vec![(
-            "s",
-            run(
-                "max_concurrency: { process: 8 }\nnodes: { a: { for_each: '{{ range(200) }}', command: [/bin/true] } }",
-            ),
-        )]
-    }),
+    ("process", process),
+    ("dense", dense),
+    ("results-1mb", results),
 ];
 
 /// How long `ak dag run` takes as a whole process, reading the file included.
@@ -36,10 +31,10 @@ fn run(yaml: &str) -> f64 {
     seconds(|| home.run("dag run dag.yaml --quiet").succeeded())
 }
 
-fn chain(steps: usize) -> Figures {
+pub fn chain(steps: usize) -> Figures {
     let step = |n: usize| format!("  n{n}: {{ needs: n{0}, value: '{{{{ nodes.n{0}.result + 1 }}}}' }}\n", n - 1);
     vec![(
-        "ms per step",
+        "ms a step",
         1e3 * run(&format!("nodes:\n  n0: {{ value: 1 }}\n{}", (1..steps).map(step).collect::<String>()))
             / steps as f64,
     )]
@@ -48,13 +43,13 @@ fn chain(steps: usize) -> Figures {
 fn wide(nodes: usize) -> Figures {
     let node = |n: usize| format!("  n{n}: {{ needs: root, value: '{{{{ nodes.root.result + {n} }}}}' }}\n");
     vec![(
-        "µs per node",
+        "µs a node",
         1e6 * run(&format!("nodes:\n  root: {{ value: 1 }}\n{}", (1..nodes).map(node).collect::<String>()))
             / nodes as f64,
     )]
 }
 
-fn fan() -> Figures {
+pub fn fan() -> Figures {
     let sink = Sink::new(false, Duration::ZERO);
     let call = format!("{{ url: '{}', json: '{{{{ item }}}}' }}", sink.server.url("/hook"));
     let took = run(&format!(
@@ -75,7 +70,7 @@ fn many(jobs: usize) -> Figures {
         .unwrap();
     let home = home();
     actix::System::new().block_on(async {
-        let ak = ak::Service::start(crate::options(&home)).unwrap();
+        let ak = crate::library(&home);
         let (started, each) = (Instant::now(), jobs / 128);
         let half = async || {
             join_all((0..64).map(async |_| {
@@ -94,4 +89,30 @@ fn many(jobs: usize) -> Figures {
             ("MB at the end", at_the_end),
         ]
     })
+}
+
+pub fn process() -> Figures {
+    vec![(
+        "s",
+        run("max_concurrency: { process: 8 }\nnodes: { a: { for_each: '{{ range(200) }}', command: [/bin/true] } }"),
+    )]
+}
+
+/// Twenty layers of a hundred nodes, each of which needs the whole layer before it.
+fn dense() -> Figures {
+    let node = |n: usize| {
+        let needs: Vec<String> =
+            ((n / 100 * 100).saturating_sub(100)..n / 100 * 100).map(|need| format!("n{need}")).collect();
+        let value = needs.first().map_or("1".to_owned(), |need| format!("'{{{{ nodes.{need}.result + 1 }}}}'"));
+        format!("  n{n}: {{ needs: [{}], value: {value} }}\n", needs.join(", "))
+    };
+    vec![("s for 190,000 edges", run(&format!("nodes:\n{}", (0..2000).map(node).collect::<String>())))]
+}
+
+/// A megabyte, handed down a chain of a hundred nodes.
+fn results() -> Figures {
+    let step = |n: usize| format!("  n{n}: {{ needs: n{0}, value: '{{{{ nodes.n{0}.result }}}}' }}\n", n - 1);
+    let dag =
+        format!("nodes:\n  n0: {{ value: {} }}\n{}", "x".repeat(1_000_000), (1..100).map(step).collect::<String>());
+    vec![("ms a step", 10.0 * run(&dag))]
 }
