@@ -1,4 +1,4 @@
-.PHONY: build run demo test faults lint bench bench-peers
+.PHONY: build run dist demo test faults lint lint-scripts bench bench-peers
 
 PROFILE ?= dev
 POSTGRES := $(shell command -v initdb) $(wildcard /usr/lib/postgresql/*/bin/initdb)
@@ -9,6 +9,10 @@ build:
 # Flags for the daemon go in ARGS: make run ARGS='--poll-interval 30'
 run: build
 	exec target/release/ak content schedule daemon $(ARGS)
+
+# A tarball and a .deb, in target/dist.
+dist: build
+	packaging/dist.sh target/release/ak target/dist
 
 demo:
 	cargo build --locked --bin ak --example demo
@@ -30,6 +34,14 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo check --locked
+	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps
+
+# All that is not Rust. It needs shellcheck, npx and python3.
+lint-scripts:
+	shellcheck .ci/run packaging/*
+	npx --yes @biomejs/biome@2 lint --error-on-warnings --skip=style/noDescendingSpecificity benches/peers/*.ts src/web/assets/style.css
+	python3 -m venv target/ruff && target/ruff/bin/pip install --quiet --disable-pip-version-check ruff
+	target/ruff/bin/ruff check --no-cache --isolated --select E,F,I,ANN --line-length 120 benches/peers/*.py
 
 # Pick workloads with ONLY: make bench ONLY='drain ontime'
 bench:
@@ -37,7 +49,7 @@ bench:
 
 # Beside the fastest other tools. It needs PostgreSQL, redis-server, python3, Node 22.19, unshare and ip.
 bench-peers:
-	cargo build --release --manifest-path benches/peers/apalis/Cargo.toml --target-dir target/peers
+	cargo build --release --examples --manifest-path benches/peers/apalis/Cargo.toml --target-dir target/peers
 	npm install --prefix benches/peers --ignore-scripts --no-package-lock --no-audit --no-fund
 	python3 -m venv target/peers/python
 	target/peers/python/bin/pip install --quiet --requirement benches/peers/requirements.txt

@@ -53,3 +53,8 @@ pub use publisher::PublisherActor;
 pub use queue::QueueActor;
 pub use scheduler::SchedulerActor;
 pub use service::{Options, Service, channels};
+
+/// Compiles the manual's example.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct Manual;

@@ -8,6 +8,7 @@ use ak::messages::{Start, Stop};
 use ak::scheduler::STOP_GRACE;
 use futures_util::StreamExt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sd_notify::NotifyState;
 use signal_hook::consts::SIGHUP;
 use signal_hook::low_level::signal_name;
 use signal_hook_tokio::Signals;
@@ -16,7 +17,7 @@ use tracing::{error, info};
 use crate::cli::Session;
 use crate::config::Home;
 use crate::failure::{Failure, Result};
-use crate::{server, signals};
+use crate::{server, signals, supervisor};
 
 const DEFAULT_POLL_SECONDS: i64 = 60;
 const WATCH_CONFIG: Duration = Duration::from_secs(1);
@@ -61,8 +62,12 @@ pub async fn run(args: Args, session: &Session) -> Result {
     api.iter().for_each(|api| info!(address = %api.address, "listening"));
     ak.scheduler.send(Start { poll_interval: Duration::from_secs(seconds) }).await??;
 
+    supervisor::tell(NotifyState::Ready);
+    let mut watchdog = Box::pin(supervisor::feed_watchdog(&ak));
+
     let signal = loop {
         tokio::select! {
+            () = &mut watchdog => {}
             signal = signals.next() => if signal != Some(SIGHUP) { break signal },
             // A channel that was added or rotated should not have to wait for a SIGHUP.
             () = tokio::time::sleep(WATCH_CONFIG) => if modified(&session.home) == config_read { continue },
@@ -73,6 +78,8 @@ pub async fn run(args: Args, session: &Session) -> Result {
             Err(error) => error!(%error, "config not reloaded, keeping the old one"),
         }
     };
+    drop(watchdog);
+    supervisor::tell(NotifyState::Stopping);
     info!(signal = signal.and_then(signal_name), "stopping");
     if let Ok(stopped) = tokio::time::timeout(STOP_GRACE + SAVE_TIME, stop(&ak, signals)).await {
         stopped.inspect(|()| info!("daemon stopped"))

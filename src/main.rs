@@ -8,10 +8,8 @@ mod failure;
 mod logging;
 mod server;
 mod signals;
+mod supervisor;
 mod web;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
     // Crash, don't limp: the store has all that recovery needs.

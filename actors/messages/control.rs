@@ -58,3 +58,8 @@ pub struct WindDown {
 #[derive(Debug, Message)]
 #[rtype("Result<()>")]
 pub struct Close;
+
+/// Answered at once by any actor that is not stuck.
+#[derive(Debug, Message)]
+#[rtype("()")]
+pub struct Ping;

@@ -97,6 +97,7 @@ pub struct Pacing {
 pub struct Window {
     period_start: Timestamp,
     finished: [usize; 2],
+    finished_ever: usize,
     largest_body: usize,
 }
 
@@ -112,6 +113,7 @@ impl Window {
             self.period_start = now;
         }
         self.finished[0] += count;
+        self.finished_ever += count;
     }
 
     pub fn note_claimed(&mut self, claims: &[Claim]) {
@@ -124,7 +126,9 @@ impl Window {
             return 1;
         }
         let affordable = (Self::MAX_AHEAD_BYTES / self.largest_body.max(1)).min(Self::MAX_AHEAD);
-        let ahead = if destination.may_claim_ahead() { self.finished.iter().sum::<usize>().min(affordable) } else { 0 };
+        // Slow replies come in waves, with nothing finished in between.
+        let lately = self.finished.iter().sum::<usize>().max(self.finished_ever.min(destination.concurrency));
+        let ahead = if destination.may_claim_ahead() { lately.min(affordable) } else { 0 };
         destination.concurrency + ahead
     }
 }

@@ -45,17 +45,18 @@ impl Settings {
         self.max_in_flight.map_or(2048, |limit| limit.get() as usize)
     }
 
-    /// The environment variables that hold these settings' secrets.
-    pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
         let channels = self
             .channels
             .values()
             .flat_map(|channel| [Some(&channel.url), channel.secret.as_ref(), channel.token.as_ref()]);
         let models = self.models.values().flat_map(|model| [model.url.as_ref(), model.api_key.as_ref()]);
-        channels
-            .chain(models)
-            .chain([self.database.as_ref()])
-            .filter_map(|secret| if let Some(Secret::Env(name)) = secret { Some(name.as_str()) } else { None })
+        channels.chain(models).chain([self.database.as_ref()]).flatten()
+    }
+
+    /// The environment variables that hold these settings' secrets.
+    pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
+        self.secrets().filter_map(|secret| if let Secret::Env(name) = secret { Some(name.as_str()) } else { None })
     }
 
     /// The zone named `chosen`, else the configured one, else the system's.

@@ -48,6 +48,10 @@ impl Connector {
         Ok(Self(Route { routes: Arc::new(Routes { tcp, proxies, trust, allowed }), public_only: false }))
     }
 
+    pub fn trust(&self) -> &Trust {
+        &self.0.routes.trust
+    }
+
     pub fn reaching(&self, public_only: bool) -> Self {
         Self(Route { public_only, ..self.0.clone() })
     }

@@ -71,6 +71,11 @@ impl Outbound {
         })
     }
 
+    /// Reads the system's roots now.
+    pub fn check_trust(&self) -> Result<(), rustls::Error> {
+        self.connector.trust().config().map(drop)
+    }
+
     pub async fn send(&self, request: Request<Bytes>, limits: Limits) -> Result<Reply, SendError> {
         let (started, mut request, waited) = (Instant::now(), request.map(Full::new), || in_words(limits.timeout));
         let (uri, Limits { public_only, reuse_connection, .. }) = (request.uri().clone(), limits);

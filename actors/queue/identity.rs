@@ -68,6 +68,11 @@ impl Store {
         transact(&mut *self.db, access, &Clock::default(), None, body)
     }
 
+    /// Checks the whole store for damage.
+    pub fn examine(mut self) -> Result<super::Examined> {
+        self.transact(Access::Read, |tx| Ok(tx.examine()?))
+    }
+
     /// Where the store is, without any password.
     pub fn place(&self) -> String {
         self.db.place()

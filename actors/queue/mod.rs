@@ -27,7 +27,7 @@ use self::pass::Pass;
 use self::replies::{Later, Readers, Writes};
 pub(crate) use self::retention::in_steps;
 use self::store::{Adopt, LandStep, Tx};
-pub use self::store::{Held, TableCounts};
+pub use self::store::{Examined, Held, TableCounts};
 pub use self::transfer::Transferred;
 use crate::messages::*;
 use crate::model::channel::Channels;

@@ -13,7 +13,7 @@ use actix::dev::channel::AddressReceiver;
 use actix::prelude::*;
 use tokio::sync::mpsc;
 
-use crate::messages::{IsTicking, Nudge, Probe, Reconfigure, Stop};
+use crate::messages::{IsTicking, Nudge, Ping, Probe, Reconfigure, Stop};
 use crate::model::channel::Channels;
 use crate::model::clock::Clock;
 use crate::model::error::Result;
@@ -71,6 +71,17 @@ impl Drop for Threads {
         let _ = self.queue.take().filter(Arbiter::stop).map(Arbiter::join);
     }
 }
+
+macro_rules! answer_pings {
+    ($($actor:ty),*) => {$(
+        impl Handler<Ping> for $actor {
+            type Result = ();
+
+            fn handle(&mut self, _: Ping, _: &mut Context<Self>) {}
+        }
+    )*};
+}
+answer_pings!(SchedulerActor, QueueActor, PublisherActor, DagRegistryActor);
 
 /// An address for an actor that does not exist yet, so that actors can be given each other's.
 fn mailbox<A: Actor>() -> (Addr<A>, AddressReceiver<A>) {
@@ -145,6 +156,17 @@ impl Service {
         self.registry.send(message.clone()).await?;
         self.queue.send(message).await?;
         Ok(self.scheduler.send(Nudge).await?)
+    }
+
+    /// Returns once every actor has answered.
+    pub async fn ping(&self) -> Result<()> {
+        Ok(tokio::try_join!(
+            self.scheduler.send(Ping),
+            self.queue.send(Ping),
+            self.publisher.send(Ping),
+            self.registry.send(Ping)
+        )
+        .map(drop)?)
     }
 
     /// Why this process cannot do a daemon's work, if it cannot. It makes one synced write.

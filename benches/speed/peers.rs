@@ -68,7 +68,7 @@ impl Peers<'_> {
             }
             Some("ts") => Command::new("node"),
             Some("py") => Command::new(self.0.join("python/bin/python")),
-            _ => Command::new(self.0.join("release/apalis-driver")),
+            _ => Command::new(self.0.join("release/examples/apalis")),
         };
         command.args(name.contains('.').then(|| format!("{DRIVERS}/{name}"))).args(arguments.split_whitespace());
         command

@@ -3,6 +3,7 @@
 mod channel;
 mod dag;
 mod db;
+mod doctor;
 mod import;
 mod input;
 mod listing;
@@ -13,7 +14,7 @@ mod schedule;
 mod show;
 mod status;
 
-use std::io::{ErrorKind, IsTerminal};
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::PathBuf;
 
 use ak::messages::{Reap, TakeInQueueFile};
@@ -90,6 +91,15 @@ enum Command {
     /// Show the store, the schedulers and what is due; exit 1 if posts are overdue with no scheduler
     #[command(after_help = "Example:\n  ak status || echo 'posts are stuck'")]
     Status,
+    /// Check the config, permissions, secrets, store and clock, and say how to mend them; nothing is posted
+    #[command(after_help = "Example:\n  ak doctor")]
+    Doctor,
+    /// Print completions for a shell
+    #[command(after_help = "Example:\n  ak completions bash > ~/.local/share/bash-completion/completions/ak")]
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages to a folder
+    #[command(after_help = "Example:\n  ak man ~/.local/share/man/man1")]
+    Man { folder: PathBuf },
 }
 
 #[derive(Subcommand)]
@@ -196,6 +206,17 @@ async fn dispatch(Cli { command, flags, .. }: Cli, matches: &clap::ArgMatches) -
     match command {
         Some(Command::Dag { command: Some(command) }) => dag::run(command, &session()?).await,
         Some(Command::Db { command: Some(command) }) => db::run(command, &session()?),
+        Some(Command::Doctor) => doctor::run(&session()?).await,
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "ak", &mut script);
+            Ok(std::io::stdout().write_all(&script)?)
+        }
+        Some(Command::Man { folder }) => {
+            let written =
+                std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(Cli::command(), &folder));
+            Ok(written.map_err(ak::Error::file("write to", &folder))?)
+        }
         Some(Command::Status) => status::run(&session()?).await,
         Some(Command::Content { command: Some(command) }) => match command {
             Content::Publish(args) => publish::run(*args, &session()?).await,

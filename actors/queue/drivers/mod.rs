@@ -84,6 +84,16 @@ pub trait Driver: Send {
     /// `write`, a driver runs those with the same statement as one, so no two of those may touch the same row.
     fn write_row(&mut self, sql: &str, params: &[Param<'_>]) -> Outcome;
 
+    /// Reads the whole store for damage, where no server watches over it.
+    fn check_soundness(&mut self) -> Outcome {
+        Ok(())
+    }
+
+    /// The time by the server's clock, if there is a server.
+    fn server_time(&mut self) -> Outcome<Option<jiff::Timestamp>> {
+        Ok(None)
+    }
+
     /// Shows other processes that `owner` is alive until `depart`, and passes their nudges to `wakeups`.
     fn attend(&mut self, owner: OwnerId, wakeups: mpsc::Sender<()>) -> Outcome<Lease>;
     fn is_present(&mut self, owner: OwnerId) -> Outcome<bool>;

@@ -101,11 +101,7 @@ impl Sqlite {
             return Err(StoreError::Foreign { place });
         }
         if self.path.metadata().is_ok_and(|file| file.len() <= FULL_CHECK_BYTES) {
-            let verdict: String = self.checked(|db| db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0)))?;
-            if verdict != "ok" {
-                let cause = Arc::new(std::io::Error::other(verdict.lines().last().unwrap_or_default()));
-                return Err(StoreError::Damaged { place, cause });
-            }
+            self.check_soundness()?;
         }
         Ok(found.try_into().unwrap_or(0))
     }
@@ -242,6 +238,12 @@ impl Driver for Sqlite {
     fn write_row(&mut self, sql: &str, params: &[Param<'_>]) -> Outcome {
         self.batch.add_row(sql, params);
         if self.batch.bytes > MAX_BATCH_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    fn check_soundness(&mut self) -> Outcome {
+        let verdict: String = self.checked(|db| db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0)))?;
+        let cause = || Arc::new(std::io::Error::other(verdict.lines().last().unwrap_or_default()));
+        if verdict == "ok" { Ok(()) } else { Err(StoreError::Damaged { place: self.place(), cause: cause() }) }
     }
 
     fn attend(&mut self, owner: OwnerId, wakeups: mpsc::Sender<()>) -> Outcome<Lease> {

@@ -53,7 +53,7 @@ CREATE TABLE posts (
 ) STRICT /* postgres: WITH (autovacuum_vacuum_scale_factor = 0.02) */;
 CREATE INDEX posts_in_lane   ON posts (lane, stage, due_at /* postgres:, seq */) WHERE status = 0;
 CREATE INDEX posts_by_lane   ON posts (lane, scheduled_at /* postgres:, seq */);
-CREATE INDEX posts_by_status ON posts (status, scheduled_at /* postgres:, seq */);
+CREATE INDEX posts_by_status ON posts (status, scheduled_at, seq, lane);
 
 -- The part of a post that only its author changes. An import writes it first, and its row in posts when it lands.
 CREATE TABLE contents (

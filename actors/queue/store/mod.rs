@@ -23,7 +23,7 @@ use jiff::Timestamp;
 pub use lanes::{DueLane, Horizon};
 pub use posts::Adopt;
 pub use sending::Sending;
-pub use whole::{Held, TableCounts};
+pub use whole::{Examined, Held, TableCounts};
 
 use super::drivers::{Access, Cell, Columns, Driver, Outcome, Param};
 use crate::model::activity::Activity;

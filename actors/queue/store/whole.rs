@@ -41,7 +41,20 @@ pub struct Held {
     pub jobs: usize,
 }
 
+/// What a sound store says about time.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Examined {
+    pub server_is_ahead_by: Option<jiff::SignedDuration>,
+    pub last_request: Option<jiff::Timestamp>,
+}
+
 impl Tx<'_> {
+    pub fn examine(&mut self) -> Outcome<Examined> {
+        self.db.check_soundness()?;
+        let server_is_ahead_by = self.db.server_time()?.map(|time| time.duration_since(self.now));
+        Ok(Examined { server_is_ahead_by, last_request: self.value("SELECT max(last_try) FROM lanes", &[])? })
+    }
+
     pub fn store_id(&mut self) -> Outcome<Option<String>> {
         self.value("SELECT id FROM store", &[])
     }

@@ -15,7 +15,10 @@ pub struct Client {
 
 impl Client {
     pub fn start(home: &Home) -> Self {
-        let daemon = home.daemon("--listen 127.0.0.1:0 --poll-interval 3600");
+        Self::of(home, home.daemon("--listen 127.0.0.1:0 --poll-interval 3600"))
+    }
+
+    pub fn of(home: &Home, daemon: Process) -> Self {
         let address = daemon.wait_for("listening").split("address=").nth(1).unwrap().to_owned();
         Self { address, token: home.read("content/api-token").trim().to_owned(), daemon }
     }

@@ -298,6 +298,12 @@ impl Driver for Postgres {
         self.note_write()
     }
 
+    fn server_time(&mut self) -> Outcome<Option<jiff::Timestamp>> {
+        Ok(self
+            .number("SELECT CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS BIGINT)", &[])?
+            .map(crate::model::clock::from_micros))
+    }
+
     fn attend(&mut self, owner: OwnerId, wakeups: mpsc::Sender<()>) -> Outcome<Lease> {
         let lease = Lease::new(owner);
         lease.renew(Term::from_now(lease::RELIED_ON));
