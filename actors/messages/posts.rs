@@ -2,13 +2,13 @@
 
 use actix::Message;
 use jiff::Timestamp;
-use serde::Serialize;
 use serde_json::json;
 use tokio::sync::mpsc;
 
 use crate::model::entry::{Entry, Secrets};
 use crate::model::error::Result;
 use crate::model::post::{Attempt, NewPost, Outcome, Post, PostId, Status};
+pub use crate::model::wait::Wait;
 
 /// Queue a post.
 #[derive(Debug, Message)]
@@ -126,26 +126,6 @@ impl Story {
             .filter_map(|attempt| attempt.remote_id.clone())
             .collect()
     }
-}
-
-/// What a pending post waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-pub enum Wait {
-    #[strum(to_string = "its time")]
-    ItsTime,
-    #[strum(to_string = "the end of its backoff")]
-    Backoff,
-    #[strum(to_string = "the next pass")]
-    NextPass,
-    #[strum(to_string = "the destination's rate limit")]
-    RateLimit,
-    #[strum(to_string = "its turn")]
-    ItsTurn,
-    #[strum(to_string = "a scheduler that can resolve its channel; see the daemon's log")]
-    Channel,
-    #[strum(to_string = "a scheduler; start `ak content schedule daemon`, or run `ak content queue run-pending`")]
-    Scheduler,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -132,3 +132,38 @@ impl Window {
         destination.concurrency + ahead
     }
 }
+
+/// How many more of a lane's posts to claim.
+#[derive(Clone, Copy, Debug)]
+pub struct Quota {
+    pub limit: usize,
+    /// How long before its time a post may be claimed, and how many may be.
+    pub lead: Duration,
+    pub early_limit: usize,
+}
+
+/// How many more requests a process may have under way, out of how many.
+#[derive(Clone, Copy, Debug)]
+pub struct Room {
+    pub free: usize,
+    pub whole: usize,
+}
+
+impl Room {
+    /// For a lane that has `out` posts of a window of `size`.
+    pub fn quota(self, destination: &Destination, size: usize, out: usize, lead: Duration) -> Quota {
+        let is_tight = destination.concurrency.saturating_sub(out) > self.free;
+        let allowed = |size: usize| size.saturating_sub(out).min(if is_tight { self.free } else { usize::MAX });
+        // Early posts leave a quarter of the window, and half of the room, to those that come due meanwhile.
+        let may_be_early = destination.may_claim_ahead() && self.free * 2 > self.whole;
+        Quota {
+            limit: allowed(size),
+            lead: if may_be_early { lead } else { Duration::ZERO },
+            early_limit: allowed(size - size / 4),
+        }
+    }
+
+    pub fn take(&mut self, destination: &Destination, out: usize, claimed: usize) {
+        self.free -= claimed.min(destination.concurrency.saturating_sub(out));
+    }
+}

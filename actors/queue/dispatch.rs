@@ -9,11 +9,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::drivers::Outcome;
-use super::store::{DueLane, Horizon, Quota, Sending, Tx};
+use super::store::{DueLane, Horizon, Sending, Tx};
 use crate::messages::{Deliver, LaneReport, Outlook, Scope, Subject, Tally};
 use crate::model::channel::{Channels, Destination};
 use crate::model::clock::Moment;
-use crate::model::lane::{LEAD, LaneId, Next, Pacing, Window};
+use crate::model::lane::{LEAD, LaneId, Next, Pacing, Room, Window};
 use crate::model::owner::Lease;
 use crate::model::post::Outcome as AttemptOutcome;
 
@@ -109,7 +109,7 @@ impl Dispatcher {
             (None, _) => Vec::new(),
             (_, Some(ids)) => tx.lanes_of(lease.owner, ids)?,
             (_, None) => {
-                let limit = self.held.len() + self.room() + self.reported.len() + SPARE_LANES;
+                let limit = self.held.len() + self.room().free + self.reported.len() + SPARE_LANES;
                 tx.due_lanes(lease.owner, Horizon { due_by: horizon.due_by.plus(lead.end), ..horizon }, limit)?
             }
         };
@@ -154,10 +154,10 @@ impl Dispatcher {
         }
     }
 
-    /// How many more requests this process may have under way.
-    fn room(&self) -> usize {
+    fn room(&self) -> Room {
         let under_way = self.held.values().map(|held| held.out.0.len().min(held.destination.concurrency));
-        self.channels.settings.max_in_flight().saturating_sub(under_way.sum())
+        let whole = self.channels.settings.max_in_flight();
+        Room { free: whole.saturating_sub(under_way.sum()), whole }
     }
 
     fn claim(
@@ -179,30 +179,14 @@ impl Dispatcher {
             let (out, window) =
                 self.held.get(&lane.id).map_or((&none, Window::default()), |held| (&held.out, held.window));
             let Some((destination, resolved_at)) = destinations.remove(&lane.id) else { continue };
-            let (free_slots, size) =
-                (destination.concurrency.saturating_sub(out.0.len()), window.size(&destination, lane.pacing));
-            let allowed =
-                |size: usize| size.saturating_sub(out.0.len()).min(if free_slots > room { room } else { usize::MAX });
-            let quota = Quota {
-                by: [
-                    horizon.due_by.plus(if destination.may_claim_ahead() { lead.end } else { Duration::ZERO }),
-                    horizon.failed_by,
-                ],
-                limit: allowed(size),
-                // The rest is for what comes due meanwhile.
-                early_limit: allowed(size - size / 4).min(if room * 2 > self.channels.settings.max_in_flight() {
-                    usize::MAX
-                } else {
-                    0
-                }),
-            };
+            let quota = room.quota(&destination, window.size(&destination, lane.pacing), out.0.len(), lead.end);
             let chosen = match listed {
                 _ if quota.limit == 0 => continue,
                 Some(ids) => tx.choose_listed(lane.id, out, ids, quota.limit)?,
-                None => tx.choose_due(&lane, out, quota)?,
+                None => tx.choose_due(&lane, out, horizon, quota)?,
             };
             if !chosen.is_empty() {
-                room -= chosen.len().min(free_slots);
+                room.take(&destination, out.0.len(), chosen.len());
                 counts.push(chosen.len());
                 seqs.extend(chosen);
                 round.deliveries.push((

@@ -25,13 +25,7 @@ pub const WORKLOADS: &[Workload] = &[
         beside(&home, || ())
     }),
     ("beside-drain", || {
-        let (home, other) = (home(), Sink::new(false, Duration::ZERO));
-        Rows { channel: "other", ..Rows::overdue(OTHERS) }.import(home.channel(
-            "other",
-            "webhook",
-            &other.server.url("/"),
-            "",
-        ));
+        let (home, _other) = with_backlog();
         beside(&home, || ())
     }),
     ("beside-import", || {
@@ -40,17 +34,22 @@ pub const WORKLOADS: &[Workload] = &[
         beside(&home, || drop(home.json("content queue import more.jsonl")))
     }),
     ("beside-prune", || {
-        let (home, other) = (home(), Sink::new(false, Duration::ZERO));
-        Rows { channel: "other", ..Rows::overdue(OTHERS) }.import(home.channel(
-            "other",
-            "webhook",
-            &other.server.url("/"),
-            "",
-        ));
+        let (home, _other) = with_backlog();
         home.json("content queue run-pending");
         beside(&home, || drop(home.json("content queue prune --older-than 0s")))
     }),
 ];
+
+fn with_backlog() -> (Home, Sink) {
+    let (home, other) = (home(), Sink::new(false, Duration::ZERO));
+    Rows { channel: "other", ..Rows::overdue(OTHERS) }.import(home.channel(
+        "other",
+        "webhook",
+        &other.server.url("/"),
+        "",
+    ));
+    (home, other)
+}
 
 /// Writes rows that start in two seconds, and returns how long that is from now.
 pub fn write_stream(home: &Home) -> impl Fn() -> Duration + use<> {

@@ -1,5 +1,6 @@
 //! The HTTP API: a thin front on the same messages as the CLI.
 
+mod access;
 mod health;
 mod jobs;
 mod openapi;
@@ -13,11 +14,11 @@ use std::path::PathBuf;
 
 use ak::Service;
 
+pub use self::access::{Token, is_cross_site};
 pub use self::jobs::LONGEST_WAIT;
 pub use self::problem::{Answer, Problem, respond};
 pub(crate) use self::routes::route;
 pub use self::routes::{Call, Route, find};
-use crate::server::Token;
 
 /// What every handler has to hand.
 pub struct Api {

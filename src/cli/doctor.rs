@@ -101,7 +101,8 @@ async fn examine(channels: &Channels, session: &Session, found: &mut Findings) -
     } else if let Some(sound) = found.or_note("store", Store::open(&home.folder, settings).and_then(Store::examine)) {
         examined = sound;
         if network.is_some() {
-            dags.extend(queue(&session.start(settings.clone())?, found).await?);
+            let scheduled = queue(&session.start(settings.clone())?, found).await;
+            dags = [dags, found.or_note("store", scheduled).unwrap_or_default()].concat();
         }
     }
     let queue_file = std::fs::read(home.folder.join("content/queue.json")).ok();

@@ -12,7 +12,7 @@ use indicatif::ProgressBar;
 use serde_json::json;
 
 use super::output::{count, table};
-use super::publish::Format;
+use super::post_flags::Format;
 use super::{Session, input};
 use crate::failure::Result;
 

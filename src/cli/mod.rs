@@ -8,6 +8,7 @@ mod import;
 mod input;
 mod listing;
 mod output;
+mod post_flags;
 mod publish;
 mod queue;
 mod schedule;

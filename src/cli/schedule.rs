@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::output::table;
-use super::publish::PostFlags;
+use super::post_flags::PostFlags;
 use super::{Session, dag};
 use crate::daemon;
 use crate::failure::{Failure, Result};

@@ -5,24 +5,16 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use super::lanes::Heads;
-use super::posts::{Placing, Stage, Standing};
-use super::{DueLane, Sending, Tx, Write};
+use super::post_rows::{Stage, Standing};
+use super::posts::Placing;
+use super::{DueLane, Horizon, Sending, Tx, Write};
 use crate::messages::Record;
+use crate::model::clock::Moment;
 use crate::model::error::Result;
-use crate::model::lane::{Claim, LaneId, Next, Progress, Settlement, Waiter};
+use crate::model::lane::{Claim, LaneId, Next, Progress, Quota, Settlement, Waiter};
 use crate::model::owner::OwnerId;
 use crate::model::post::{Attempt, Content};
 use crate::queue::drivers::{Columns, Outcome, params};
-
-/// How many of a lane's posts to claim.
-#[derive(Clone, Copy)]
-pub struct Quota {
-    /// By stage: the latest time that counts.
-    pub by: [Timestamp; 2],
-    pub limit: usize,
-    /// Past this many, only posts that are due already.
-    pub early_limit: usize,
-}
 
 fn claim(row: &mut Columns<'_>) -> Outcome<(Claim, Option<OwnerId>)> {
     let claim = Claim {
@@ -47,11 +39,18 @@ fn claim(row: &mut Columns<'_>) -> Outcome<(Claim, Option<OwnerId>)> {
 
 impl Tx<'_> {
     /// The row numbers of the next posts of `lane`, in order.
-    pub fn choose_due(&mut self, lane: &DueLane, sending: &Sending, quota: Quota) -> Outcome<Vec<i64>> {
-        let (mut heads, mut candidates) = (lane.heads, Vec::new());
+    pub fn choose_due(
+        &mut self,
+        lane: &DueLane,
+        sending: &Sending,
+        horizon: Horizon,
+        quota: Quota,
+    ) -> Outcome<Vec<i64>> {
+        let (mut heads, mut candidates, by) =
+            (lane.heads, Vec::new(), [horizon.due_by.plus(quota.lead), horizon.failed_by]);
         // A post that stood aside comes back at its scheduled place.
         for (stage, place) in [(Stage::InLine as usize, "due_at"), (Stage::Aside as usize, "scheduled_at")] {
-            if heads[stage].take_if(|head| *head <= quota.by[stage]).is_some() {
+            if heads[stage].take_if(|head| *head <= by[stage]).is_some() {
                 let sql = format!(
                     "SELECT {place}, seq, due_at FROM posts WHERE status = 0 AND lane = ?1 AND stage = {stage} ORDER BY due_at, seq LIMIT ?2"
                 );
@@ -65,9 +64,7 @@ impl Tx<'_> {
         candidates.sort();
         let mut chosen = Vec::new();
         for (_, seq, due_at, stage) in candidates {
-            if due_at <= quota.by[stage]
-                && chosen.len() < if due_at > self.now { quota.early_limit } else { quota.limit }
-            {
+            if due_at <= by[stage] && chosen.len() < if due_at > self.now { quota.early_limit } else { quota.limit } {
                 chosen.push(seq);
             } else {
                 heads[stage] = heads[stage].into_iter().chain([due_at]).min();

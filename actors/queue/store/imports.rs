@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::posts::{MAY_HAVE_ARRIVED, POST_TABLES, Placing, Standing};
+use super::post_rows::{MAY_HAVE_ARRIVED, POST_TABLES, Standing};
+use super::posts::Placing;
 use super::{Read, Tx, Write, to_json};
 use crate::messages::{AbandonImport, BeginImport, CommitImport, FindKnown, Lookup, Stage, Staged};
 use crate::model::clock::from_micros;

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::posts::Standing;
+use super::post_rows::Standing;
 use super::{Sending, Tx, to_json};
 use crate::model::channel::Target;
 use crate::model::lane::{LaneId, Pacing};

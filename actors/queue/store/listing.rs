@@ -4,17 +4,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::posts::{POST_COLUMNS, Stage, Standing, Stored};
+use super::post_rows::{POST_COLUMNS, Stage, Standing, Stored};
 use super::{Read, Tx};
 use crate::messages::{Cursor, Filter, GetPost, ListPeriods, ListPosts, Story, Wait};
-use crate::model::clock::Moment;
 use crate::model::error::Result;
 use crate::model::post::{Attempt, Post, Status};
+use crate::model::wait::Prospects;
 use crate::queue::drivers::{Columns, Outcome, params};
 
 const PAGE: u64 = 256;
-/// A daemon takes a due lane within milliseconds, unless it cannot resolve the lane's channel.
-const PICK_UP_TIME: Duration = Duration::from_secs(2);
 
 /// So many posts are sooner sorted than looked for among all the others.
 const FEW_POSTS: i64 = 20_000;
@@ -47,7 +45,7 @@ impl Tx<'_> {
             (if filter.channel.is_some() { "AND +lane IN LIST(?5)" } else { "" }, own.iter().sum::<i64>());
         let source = |standing: usize| match filter.channel {
             Some(_) if own[standing] == 0 => None,
-            Some(_) if lanes.len() == 1 && own_total <= all[standing] => {
+            Some(_) if lanes.len() == 1 && own_total <= all[standing] / 4 => {
                 Some(format!("lane = ?6 AND +status = {standing}"))
             }
             Some(_) if own_total <= FEW_POSTS.min(all[standing]) => {
@@ -104,25 +102,20 @@ impl Tx<'_> {
     fn prospects(&mut self, stored: &Stored) -> Outcome<(Wait, Option<Timestamp>)> {
         let read = |row: &mut Columns<'_>| Ok((row.take::<Timestamp>()?, row.take::<Option<i64>>()?.is_some()));
         let lane = self.row("SELECT paused_until, owner FROM lanes WHERE id = ?1", params![stored.lane], read)?;
-        let (paused_until, lane_busy) = lane.unwrap_or_default();
-        let interval = self.daemons()?.iter().filter_map(|daemon| daemon.poll_interval_seconds).min();
-        let due_at = match (stored.stage, interval) {
-            (Stage::Aside, None) => None,
-            (Stage::Aside, Some(seconds)) => Some(stored.due_at.plus(Duration::from_secs(seconds.unsigned_abs()))),
-            _ => Some(stored.due_at.max(stored.post.given.scheduled_at)),
+        let (lane_paused_until, lane_is_busy) = lane.unwrap_or_default();
+        let poll_interval = self
+            .daemons()?
+            .iter()
+            .filter_map(|daemon| Some(Duration::from_secs(daemon.poll_interval_seconds?.unsigned_abs())))
+            .min();
+        let prospects = Prospects {
+            due_at: stored.due_at,
+            stands_aside: stored.stage == Stage::Aside,
+            lane_paused_until,
+            lane_is_busy,
+            poll_interval,
         };
-        let next_try = due_at.map(|due_at| due_at.max(paused_until));
-        let wait = match due_at {
-            _ if paused_until > self.now.max(due_at.unwrap_or(self.now)) => Wait::RateLimit,
-            Some(at) if at > self.now && stored.stage == Stage::Aside => Wait::NextPass,
-            Some(at) if at > self.now && at > stored.post.given.scheduled_at => Wait::Backoff,
-            Some(at) if at > self.now => Wait::ItsTime,
-            _ if lane_busy => Wait::ItsTurn,
-            _ if interval.is_none() => Wait::Scheduler,
-            _ if next_try.max(Some(stored.post.given.created_at)) < Some(self.now.minus(PICK_UP_TIME)) => Wait::Channel,
-            _ => Wait::ItsTurn,
-        };
-        Ok((wait, next_try))
+        Ok(prospects.judge(&stored.post.given, self.now))
     }
 }
 

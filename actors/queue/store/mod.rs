@@ -8,6 +8,7 @@ mod jobs;
 mod lanes;
 mod listing;
 mod owners;
+mod post_rows;
 mod posts;
 mod schedules;
 mod seen;
@@ -17,7 +18,6 @@ mod whole;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-pub use claims::Quota;
 pub use imports::LandStep;
 use jiff::Timestamp;
 pub use lanes::{DueLane, Horizon};

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::Tx;
-use super::posts::Standing;
+use super::post_rows::Standing;
 use crate::model::error::{Error, Result, StoreError};
 use crate::model::lane::LaneId;
 use crate::model::owner::OwnerId;

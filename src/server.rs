@@ -1,7 +1,5 @@
 //! The listener for the API and the dashboard, with its limits. It has a thread of its own, so no client delays a delivery.
 
-mod access;
-
 use std::convert::Infallible;
 use std::io::Write;
 use std::net::SocketAddr;
@@ -21,8 +19,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-pub use self::access::Token;
-use crate::api::{self, Answer, Api, Call, Problem, Route};
+use crate::api::{self, Answer, Api, Call, Problem, Route, Token};
 use crate::failure::{Failure, Result};
 use crate::web;
 
@@ -115,7 +112,7 @@ async fn answer(request: Request<Incoming>, api: Rc<Api>) -> Response<Bytes> {
             }
             handle(found, request, api).await.unwrap_or_else(Response::from)
         }
-        Some(_) if method != Method::GET && access::is_cross_site(request.headers()) => {
+        Some(_) if method != Method::GET && api::is_cross_site(request.headers()) => {
             web::trouble(Problem::new(StatusCode::FORBIDDEN, "the request came from another site, so nothing was done"))
         }
         Some(found) if is_public(&found) || api.token.is_signed_in(request.headers(), api.ak.clock.now()) => {

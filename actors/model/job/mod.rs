@@ -1,18 +1,17 @@
-//! A job as it is stored and shown. How it moves is the business of the registry's state machine.
+//! A job as it is stored. How it moves is the business of the registry's state machine.
 
-use std::collections::HashMap;
+mod spec;
+mod view;
+
 use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::secret::Secret;
-use super::when;
+pub use self::spec::{Flaw, Flaws, NodeSpec, RetrySpec, Spec};
+pub use self::view::{Job, Node, sum_up};
 
 /// The name under which a job's `on_complete` is stored, like a node.
 pub const ON_COMPLETE: &str = "on_complete";
@@ -36,70 +35,6 @@ impl fmt::Debug for JobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
-}
-
-/// A DAG's definition, with its templates as they were written.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Spec {
-    pub name: String,
-    /// Defaults, which a job's own context overrides key by key.
-    pub context: Map<String, Value>,
-    pub category_map: HashMap<String, String>,
-    pub max_concurrency: HashMap<String, usize>,
-    pub secrets: IndexMap<String, Secret>,
-    /// The most LLM tokens, in and out, that one job may use.
-    pub token_budget: Option<u64>,
-    pub nodes: IndexMap<String, NodeSpec>,
-    pub on_complete: Option<NodeSpec>,
-    /// Where commands run and relative paths start.
-    pub folder: PathBuf,
-    /// The job's context came from an API caller.
-    pub from_api: bool,
-}
-
-impl Spec {
-    /// The definition as it is stored.
-    pub fn json(&self) -> Arc<str> {
-        serde_json::to_string(self).unwrap_or_default().into()
-    }
-
-    /// The default context with `overrides` laid over it.
-    pub fn context_with(&self, overrides: Map<String, Value>) -> Arc<Value> {
-        Arc::new(self.context.clone().into_iter().chain(overrides).collect())
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct NodeSpec {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub needs: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub category: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none", with = "when::optional_duration")]
-    pub timeout: Option<Duration>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub retry: Option<RetrySpec>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub when: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub for_each: Option<Value>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub optional: bool,
-    /// The key of its kind, and the keys that go beside that.
-    #[serde(flatten)]
-    pub body: Map<String, Value>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct RetrySpec {
-    /// In all, the first included.
-    pub attempts: u32,
-    #[serde(with = "when::optional_duration")]
-    pub delay: Option<Duration>,
-    pub backoff: super::retry::Backoff,
 }
 
 #[derive(
@@ -355,109 +290,5 @@ pub struct LogLine {
 impl LogLine {
     pub fn is_output(&self) -> bool {
         matches!(&*self.event, "stdout" | "stderr")
-    }
-}
-
-/// A whole job, with its results.
-#[derive(Clone, Debug, Serialize)]
-pub struct Job {
-    #[serde(flatten)]
-    pub record: JobRecord,
-    pub context: Arc<Value>,
-    pub nodes: IndexMap<String, Node>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub on_complete: Option<Node>,
-}
-
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Node {
-    #[serde(flatten)]
-    pub state: TaskState,
-    /// Under `for_each`, the items that wait or went wrong, by index.
-    #[serde(skip_serializing_if = "IndexMap::is_empty")]
-    pub items: IndexMap<u32, TaskState>,
-}
-
-impl Job {
-    pub fn new(record: JobRecord, spec: &Spec, context: Arc<Value>, tasks: impl IntoIterator<Item = TaskRow>) -> Self {
-        let mut nodes: IndexMap<_, _> = spec.nodes.keys().map(|name| (name.clone(), Node::default())).collect();
-        let mut on_complete = spec.on_complete.as_ref().map(|_| Node::default());
-        let mut items = HashMap::<_, Vec<_>>::new();
-        for (TaskName { node: name, item }, state) in tasks {
-            match (item, nodes.get_mut(&*name).or(on_complete.as_mut())) {
-                (None, Some(node)) => node.state = state,
-                (Some(item), Some(_)) => items.entry(name).or_default().push((item, state)),
-                (_, None) => {}
-            }
-        }
-        for (name, node) in nodes.iter_mut().filter(|(name, _)| spec.nodes[*name].for_each.is_some()) {
-            let items = items.remove(name.as_str()).unwrap_or_default();
-            node.state = sum_up(&node.state, items.iter().map(|(_, state)| state));
-            node.items = items
-                .into_iter()
-                .filter(|(_, state)| state.status == NodeStatus::Waiting || state.error.is_some())
-                .collect();
-        }
-        Self { record, context, nodes, on_complete }
-    }
-
-    /// The result of the node `name`, if it has one.
-    pub fn result(&self, name: &str) -> Option<&Value> {
-        self.nodes.get(name).filter(|node| node.state.status.has_ended())?.state.result.as_deref()
-    }
-
-    /// The approvals that wait, with their messages.
-    pub fn approvals(&self) -> impl Iterator<Item = (TaskName, &Value)> {
-        let tasks = self.nodes.iter().flat_map(|(name, node)| {
-            let items = node.items.iter().map(|(item, state)| (Some(*item), state));
-            items.chain([(None, &node.state)]).map(move |(item, state)| (name, item, state))
-        });
-        let waiting = tasks.filter(|(.., state)| state.status == NodeStatus::Waiting);
-        waiting.filter_map(|(name, item, state)| {
-            Some((TaskName { node: name.as_str().into(), item }, state.result.as_deref()?))
-        })
-    }
-}
-
-impl From<StoredJob> for Job {
-    fn from(stored: StoredJob) -> Self {
-        Self::new(stored.record, &stored.spec, stored.context, stored.tasks)
-    }
-}
-
-/// A `for_each` node with what it owes to its items, which is stored with them and not again with it.
-pub fn sum_up<'a>(node: &TaskState, items: impl Iterator<Item = &'a TaskState>) -> TaskState {
-    let (mut node, mut results) = (node.clone(), Vec::new());
-    let has_result = matches!(node.status, NodeStatus::Done | NodeStatus::Failed);
-    for item in items {
-        node.attempts = node.attempts.max(item.attempts);
-        node.usage += item.usage;
-        results.extend(item.result.as_deref().filter(|_| has_result && item.status == NodeStatus::Done).cloned());
-    }
-    TaskState { result: node.result.clone().or(has_result.then(|| Arc::new(results.into()))), ..node }
-}
-
-/// Something wrong with a DAG's definition.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Flaw {
-    /// 0 for a DAG that was built in code.
-    pub line: usize,
-    pub problem: String,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub struct Flaws {
-    pub file: String,
-    pub flaws: Vec<Flaw>,
-}
-
-impl fmt::Display for Flaws {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const MAX_SHOWN: usize = 100;
-        write!(f, "{} is not a valid DAG:", self.file)?;
-        for Flaw { line, problem } in self.flaws.iter().take(MAX_SHOWN) {
-            if *line == 0 { write!(f, "\n  {problem}")? } else { write!(f, "\n  {}:{line}: {problem}", self.file)? }
-        }
-        self.flaws.len().checked_sub(MAX_SHOWN + 1).map_or(Ok(()), |more| write!(f, "\n  and {} more", more + 1))
     }
 }

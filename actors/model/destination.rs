@@ -1,0 +1,80 @@
+//! A place that posts can be sent to now.
+
+use super::error::Result;
+use super::kind::Kind;
+use super::retry::{Policy, UnknownOutcome};
+use super::secret::{Scrubber, SecretUrl};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::{HeaderValue, Uri};
+use percent_encoding::percent_decode_str;
+use std::collections::BTreeMap;
+use std::time::Duration;
+use url::Url;
+
+/// A target with its secrets revealed and its defaults filled in.
+pub struct Destination {
+    pub channel: String,
+    pub kind: &'static dyn Kind,
+    pub url: SecretUrl,
+    pub endpoint: Uri,
+    /// From the user name and password in the URL.
+    pub authorization: Option<HeaderValue>,
+    pub signing_key: Option<aws_lc_rs::hmac::Key>,
+    pub concurrency: usize,
+    pub timeout: Duration,
+    pub policy: Policy,
+    pub scrubber: Scrubber,
+    pub(super) options: Options,
+}
+
+/// The values of a kind's own keys.
+pub(super) type Options = BTreeMap<&'static str, String>;
+
+impl Destination {
+    pub fn option(&self, key: &str) -> Option<&str> {
+        self.options.get(key).map(String::as_str)
+    }
+
+    /// Differs between two places that posts can land in, and is too short to give a secret away.
+    pub fn fingerprint(&self) -> u32 {
+        let place =
+            self.kind.profile().required.iter().filter(|key| **key != "token").filter_map(|key| self.option(key));
+        let place = place.fold(self.base("?"), |place, part| place + " " + part);
+        let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, place.as_bytes());
+        digest.as_ref().first_chunk().map_or(0, |bytes| u32::from_be_bytes(*bytes))
+    }
+
+    pub fn bearer(&self) -> String {
+        format!("Bearer {}", self.option("token").unwrap_or_default())
+    }
+
+    /// The endpoint up to `marker` or its query, with no slash at the end.
+    pub fn base(&self, marker: &str) -> String {
+        let (scheme, host) = (
+            self.endpoint.scheme_str().unwrap_or_default(),
+            self.endpoint.authority().map_or("", |host| host.as_str()),
+        );
+        format!(
+            "{scheme}://{host}{}",
+            self.endpoint.path().split(marker).next().unwrap_or_default().trim_end_matches('/')
+        )
+    }
+
+    /// Whether a post may be marked as being sent well before its request leaves. After a crash
+    /// such posts are all sent again, which is harmless only under an idempotency key.
+    pub fn may_claim_ahead(&self) -> bool {
+        let profile = self.kind.profile();
+        profile.idempotent && !profile.chat && self.policy.unknown_outcome == UnknownOutcome::Resend
+    }
+}
+
+/// `url` as HTTP wants it: a user name and password travel in a header.
+pub fn request_target(mut url: Url) -> Result<(Uri, Option<HeaderValue>), &'static str> {
+    let has_credentials = !url.username().is_empty() || url.password().is_some();
+    let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    let basic = format!("Basic {}", BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<u8>>()));
+    let authorization = HeaderValue::try_from(basic).ok().filter(|_| has_credentials);
+    let _ = (url.set_username(""), url.set_password(None));
+    let uri = url.as_str().parse().map_err(|_| "it holds a character that must be percent-encoded")?;
+    Ok((uri, authorization))
+}

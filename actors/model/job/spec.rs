@@ -1,0 +1,101 @@
+//! A DAG's definition, and what can be wrong with one.
+
+use crate::model::secret::Secret;
+use crate::model::when;
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use std::collections::HashMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A DAG's definition, with its templates as they were written.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spec {
+    pub name: String,
+    /// Defaults, which a job's own context overrides key by key.
+    pub context: Map<String, Value>,
+    pub category_map: HashMap<String, String>,
+    pub max_concurrency: HashMap<String, usize>,
+    pub secrets: IndexMap<String, Secret>,
+    /// The most LLM tokens, in and out, that one job may use.
+    pub token_budget: Option<u64>,
+    pub nodes: IndexMap<String, NodeSpec>,
+    pub on_complete: Option<NodeSpec>,
+    /// Where commands run and relative paths start.
+    pub folder: PathBuf,
+    /// The job's context came from an API caller.
+    pub from_api: bool,
+}
+
+impl Spec {
+    /// The definition as it is stored.
+    pub fn json(&self) -> Arc<str> {
+        serde_json::to_string(self).unwrap_or_default().into()
+    }
+
+    /// The default context with `overrides` laid over it.
+    pub fn context_with(&self, overrides: Map<String, Value>) -> Arc<Value> {
+        Arc::new(self.context.clone().into_iter().chain(overrides).collect())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeSpec {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub category: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none", with = "when::optional_duration")]
+    pub timeout: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry: Option<RetrySpec>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub when: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub for_each: Option<Value>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
+    /// The key of its kind, and the keys that go beside that.
+    #[serde(flatten)]
+    pub body: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RetrySpec {
+    /// In all, the first included.
+    pub attempts: u32,
+    #[serde(with = "when::optional_duration")]
+    pub delay: Option<Duration>,
+    pub backoff: crate::model::retry::Backoff,
+}
+
+/// Something wrong with a DAG's definition.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Flaw {
+    /// 0 for a DAG that was built in code.
+    pub line: usize,
+    pub problem: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub struct Flaws {
+    pub file: String,
+    pub flaws: Vec<Flaw>,
+}
+
+impl fmt::Display for Flaws {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const MAX_SHOWN: usize = 100;
+        write!(f, "{} is not a valid DAG:", self.file)?;
+        for Flaw { line, problem } in self.flaws.iter().take(MAX_SHOWN) {
+            if *line == 0 { write!(f, "\n  {problem}")? } else { write!(f, "\n  {}:{line}: {problem}", self.file)? }
+        }
+        self.flaws.len().checked_sub(MAX_SHOWN + 1).map_or(Ok(()), |more| write!(f, "\n  and {} more", more + 1))
+    }
+}

@@ -1,0 +1,87 @@
+//! A job as it is shown, with the items of each node summed up.
+
+use super::{JobRecord, NodeStatus, Spec, StoredJob, TaskName, TaskRow, TaskState};
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::Value;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+/// A whole job, with its results.
+#[derive(Clone, Debug, Serialize)]
+pub struct Job {
+    #[serde(flatten)]
+    pub record: JobRecord,
+    pub context: Arc<Value>,
+    pub nodes: IndexMap<String, Node>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_complete: Option<Node>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Node {
+    #[serde(flatten)]
+    pub state: TaskState,
+    /// Under `for_each`, the items that wait or went wrong, by index.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub items: IndexMap<u32, TaskState>,
+}
+
+impl Job {
+    pub fn new(record: JobRecord, spec: &Spec, context: Arc<Value>, tasks: impl IntoIterator<Item = TaskRow>) -> Self {
+        let mut nodes: IndexMap<_, _> = spec.nodes.keys().map(|name| (name.clone(), Node::default())).collect();
+        let mut on_complete = spec.on_complete.as_ref().map(|_| Node::default());
+        let mut items = HashMap::<_, Vec<_>>::new();
+        for (TaskName { node: name, item }, state) in tasks {
+            match (item, nodes.get_mut(&*name).or(on_complete.as_mut())) {
+                (None, Some(node)) => node.state = state,
+                (Some(item), Some(_)) => items.entry(name).or_default().push((item, state)),
+                (_, None) => {}
+            }
+        }
+        for (name, node) in nodes.iter_mut().filter(|(name, _)| spec.nodes[*name].for_each.is_some()) {
+            let items = items.remove(name.as_str()).unwrap_or_default();
+            node.state = sum_up(&node.state, items.iter().map(|(_, state)| state));
+            node.items = items
+                .into_iter()
+                .filter(|(_, state)| state.status == NodeStatus::Waiting || state.error.is_some())
+                .collect();
+        }
+        Self { record, context, nodes, on_complete }
+    }
+
+    /// The result of the node `name`, if it has one.
+    pub fn result(&self, name: &str) -> Option<&Value> {
+        self.nodes.get(name).filter(|node| node.state.status.has_ended())?.state.result.as_deref()
+    }
+
+    /// The approvals that wait, with their messages.
+    pub fn approvals(&self) -> impl Iterator<Item = (TaskName, &Value)> {
+        let tasks = self.nodes.iter().flat_map(|(name, node)| {
+            let items = node.items.iter().map(|(item, state)| (Some(*item), state));
+            items.chain([(None, &node.state)]).map(move |(item, state)| (name, item, state))
+        });
+        let waiting = tasks.filter(|(.., state)| state.status == NodeStatus::Waiting);
+        waiting.filter_map(|(name, item, state)| {
+            Some((TaskName { node: name.as_str().into(), item }, state.result.as_deref()?))
+        })
+    }
+}
+
+impl From<StoredJob> for Job {
+    fn from(stored: StoredJob) -> Self {
+        Self::new(stored.record, &stored.spec, stored.context, stored.tasks)
+    }
+}
+
+/// A `for_each` node with what it owes to its items, which is stored with them and not again with it.
+pub fn sum_up<'a>(node: &TaskState, items: impl Iterator<Item = &'a TaskState>) -> TaskState {
+    let (mut node, mut results) = (node.clone(), Vec::new());
+    let has_result = matches!(node.status, NodeStatus::Done | NodeStatus::Failed);
+    for item in items {
+        node.attempts = node.attempts.max(item.attempts);
+        node.usage += item.usage;
+        results.extend(item.result.as_deref().filter(|_| has_result && item.status == NodeStatus::Done).cloned());
+    }
+    TaskState { result: node.result.clone().or(has_result.then(|| Arc::new(results.into()))), ..node }
+}
