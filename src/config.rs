@@ -108,6 +108,14 @@ impl Home {
 }
 
 fn explain(message: &str) -> String {
+    let misplaced = message.strip_prefix("unknown field `").and_then(|rest| rest.split_once('`'));
+    let is_top_level = |key: &&str| {
+        toml::from_str::<Settings>(&format!("{key} = false"))
+            .is_err_and(|error| error.message().starts_with("invalid type"))
+    };
+    if let Some(key) = misplaced.map(|(key, _)| key).filter(is_top_level) {
+        return format!("`{key}` belongs at the top of the file, above the first [section]");
+    }
     let message = hide_urls(message);
     let without_value = message.split_once("string \"").zip(message.rsplit_once('"'));
     let without_value = without_value.map(|((before, _), (_, after))| format!("{before}text in quotes{after}"));

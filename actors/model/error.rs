@@ -98,7 +98,7 @@ pub enum Error {
     JobTakenOver(JobId),
     #[error("another process took this one for dead; try again")]
     Fenced,
-    #[error("this home uses the store at {used}, but this process was given {given}; set AK_DATABASE_URL or `database` to match, or delete {} to leave that store for good", note.display())]
+    #[error("this home uses the store at {used}, but this process was given {given}; set AK_DATABASE_URL or `database` to match, or, to leave that store, back it up, delete {} and restore the backup", note.display())]
     OtherStore { used: String, given: String, note: PathBuf },
     #[error(
         "this home has data in {embedded} that {given} lacks; unset the URL and run `ak db copy --to URL`, or move that file away"
@@ -201,7 +201,7 @@ type Cause = Arc<dyn std::error::Error + Send + Sync>;
 #[non_exhaustive]
 pub enum StoreError {
     #[error(
-        "the database {place} is damaged and was left untouched ({cause}); restore a backup, or move it away to start empty"
+        "the database {place} is damaged and was left untouched ({cause}); restore a backup with `ak db restore FILE --yes`, or move it away to start empty"
     )]
     Damaged { place: String, cause: Cause },
     #[error(

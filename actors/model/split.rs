@@ -42,7 +42,7 @@ impl Unit {
         let mut starts_word = true;
         std::iter::from_fn(move || {
             let word = || {
-                text.split(char::is_whitespace)
+                text.split(|c: char| !c.is_ascii_graphic())
                     .next()
                     .map(|word| word.trim_end_matches(['.', ',', ')', '!', '?', ';', ':', '"', '\'']))
             };
@@ -72,7 +72,10 @@ impl Unit {
 }
 
 fn is_link(text: &str) -> bool {
-    text.starts_with("https://") || text.starts_with("http://")
+    let rest = text.strip_prefix("https://").or(text.strip_prefix("http://"));
+    let host = rest.and_then(|rest| rest.split(|c: char| !c.is_ascii_alphanumeric() && !".-".contains(c)).next());
+    host.and_then(|host| host.rsplit_once('.'))
+        .is_some_and(|(_, top)| top.len() > 1 && top.starts_with(char::is_alphabetic))
 }
 
 fn is_remote_mention(word: &str) -> bool {

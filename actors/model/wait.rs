@@ -9,7 +9,7 @@ use super::clock::Moment;
 use super::post::NewPost;
 
 /// A daemon takes a due lane within milliseconds, unless it cannot resolve the lane's channel.
-const PICK_UP_TIME: Duration = Duration::from_secs(2);
+pub const PICK_UP_TIME: Duration = Duration::from_secs(2);
 
 /// What a pending post waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]

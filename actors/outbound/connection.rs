@@ -1,6 +1,7 @@
 //! One HTTP/1.1 connection. Whoever waits on it also drives it, so a request costs no task and no hand-over.
 
 use std::pin::{Pin, pin};
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
@@ -13,7 +14,7 @@ use hyper::body::Incoming;
 use hyper::client::conn::{TrySendError, http1};
 use hyper_util::client::legacy::connect::Connection as _;
 
-use super::connector::{BoxError, Connector, Stream};
+use super::connector::{Backlog, BoxError, Connector, Stream};
 use crate::model::text::causes;
 
 pub type Outgoing = Request<Full<Bytes>>;
@@ -25,6 +26,7 @@ pub struct Connection {
     host: HeaderValue,
     /// Its other end is a forwarding proxy, which wants whole URLs.
     forwards: bool,
+    backlog: Backlog,
 }
 
 impl Connection {
@@ -32,10 +34,10 @@ impl Connection {
         let usual_port = if uri.scheme() == Some(&Scheme::HTTPS) { 443 } else { 80 };
         let port = uri.port_u16().filter(|port| *port != usual_port).map(|port| format!(":{port}"));
         let host = format!("{}{}", uri.host().unwrap_or_default(), port.unwrap_or_default()).try_into()?;
-        let stream = connector.connect(uri).await?;
+        let (stream, backlog) = connector.connect(uri).await?;
         let forwards = stream.connected().is_proxied();
         let (sender, driver) = http1::handshake(stream).await?;
-        Ok(Self { sender, driver: Some(Box::new(driver)), host, forwards })
+        Ok(Self { sender, driver: Some(Box::new(driver)), host, forwards, backlog })
     }
 
     fn turn(&mut self, cx: &mut Context<'_>) {
@@ -75,10 +77,24 @@ impl Connection {
         Ok(())
     }
 
+    fn is_writing(&self) -> bool {
+        self.driver.is_some() && self.backlog.load(Ordering::Relaxed)
+    }
+
+    /// A server may answer before it has read the whole request.
+    pub fn finish_writing(&mut self) -> impl Future<Output = ()> {
+        poll_fn(|cx| {
+            if self.is_writing() {
+                self.turn(cx);
+            }
+            if self.is_writing() { Poll::Pending } else { Poll::Ready(()) }
+        })
+    }
+
     pub fn can_be_used_again(&mut self) -> bool {
         if !self.sender.is_ready() {
             self.turn(&mut Context::from_waker(Waker::noop()));
         }
-        self.sender.is_ready()
+        self.sender.is_ready() && !self.is_writing()
     }
 }

@@ -3,6 +3,7 @@
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 
 use futures_util::future::BoxFuture;
@@ -45,7 +46,11 @@ impl Connector {
         // Strictly, because going around a proxy that was misspelt would be a leak.
         let proxies = proxies.http(variable("http_proxy")).https(variable("https_proxy")).build_strict();
         let proxies = proxies.map_err(|error| Error::setting("the proxy variables", error))?;
-        Ok(Self(Route { routes: Arc::new(Routes { tcp, proxies, trust, allowed }), public_only: false }))
+        Ok(Self(Route {
+            routes: Arc::new(Routes { tcp, proxies, trust, allowed }),
+            public_only: false,
+            backlog: Backlog::default(),
+        }))
     }
 
     pub fn trust(&self) -> &Trust {
@@ -61,13 +66,15 @@ impl Connector {
         self.0.routes.proxies.intercept(uri).filter(|_| uri.scheme() == Some(&Scheme::HTTP))?.basic_auth().cloned()
     }
 
-    pub async fn connect(self, uri: Uri) -> Result<Stream, BoxError> {
-        let mut route = self.0.clone();
-        if uri.scheme() == Some(&Scheme::HTTPS) {
+    pub async fn connect(self, uri: Uri) -> Result<(Stream, Backlog), BoxError> {
+        let backlog = Backlog::default();
+        let mut route = Route { backlog: backlog.clone(), ..self.0.clone() };
+        let stream = if uri.scheme() == Some(&Scheme::HTTPS) {
             HttpsConnector::from((route, self.0.routes.trust.config()?)).call(uri).await
         } else {
             route.call(uri).await.map(MaybeHttpsStream::Http)
-        }
+        };
+        Ok((stream?, backlog))
     }
 }
 
@@ -76,6 +83,7 @@ impl Connector {
 struct Route {
     routes: Arc<Routes>,
     public_only: bool,
+    backlog: Backlog,
 }
 
 impl Route {
@@ -88,6 +96,8 @@ impl Route {
     }
 
     async fn connect(self, uri: Uri) -> Result<Link, BoxError> {
+        let link =
+            |stream, forwards| Link { stream, forwards, reads_without_waiting: 0, backlog: self.backlog.clone() };
         let mut tcp = self.routes.tcp.clone();
         let vetted = if self.public_only { self.vet(&uri).await? } else { Vec::new() };
         let Some(proxy) = self.routes.proxies.intercept(&uri) else {
@@ -98,12 +108,12 @@ impl Route {
                 tcp.call(uri).await?
             };
             stream.inner().set_nodelay(true)?;
-            return Ok(Link { stream, forwards: false });
+            return Ok(link(stream, false));
         };
         let address = proxy.uri().clone();
         let stream = match address.scheme_str().unwrap_or_default() {
             "http" if uri.scheme() == Some(&Scheme::HTTP) => {
-                return Ok(Link { stream: tcp.call(address).await?, forwards: true });
+                return Ok(link(tcp.call(address).await?, true));
             }
             "http" => {
                 proxy
@@ -123,7 +133,7 @@ impl Route {
             }
             scheme => return Err(format!("{scheme}:// proxies are not supported; use http:// or socks5://").into()),
         };
-        Ok(Link { stream, forwards: false })
+        Ok(link(stream, false))
     }
 }
 
@@ -145,6 +155,18 @@ impl Service<Uri> for Route {
 pub struct Link {
     stream: TokioIo<TcpStream>,
     forwards: bool,
+    reads_without_waiting: u8,
+    backlog: Backlog,
+}
+
+/// Whether the last write to a link had to wait, so that part of a request may still be unsent.
+pub type Backlog = Arc<AtomicBool>;
+
+impl Link {
+    fn note<T>(&self, written: Poll<T>) -> Poll<T> {
+        self.backlog.store(written.is_pending(), Ordering::Relaxed);
+        written
+    }
 }
 
 impl Connection for Link {
@@ -155,13 +177,22 @@ impl Connection for Link {
 
 impl Read for Link {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buffer)
+        // A server that never stops talking must not keep the thread from other requests, or from its own deadline.
+        if self.reads_without_waiting == 16 {
+            self.reads_without_waiting = 0;
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        let read = Pin::new(&mut self.stream).poll_read(cx, buffer);
+        self.reads_without_waiting = if read.is_ready() { self.reads_without_waiting + 1 } else { 0 };
+        read
     }
 }
 
 impl Write for Link {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(cx, bytes)
+        let written = Pin::new(&mut self.stream).poll_write(cx, bytes);
+        self.note(written)
     }
 
     fn poll_write_vectored(
@@ -169,7 +200,8 @@ impl Write for Link {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(cx, slices)
+        let written = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
+        self.note(written)
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -26,7 +26,7 @@ mod system {
             Ok(Self(unsafe { AsyncFd::register_with_interest(timer, Interest::READABLE) }?))
         }
 
-        pub fn set(&mut self, wait: Duration) {
+        pub fn set(&mut self, wait: Duration, _: &Context<'_>) {
             let it_value = wait.max(Duration::from_nanos(1)).try_into().unwrap_or_default();
             let once = Itimerspec { it_interval: Timespec::default(), it_value };
             timerfd_settime(self.0.get_ref(), TimerfdTimerFlags::empty(), &once)
@@ -51,7 +51,9 @@ mod system {
             Ok(Self(None))
         }
 
-        pub fn set(&mut self, wait: Duration) {
+        pub fn set(&mut self, wait: Duration, cx: &Context<'_>) {
+            // A new timer wakes nobody until it is polled.
+            cx.waker().wake_by_ref();
             self.0 = Some(Box::pin(tokio::time::sleep(wait)));
         }
 

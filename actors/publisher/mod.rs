@@ -67,7 +67,7 @@ impl ActorFuture<PublisherActor> for Pump {
     ) -> Poll<()> {
         publisher.wake_sleepers(cx);
         publisher.take_replies(cx);
-        publisher.set_alarm();
+        publisher.set_alarm(cx);
         if publisher.report_now {
             publisher.report();
         } else if !std::mem::replace(&mut publisher.report_later, true) {
@@ -129,9 +129,9 @@ impl PublisherActor {
         }
     }
 
-    fn set_alarm(&mut self) {
+    fn set_alarm(&mut self, cx: &task::Context<'_>) {
         if let Some(&(at, _)) = self.sleepers.first().filter(|(at, _)| self.alarm_at != Some(*at)) {
-            self.alarm.set(self.alarm_at.insert(at).after(self.shared.clock.now()));
+            self.alarm.set(self.alarm_at.insert(at).after(self.shared.clock.now()), cx);
         }
     }
 

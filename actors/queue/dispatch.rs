@@ -149,7 +149,9 @@ impl Dispatcher {
             Some(Scope::Everything { poll_interval }) => {
                 (Horizon { due_by: now, failed_by: now.minus(poll_interval) }, LEAD)
             }
-            Some(Scope::DueBy(time)) => (Horizon { due_by: time, failed_by: time }, Default::default()),
+            Some(Scope::DueBy(time)) => {
+                (Horizon { due_by: time.min(now), failed_by: time.min(now) }, Default::default())
+            }
             _ => (Horizon { due_by: now, failed_by: Timestamp::MIN }, Default::default()),
         }
     }

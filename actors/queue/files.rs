@@ -2,14 +2,18 @@
 
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::model::error::{Error, Result};
 
 /// Creates `folder` for this user alone, or closes an existing one to others.
 pub fn create_private_folder(folder: &Path) -> io::Result<()> {
+    let is_new = !folder.exists();
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    if is_new {
+        give_to_the_folders_owner(&File::open(folder)?, folder)?;
+    }
     if folder.metadata()?.permissions().mode() & 0o077 != 0 {
         std::fs::set_permissions(folder, PermissionsExt::from_mode(0o700))?;
     }
@@ -17,7 +21,23 @@ pub fn create_private_folder(folder: &Path) -> io::Result<()> {
 }
 
 pub fn open_private(path: &Path) -> io::Result<File> {
-    File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
+    let file = File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
+    give_to_the_folders_owner(&file, path).map(|()| file)
+}
+
+/// What root makes in another user's home must not lock that user's daemon out.
+fn give_to_the_folders_owner(file: &File, path: &Path) -> io::Result<()> {
+    let is_new = |found: std::fs::Metadata| {
+        found.uid() == 0 && (found.is_dir() || (found.is_file() && found.len() == 0 && found.nlink() == 1))
+    };
+    // Not through a link, which that user could have aimed at a file of root's.
+    let is_ours =
+        |found: std::fs::Metadata| file.metadata().is_ok_and(|opened| opened.ino() == found.ino()) && is_new(found);
+    if rustix::process::geteuid().is_root() && is_ours(path.symlink_metadata()?) {
+        let folder = std::path::absolute(path)?.parent().unwrap_or(path).metadata()?;
+        std::os::unix::fs::fchown(file, Some(folder.uid()), Some(folder.gid()))?;
+    }
+    Ok(())
 }
 
 /// Gives `path` this content, privately and so that a crash leaves the old or the new whole.

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::drivers::{Access, Location, Server};
 use super::store::{Held, TableCounts, Tx};
 use super::{Store, files};
-use crate::model::error::{Error, Result};
+use crate::model::error::{Error, Result, StoreError};
 use crate::model::settings::Settings;
 
 /// A SQLite file's header, up to the end of its application id.
@@ -51,6 +51,7 @@ impl Store {
             return Err(Error::WouldReplace(file.display().to_string()));
         }
         let scratch = Scratch::beside(file);
+        files::open_private(&scratch.0).map_err(Error::file("write", file))?;
         let mut copy = Self::at(Location::Embedded(scratch.0.clone()), &self.folder)?;
         let counts = self.transact(Access::Read, |from| copy.transact(Access::Write, |to| to.copy_from(from)))?;
         // Closing folds the log into the file; opening it again shows that nothing was left outside it.
@@ -60,6 +61,23 @@ impl Store {
             .transact(Access::Read, |tx| tx.check_counts(&counts))?;
         files::rename_durably(&scratch.0, file).map_err(Error::file("write", file))?;
         Ok(Transferred { from: self.place(), to: file.display().to_string(), counts, held: None })
+    }
+
+    /// The store of `home`, for a restore. With `replace`, a damaged one is renamed and an empty one takes its place.
+    pub fn open_to_restore(home: &Path, settings: &Settings, replace: bool) -> Result<Self> {
+        if replace
+            && let Err(Error::Store(StoreError::Damaged { place, .. })) =
+                Self::open_any(home, settings).and_then(Self::examine)
+        {
+            let aside = format!("{place}.damaged-{}", jiff::Timestamp::now().as_second());
+            for suffix in
+                ["-wal", "-shm", ""].into_iter().filter(|suffix| Path::new(&format!("{place}{suffix}")).exists())
+            {
+                fs::rename(format!("{place}{suffix}"), format!("{aside}{suffix}"))
+                    .map_err(Error::file("rename", place.as_ref()))?;
+            }
+        }
+        Self::open_any(home, settings)
     }
 
     /// Replaces all that is stored with a backup.

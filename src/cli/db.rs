@@ -25,6 +25,7 @@ pub enum Command {
     /// Move all that is stored to an empty PostgreSQL database; the old store then refuses all work
     #[command(after_help = "Example:\n  ak db copy --to \"$DATABASE_URL\"")]
     Copy {
+        /// The new database
         #[arg(long, value_name = "URL")]
         to: String,
     },
@@ -37,7 +38,8 @@ pub fn run(command: Command, session: &Session) -> Result {
             ("db.backup", Store::open(home, &settings)?.backup(&file, session.yes)?, String::new())
         }
         Command::Restore { file, send_overdue } => {
-            let done = Store::open_any(home, &settings)?.restore(&file, session.yes, send_overdue)?;
+            let done =
+                Store::open_to_restore(home, &settings, session.yes)?.restore(&file, session.yes, send_overdue)?;
             let next = done.held.filter(|held| held.posts + held.jobs > 0).map(|held| {
                 format!(
                     "\nHeld, because they may have gone on since the backup: {} as failed and {} as stopped.\n\

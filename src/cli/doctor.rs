@@ -13,6 +13,7 @@ use ak::model::clock::Moment;
 use ak::model::schedule::Action;
 use ak::model::secret::Secret;
 use ak::model::settings::Settings;
+use ak::model::wait::PICK_UP_TIME;
 use ak::model::when::{in_words, zone_name};
 use ak::outbound::Outbound;
 use ak::queue::{Examined, Store};
@@ -106,12 +107,21 @@ async fn examine(channels: &Channels, session: &Session, found: &mut Findings) -
         }
     }
     let queue_file = std::fs::read(home.folder.join("content/queue.json")).ok();
-    if let Some(Err(problem)) = queue_file.map(|bytes| ak::model::entry::parse_queue_file(&bytes, Timestamp::now())) {
-        found.add(
+    match queue_file.map(|bytes| ak::model::entry::parse_queue_file(&bytes, Timestamp::now())) {
+        Some(Ok(posts)) => found.add(
+            "queue",
+            Level::Ok,
+            format!("the next pass takes in {} from queue.json", count(posts.len() as u64, "post")),
+        ),
+        Some(Err(problem)) => found.add(
             "queue",
             Level::Problem,
             format!("queue.json cannot be taken in: {problem}; mend it or move it away"),
-        );
+        ),
+        None => {}
+    }
+    if found.0.iter().any(|finding| finding.check == "store" && finding.level == Level::Problem) {
+        found.add("jobs", Level::Warning, "those of schedules were not checked; mend the store first");
     }
     dags.sort();
     dags.dedup();
@@ -119,7 +129,11 @@ async fn examine(channels: &Channels, session: &Session, found: &mut Findings) -
         Ok(dag) => dag.unmet_needs(channels).iter().map(|need| format!("{}: {need}", file.display())).collect(),
         Err(error) => vec![format!("{error}; mend the file, or remove what runs it")],
     });
-    found.conclude("jobs", flaws, format!("{} of schedules and the API can run here", count(dags.len() as u64, "DAG")));
+    found.conclude(
+        "jobs",
+        flaws,
+        format!("nothing is wrong with the {} that schedules and the API run", count(dags.len() as u64, "DAG")),
+    );
     let (now, zone) = (Timestamp::now(), settings.zone(None)?);
     found.conclude(
         "clock",
@@ -141,11 +155,14 @@ fn permissions(home: &Home, settings: &Settings) -> Vec<String> {
         Secret::Env(_) => None,
     });
     let data: Vec<PathBuf> = files_in(&content).chain([content]).collect();
-    let private: std::collections::BTreeSet<PathBuf> = holders.chain(data.iter().cloned()).collect();
     let has = |path: &Path, test: &dyn Fn(std::fs::Metadata) -> bool| path.metadata().is_ok_and(test);
-    let open = private.iter().filter(|path| has(path, &|file| file.mode() & 0o006 != 0));
+    let can_be_reached =
+        |path: &Path| path.parent().is_some_and(|folder| has(folder, &|folder| folder.mode() & 0o001 != 0));
+    let holders: std::collections::BTreeSet<PathBuf> = holders.collect();
+    let open = holders.iter().filter(|path| can_be_reached(path) && has(path, &|file| file.mode() & 0o006 != 0));
     let foreign = data.iter().rfind(|path| has(path, &|file| file.uid() != me));
-    let open = open.map(|path| format!("every user can read or write {0}; run `chmod o-rwx {0}`", path.display()));
+    let open =
+        open.map(|path| format!("other users can get at the secrets in {0}; run `chmod o-rwx {0}`", path.display()));
     open.chain(
         foreign.map(|path| {
             format!("{} belongs to another user; run ak as that user, or `chown -R` the home", path.display())
@@ -195,8 +212,18 @@ async fn queue(ak: &Service, found: &mut Findings) -> Result<Vec<PathBuf>> {
     let start = "start `ak content schedule daemon`, or run `ak content queue run-pending` from cron";
     match (overview.daemons.len(), overview.overdue) {
         (0, 0) => found.add("scheduler", Level::Warning, format!("none is running; {start}")),
-        (0, overdue) => {
-            found.add("scheduler", Level::Problem, format!("none is running, and {overdue} are overdue; {start}"))
+        (0, overdue) => found.add(
+            "scheduler",
+            Level::Problem,
+            format!("none is running, with {} overdue; {start}", count(overdue, "post")),
+        ),
+        (_, overdue) if overview.oldest_overdue.is_some_and(|at| ak.clock.now().after(at) > PICK_UP_TIME) => {
+            let advice = "see its log, or `ak content queue show ID`";
+            found.add(
+                "scheduler",
+                Level::Warning,
+                format!("one is running, yet with {} overdue; {advice}", count(overdue, "post")),
+            );
         }
         (daemons, _) => found.add("scheduler", Level::Ok, format!("{daemons} running")),
     }

@@ -101,7 +101,7 @@ pub async fn run(args: Args, session: &Session) -> Result {
         from_api: false,
     };
 
-    let mut preview = Vec::new();
+    let mut preview: Vec<(&str, ak::model::post::NewPost)> = Vec::new();
     // It draws only on a terminal.
     let progress =
         if session.out.json || session.out.quiet { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
@@ -112,9 +112,17 @@ pub async fn run(args: Args, session: &Session) -> Result {
         let shown = changes.iter().filter(|_| dry_run).filter_map(|change| match change {
             Change::Add(post) => Some(("add", post.clone())),
             Change::Update(post) => Some(("update", post.clone())),
-            Change::Adopt(_) | Change::Remove(_) => None,
+            Change::Adopt(_) | Change::Remove(..) => None,
         });
         preview.extend(shown.take(PREVIEW_ROWS - preview.len()));
+        for change in changes {
+            if let Change::Remove(_, Some(correction)) = change {
+                preview
+                    .iter_mut()
+                    .filter(|(_, post)| post.id == *correction)
+                    .for_each(|(action, _)| *action = "update");
+            }
+        }
     };
     let ak = session.open_queue(settings).await?;
     let summary = ak.import(move |rows| import::read(source, &layout, rows), options, watch).await;

@@ -71,13 +71,17 @@ pub async fn list(ak: &Service, selection: Selection, session: &Session) -> Resu
                 .insert(page.iter().map(|post| post.given.target.channel.len()).fold(7, usize::max).min(24));
             writeln!(out, "{:36}  {:9}  {:28}  {:width$}  TRIES  BODY", "ID", "STATUS", "SCHEDULED", "CHANNEL")?;
         }
-        for Post { given, status, attempts, .. } in page {
+        for Post { given, status, attempts, last_error, .. } in page {
             let (time, style) = (when::local(given.scheduled_at, &zone), session.out.style(&status.to_string()));
             let (channel, body, width) =
                 (excerpt(&given.target.channel, 40), excerpt(&given.content.body, 40), channel_width.unwrap_or(0));
+            let why = last_error
+                .filter(|_| status == Status::Failed)
+                .map(|error| format!("  ({})", excerpt(&error, 60)))
+                .unwrap_or_default();
             writeln!(
                 out,
-                "{:36}  {style}{status:9}{style:#}  {time:28}  {channel:width$}  {attempts:5}  {body}",
+                "{:36}  {style}{status:9}{style:#}  {time:28}  {channel:width$}  {attempts:5}  {body}{why}",
                 given.id
             )?;
         }

@@ -16,7 +16,7 @@ mod show;
 mod status;
 
 use std::io::{ErrorKind, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ak::messages::{Reap, TakeInQueueFile};
 use ak::model::secret::hide_urls;
@@ -35,7 +35,9 @@ use crate::{logging, signals};
 #[derive(Parser)]
 #[command(name = "ak", version, disable_version_flag = true, max_term_width = 110)]
 #[command(after_help = "Example:\n  ak content channel add news https://discord.com/api/webhooks/ID/TOKEN\n  \
-    ak content publish --channel news --body 'Doors open' --at 'in 2h'\n  ak content schedule daemon")]
+    ak content publish --channel news --body 'Doors open' --at 'in 2h'\n  ak content schedule daemon\n\n\
+    The config (ak.toml) and the data (content/) are in $AGENTKIT_HOME, or else in ~/.agentkit.\n\
+    Exit status: 0 success, 1 failure, 2 bad flags or values, 3 bad content or interrupted.")]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -214,8 +216,7 @@ async fn dispatch(Cli { command, flags, .. }: Cli, matches: &clap::ArgMatches) -
             Ok(std::io::stdout().write_all(&script)?)
         }
         Some(Command::Man { folder }) => {
-            let written =
-                std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(Cli::command(), &folder));
+            let written = std::fs::create_dir_all(&folder).and_then(|()| write_man_pages(&built(), &folder));
             Ok(written.map_err(ak::Error::file("write to", &folder))?)
         }
         Some(Command::Status) => status::run(&session()?).await,
@@ -230,10 +231,24 @@ async fn dispatch(Cli { command, flags, .. }: Cli, matches: &clap::ArgMatches) -
     }
 }
 
-/// A bare namespace is a question, not a mistake.
-fn print_help(path: &[&str]) -> Result {
+/// With every subcommand knowing its full name.
+fn built() -> clap::Command {
     let mut root = Cli::command();
     root.build();
+    root
+}
+
+fn write_man_pages(command: &clap::Command, folder: &Path) -> std::io::Result<()> {
+    clap_mangen::Man::new(command.clone()).source(concat!("ak ", env!("CARGO_PKG_VERSION"))).generate_to(folder)?;
+    command
+        .get_subcommands()
+        .filter(|inner| inner.get_name() != "help")
+        .try_for_each(|inner| write_man_pages(inner, folder))
+}
+
+/// A bare namespace is a question, not a mistake.
+fn print_help(path: &[&str]) -> Result {
+    let mut root = built();
     let namespace = path.iter().try_fold(&mut root, |command, name| command.find_subcommand_mut(name));
     Ok(namespace.map_or(Ok(()), |command| command.print_help())?)
 }

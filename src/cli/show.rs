@@ -16,7 +16,11 @@ pub async fn run(ak: &Service, id: PostId, session: &Session) -> Result {
     let story = ak.queue.send(GetPost(id)).await??;
     let own_zone = story.post.given.zone.as_deref().and_then(|name| when::zone(name).ok());
     let zone = own_zone.map_or_else(|| ak.channels().settings.zone(None), Ok)?;
-    session.out.answer("content.queue_show", story.to_json(), || describe(&story, &zone, ak.clock.now()))
+    session.out.answer("content.queue_show", story.to_json(), || {
+        let unresolved = story.wait.and_then(|_| ak.channels().resolve(&story.post.given.target).err());
+        describe(&story, &zone, ak.clock.now())
+            + &unresolved.map(|error| format!("\n\nThis shell could not send it: {error}")).unwrap_or_default()
+    })
 }
 
 fn describe(story: &Story, zone: &TimeZone, now: Timestamp) -> String {

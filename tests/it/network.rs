@@ -1,6 +1,6 @@
 //! HTTPS and proxies.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 
 use testkit::{Events, Process, Receiver, closed_port};
@@ -69,4 +69,41 @@ fn https_is_tunnelled_and_discord_is_asked_for_version_10() {
     Process::start(home.command(PUBLISH).env("HTTPS_PROXY", proxy)).wait().succeeded();
     assert_eq!(head.all()[0], "CONNECT discord.com:443 HTTP/1.1");
     assert_eq!(receiver.hits.all()[0].uri, "/api/v10/webhooks/1/token?wait=true");
+}
+
+/// A server for one request, which gets the connection once the request's head has arrived.
+fn bare_server<T: Send + 'static>(serve: fn(BufReader<TcpStream>) -> T) -> (String, std::thread::JoinHandle<T>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    let accept = move || {
+        let mut connection = BufReader::new(listener.accept().unwrap().0);
+        connection.by_ref().lines().find(|line| line.as_ref().unwrap().is_empty());
+        serve(connection)
+    };
+    (url, std::thread::spawn(accept))
+}
+
+#[test]
+fn a_request_is_sent_whole_even_if_it_is_answered_early() {
+    let (url, server) = bare_server(|mut connection| {
+        connection.get_mut().write_all(b"HTTP/1.1 202 Accepted\r\ncontent-length: 0\r\n\r\n").unwrap();
+        std::io::read_to_string(connection).unwrap()
+    });
+    home()
+        .channel("news", "webhook", &url, "")
+        .write("body", "\u{1}".repeat(3_000_000))
+        .json("content publish --channel news --body-file body");
+    assert_eq!(server.join().unwrap().matches("\\u0001").count(), 3_000_000);
+}
+
+#[test]
+fn endless_interim_replies_end_in_the_timeout() {
+    let (url, _) = bare_server(|mut connection| {
+        let replies = "HTTP/1.1 102 Processing\r\n\r\n".repeat(10_000);
+        while connection.get_mut().write_all(replies.as_bytes()).is_ok() {}
+    });
+    home()
+        .channel("news", "webhook", &url, "timeout = '200ms'")
+        .run("content publish --channel news --body hi")
+        .failed(1, "timed out");
 }

@@ -35,6 +35,7 @@ fn doctor_names_each_problem_with_its_cure_and_posts_nothing() {
     std::fs::remove_file(home.path("gone.yaml")).unwrap();
     home.write("ak.toml", "channels.a = { kind = 'slack', url = { env = 'UNSET' } }\nchannels.b = { kind = 'slack', url = 'http://127.0.0.1/s3cr3t' }");
     keep_private(0o644);
+    std::fs::set_permissions(home.path(""), Permissions::from_mode(0o755)).unwrap();
     let found = problems(&home);
     let cures = ["chmod o-rwx", "UNSET is not set", "channel add", "run-pending", "gone.yaml"];
     assert!(
@@ -42,6 +43,7 @@ fn doctor_names_each_problem_with_its_cure_and_posts_nothing() {
         "{found:#?}"
     );
     assert!(!found.concat().contains("s3cr3t") && receiver.hits.count() == 0);
+    assert!(problems(home.write("ak.toml", "[channels.a]\ndatabase = 'x'"))[0].contains("belongs at the top"));
     assert!(problems(home.write("ak.toml", "timezon = 1"))[0].contains("did you mean `timezone`"));
 }
 
@@ -49,13 +51,15 @@ fn doctor_names_each_problem_with_its_cure_and_posts_nothing() {
 fn embedded_doctor_finds_a_clock_that_went_back_and_damage_deep_in_a_large_store() {
     let home = home_with("webhook", &Receiver::ok(), "");
     home.backlog("news", ["x".repeat(3 << 20), "y".repeat(3 << 20)]);
+    home.json("db backup backup");
     let db = rusqlite::Connection::open(home.path("content/queue.db")).unwrap();
     db.execute_batch("UPDATE lanes SET last_try = 4000000000000000").unwrap();
     drop(db);
     assert!(problems(&home).concat().contains("set-ntp"));
     let mut bytes = std::fs::read(home.path("content/queue.db")).unwrap();
     bytes[2 << 20..3 << 20].fill(0xff);
-    assert!(problems(home.write("content/queue.db", bytes)).concat().contains("restore a backup"));
+    assert!(problems(home.write("content/queue.db", bytes)).concat().contains("ak db restore FILE --yes"));
+    assert_eq!(home.json("db restore backup --yes")["counts"]["posts"], 2);
 }
 
 #[test]

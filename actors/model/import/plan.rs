@@ -50,7 +50,8 @@ pub enum Change {
     Update(NewPost),
     /// Makes a stored post part of the batch.
     Adopt(PostId),
-    Remove(PostId),
+    /// With the new post that corrects it, if one does.
+    Remove(PostId, Option<PostId>),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -77,7 +78,7 @@ pub struct Plan {
     times_noted: HashSet<Timestamp>,
     keys_seen: HashMap<i64, Place>,
     /// The rows added, while some earlier post is unaccounted for.
-    added: Vec<(Place, (i64, i64), Gist)>,
+    added: Vec<(Place, (i64, i64), Gist, PostId)>,
 }
 
 impl Plan {
@@ -155,9 +156,10 @@ impl Plan {
         }
         let moved = stored.is_none_or(|known| known.scheduled_at != post.scheduled_at);
         if moved && post.scheduled_at < now && !options.allow_past {
+            let advice = "correct it, or give --allow-past to send it now. A post that has failed is mended with `queue edit` and `retry`";
             return Err(format!(
-                "{} is in the past; correct it, or give --allow-past to send it now",
-                post.scheduled_at
+                "{} is in the past; {advice}",
+                crate::model::when::local(post.scheduled_at, &options.zone)
             ));
         }
         if let Some(known) = stored {
@@ -170,7 +172,12 @@ impl Plan {
         }
         if !self.unmatched.is_empty() {
             let body = Gist::of(&post.content.body);
-            self.added.push((place, slots(&post.target.lane_key(), post.scheduled_at, body.digest), body));
+            self.added.push((
+                place,
+                slots(&post.target.lane_key(), post.scheduled_at, body.digest),
+                body,
+                post.id.clone(),
+            ));
         }
         self.summary.added += 1;
         Ok(Some(Change::Add(post)))
@@ -185,7 +192,7 @@ impl Plan {
         let mut stale: Vec<Known> = std::mem::take(&mut self.unmatched).into_values().collect();
         stale.sort_by_key(|known| known.seq);
         let mut rows_in_slot = HashMap::<i64, Vec<usize>>::new();
-        for (row, (_, (time, body), _)) in self.added.iter().enumerate().rev() {
+        for (row, (_, (time, body), ..)) in self.added.iter().enumerate().rev() {
             [time, body].into_iter().for_each(|slot| rows_in_slot.entry(*slot).or_default().push(row));
         }
         let same_file = self.summary.existing + self.summary.updated > 0 || options.batch.is_some();
@@ -199,10 +206,10 @@ impl Plan {
             // A post with a key is corrected through its key, which changes only when its row gains or loses channels.
             let twin = match known.key {
                 None => take_row(time).or_else(|| take_row(body)),
-                Some(_) => take_row(time).filter(|(_, slots, _)| slots.1 == body),
+                Some(_) => take_row(time).filter(|(_, slots, ..)| slots.1 == body),
             };
             match twin {
-                Some((_, slots, gist)) if same_file || (slots.0 == time && gist.resembles(&known.body)) => {
+                Some((_, slots, gist, _)) if same_file || (slots.0 == time && gist.resembles(&known.body)) => {
                     self.summary.added -= 1;
                     self.summary.updated += 1;
                 }
@@ -217,7 +224,7 @@ impl Plan {
                     continue;
                 }
             }
-            removals.push(Change::Remove(known.id));
+            removals.push(Change::Remove(known.id, twin.map(|(.., id)| id.clone())));
         }
         removals
     }

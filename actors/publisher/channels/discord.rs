@@ -124,7 +124,9 @@ impl Kind for Discord {
             body["allowed_mentions"] = json!({ "parse": groups });
         }
         // Without `wait`, Discord answers 204 even when it did not save the message.
-        request = request.uri(uri(to, "", details, message.earlier_ids.first(), Some("wait=true")));
+        let has_components = details.payload && message.text.contains("\"components\"");
+        let options = if has_components { "wait=true&with_components=true" } else { "wait=true" };
+        request = request.uri(uri(to, "", details, message.earlier_ids.first(), Some(options)));
         if part > 0 || details.attachments.is_empty() {
             return request.body(super::json_body(message, &body));
         }
@@ -162,7 +164,7 @@ impl Kind for Discord {
 }
 
 /// The webhook's URL plus `path`, in the post's thread. A thread that a post made has the id of its first message.
-fn uri(to: &Destination, path: &str, details: &Details, first_id: Option<&String>, wait: Option<&str>) -> String {
+fn uri(to: &Destination, path: &str, details: &Details, first_id: Option<&String>, options: Option<&str>) -> String {
     let own = details.extras.get("thread_id").map(crate::model::text::value_as_text);
     let thread = match details.extras.contains_key("thread_name") {
         true => first_id.map(String::as_str),
@@ -175,7 +177,7 @@ fn uri(to: &Destination, path: &str, details: &Details, first_id: Option<&String
         .unwrap_or_default()
         .split('&')
         .filter(|pair| !pair.is_empty() && !pair.starts_with("wait="));
-    let query = kept.chain(thread.as_deref()).chain(wait).collect::<Vec<_>>().join("&");
+    let query = kept.chain(thread.as_deref()).chain(options).collect::<Vec<_>>().join("&");
     let base = if path.is_empty() {
         to.endpoint.to_string().split('?').next().unwrap_or_default().to_owned()
     } else {

@@ -125,7 +125,9 @@ pub fn without_pings<'a>(text: &'a str, details: &Details) -> Cow<'a, str> {
     }
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
-        let starts_name = c == '@' && !out.ends_with(|before: char| before.is_alphanumeric() || "/=".contains(before));
+        let starts_name = c == '@'
+            && !out.ends_with(|before: char| before.is_ascii_alphanumeric())
+            && !(out.ends_with(['/', '=']) && is_in_url(&out));
         out.extend([c].into_iter().chain(starts_name.then_some('\u{2060}')));
     }
     out.into()

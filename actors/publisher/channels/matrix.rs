@@ -1,17 +1,19 @@
 //! A Matrix room, through the client-server API.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use http::header::AUTHORIZATION;
 use http::request::Builder;
 use http::{Method, Request, Response};
-use serde_json::json;
+use serde_json::{Value, json};
 use url::Url;
 
 use super::markup::{self, PLAIN, escape_html};
 use super::segment;
 use crate::model::channel::Destination;
 use crate::model::kind::{CHAT, Kind, Message, Profile, Reading, Retraction};
-use crate::model::post::Mention;
+use crate::model::post::{Details, Mention};
 use crate::model::split::Unit;
 
 /// Of an event's 65,536 bytes, the server's own fields need some.
@@ -26,6 +28,21 @@ fn in_room(request: Builder, to: &Destination, path: &str) -> Builder {
         .method(Method::PUT)
         .uri(format!("{}/_matrix/client/v3/rooms/{room}/{path}", to.base("/_matrix")))
         .header(AUTHORIZATION, to.bearer())
+}
+
+fn mentions(text: &str, details: &Details) -> Value {
+    let words = text
+        .split(|c: char| !c.is_ascii_alphanumeric() && !"@:._=+-".contains(c))
+        .map(|word| word.trim_end_matches(['.', ':']));
+    let users: BTreeSet<&str> = words
+        .clone()
+        .filter(|word| details.may_ping(Mention::Users) && word.starts_with('@') && word.contains(':'))
+        .collect();
+    let room = details.may_ping(Mention::Everyone) && words.into_iter().any(|word| word == "@room");
+    room.then(|| ("room", json!(true)))
+        .into_iter()
+        .chain((!users.is_empty()).then(|| ("user_ids", json!(users))))
+        .collect()
 }
 
 impl Kind for Matrix {
@@ -56,10 +73,8 @@ impl Kind for Matrix {
         let plain = title.map(|title| format!("{title}\n")).unwrap_or_default() + &PLAIN.render(text, details);
         let mut body = json!({ "msgtype": "m.text", "body": plain });
         // With `m.mentions`, clients no longer search the text for names.
-        if details.may_ping(Mention::Everyone) && text.contains("@room") {
-            body["m.mentions"] = json!({ "room": true });
-        } else if !details.mentions.is_empty() && !details.may_ping(Mention::Users) {
-            body["m.mentions"] = json!({});
+        if !details.mentions.is_empty() {
+            body["m.mentions"] = mentions(text, details);
         }
         let html = json!(
             title.map(|title| format!("<p><strong>{}</strong></p>", escape_html(title))).unwrap_or_default()

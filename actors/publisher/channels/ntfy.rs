@@ -24,7 +24,7 @@ pub struct Ntfy;
 
 impl Kind for Ntfy {
     fn profile(&self) -> &'static Profile {
-        &Profile { name: "ntfy", limit: 4096, unit: Unit::Bytes, optional: &["token"], ..CHAT }
+        &Profile { name: "ntfy", limit: 4095, unit: Unit::Bytes, optional: &["token"], ..CHAT }
     }
 
     fn mistake<'a>(&self, url: &Url, _: &dyn Fn(&str) -> Option<&'a str>) -> Option<&'static str> {

@@ -23,6 +23,19 @@ const CARD: Dialect = Dialect {
     ..PLAIN
 };
 
+/// Outside a list, a card breaks a line only at an empty one.
+fn with_breaks(text: &str) -> String {
+    let is_in_list = |line: &str| {
+        line.starts_with("- ")
+            || line.starts_with("  ")
+            || line.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(". ")
+    };
+    let paragraph = |lines: &str| {
+        lines.lines().map(str::to_owned).reduce(|all, line| all + if is_in_list(&line) { "\n" } else { "\n\n" } + &line)
+    };
+    text.split("\n\n").filter_map(paragraph).collect::<Vec<_>>().join("\n\n")
+}
+
 #[derive(Debug)]
 pub struct Teams;
 
@@ -42,7 +55,9 @@ impl Kind for Teams {
         let literal = |text: &str, weight: &str| json!({ "type": "RichTextBlock", "inlines": [{ "type": "TextRun", "text": text, "weight": weight }] });
         let text = match message.details.plain {
             true => literal(message.text, "Default"),
-            false => json!({ "type": "TextBlock", "text": CARD.render(message.text, message.details), "wrap": true }),
+            false => {
+                json!({ "type": "TextBlock", "text": with_breaks(&CARD.render(message.text, message.details)), "wrap": true })
+            }
         };
         let blocks: Value = message.title.map(|title| literal(title, "Bolder")).into_iter().chain([text]).collect();
         let card = json!({ "type": "AdaptiveCard", "version": "1.4", "body": blocks });

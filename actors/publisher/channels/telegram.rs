@@ -63,7 +63,7 @@ fn chat(to: &Destination) -> Value {
 fn method(to: &Destination, name: &str) -> String {
     let base = to.base("/sendMessage");
     to.option("token")
-        .filter(|_| !base.contains("/bot"))
+        .filter(|_| !to.endpoint.path().contains("/bot"))
         .map_or(format!("{base}/{name}"), |token| format!("{base}/bot{token}/{name}"))
 }
 
@@ -116,7 +116,9 @@ impl Kind for Telegram {
 
     fn redirect(&self, request: Request<Bytes>, reply: &Response<Bytes>) -> Option<Request<Bytes>> {
         let new_id = super::json(reply)["parameters"].get_mut("migrate_to_chat_id")?.take();
-        let mut body: Value = serde_json::from_slice(request.body()).ok()?;
+        // In the new chat, a message's old id belongs to another message.
+        let mut body =
+            serde_json::from_slice::<Value>(request.body()).ok().filter(|body| body.get("message_id").is_none())?;
         let old_id = value_as_text(&std::mem::replace(body.get_mut("chat_id")?, new_id.clone())).into_owned();
         tracing::warn!(old_id, %new_id, "a Telegram group has become a supergroup; put the new chat_id in the config");
         MIGRATED.lock().unwrap_or_else(PoisonError::into_inner).insert(old_id, new_id);
@@ -143,7 +145,9 @@ impl Kind for Telegram {
         to: &Destination,
         what: &Retraction<'_>,
     ) -> Option<http::Result<Request<Bytes>>> {
-        let body = json!({ "chat_id": chat(to), "message_id": what.remote_id.parse::<i64>().ok()? });
+        // A payload names a chat of its own.
+        let chat = to.option("chat_id").filter(|_| !what.details.payload)?;
+        let body = json!({ "chat_id": chat, "message_id": what.remote_id.parse::<i64>().ok()? });
         Some(request.uri(method(to, "deleteMessage")).body(body.to_string().into()))
     }
 }

@@ -79,7 +79,7 @@ impl Tx<'_> {
                 Change::Adopt(id) => {
                     self.db.write_row("UPDATE contents SET batch = ?2 WHERE id = ?1", params![id, batch])?
                 }
-                Change::Remove(id) => {
+                Change::Remove(id, _) => {
                     if let Some(old) = self.find_post(id)?.filter(|old| old.post.status == Status::Pending) {
                         self.remove_posts(&[(old.seq, old.lane, Standing::Pending)])?;
                     }

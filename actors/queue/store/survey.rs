@@ -92,7 +92,9 @@ impl Read for Survey {
         let numbers =
             tx.row(sql, params![tx.now], |row| Ok([row.take()?, row.take()?, row.take()?, row.take()?, row.take()?]))?;
         let [unfinished, published, failed, firings_owed, jobs_waiting]: [u64; 5] = numbers.unwrap_or_default();
-        let sending = tx.sending()?.len() as u64;
+        let seqs: Vec<i64> = tx.sending()?.iter().copied().collect();
+        let sql = "SELECT count(*) FROM posts WHERE seq IN LIST(?1) AND +scheduled_at <= ?2";
+        let (sending, sending_late) = (seqs.len() as u64, tx.value(sql, params![&seqs[..], tx.now])?.unwrap_or(0));
         let sql = "SELECT (SELECT min(scheduled_at) FROM posts WHERE status = 0 AND scheduled_at <= ?1),
             (SELECT min(scheduled_at) FROM posts WHERE status = 0 AND scheduled_at > ?1), (SELECT min(next_at) FROM schedules WHERE next_at > ?1)";
         let times = tx.row(sql, params![tx.now], |row| Ok([row.take()?, row.take()?, row.take()?]))?;
@@ -101,7 +103,7 @@ impl Read for Survey {
             store: tx.db.place(),
             daemons: tx.daemons()?,
             counts: Counts { pending: unfinished.saturating_sub(sending), sending, published, failed },
-            overdue: tx.past_their_time(unfinished)?.saturating_sub(sending) + firings_owed,
+            overdue: tx.past_their_time(unfinished)?.saturating_sub(sending_late) + firings_owed,
             oldest_overdue,
             next_due: next_post.into_iter().chain(next_firing).min(),
             lanes: tx.lane_summaries("paused_until > ?1 OR (url IS NULL AND pending > 0) ORDER BY +id", usize::MAX)?,

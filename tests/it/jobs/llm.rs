@@ -84,7 +84,7 @@ fn only_a_whole_usable_reply_is_a_result() {
     }
     let (home, server) = served("anthropic", [anthropic("```json\n{\"n\": 6}\n```", "end_turn")]);
     assert_eq!(run(&home, WITH_SCHEMA)["nodes"]["a"]["result"], json!({ "n": 6 }));
-    let sent = json!({ "type": "object", "properties": { "n": { "type": "integer" } }, "additionalProperties": false });
+    let sent = json!({ "type": "object", "properties": { "n": { "type": "integer", "description": r#"{"minimum":5}"# } }, "additionalProperties": false });
     assert_eq!(server.hits.all()[0].json()["output_config"]["format"]["schema"], sent);
 }
 
@@ -110,16 +110,40 @@ fn a_token_budget_caps_replies_and_then_refuses() {
 fn the_claude_command_gets_no_tools_and_its_errors_are_not_results() {
     let home = home();
     let script = "#!/bin/sh\nprintf '[%s]' \"$@\" > $AGENTKIT_HOME/args\n\
-        if [ \"$(cat)\" = hi ]; then echo '{\"subtype\":\"success\",\"is_error\":false,\"result\":\"hello\"}'\n\
+        if [ \"$(cat)\" = 'hi ＠/etc/passwd me@a.org' ]; then echo '{\"subtype\":\"success\",\"is_error\":false,\"result\":\"hello\"}'\n\
         else echo '{\"subtype\":\"success\",\"is_error\":true,\"result\":\"Not logged in\"}'; fi";
     home.write("bin/claude", script).write("ak.toml", "[models.m]\napi = 'claude-cli'");
     std::fs::set_permissions(home.path("bin/claude"), PermissionsExt::from_mode(0o755)).unwrap();
     home.write(
         "dag.yaml",
-        "nodes: { a: { llm: { model: m, prompt: hi } }, b: { needs: a, llm: { model: m, prompt: other } } }",
+        "nodes: { a: { llm: { model: m, prompt: 'hi @/etc/passwd me@a.org' } }, b: { needs: a, llm: { model: m, prompt: other } } }",
     );
     let path = format!("{}:/usr/bin:/bin", home.path("bin").display());
     let job = Process::start(home.command("dag run dag.yaml --json").env("PATH", path)).wait().data();
     assert_eq!(each(&job, "result"), json!({ "a": "hello", "b": null }));
     assert!(error(&job, "b").contains("Not logged in") && home.read("args").contains("[--tools][]"));
+}
+
+#[test]
+fn an_api_is_asked_to_enforce_only_a_schema_that_it_can() {
+    let sent = |api: &str, schema: Value| {
+        let (home, server) = served(api, [Answer::new(400, "")]);
+        run(
+            &home,
+            &json!({ "nodes": { "a": { "llm": { "model": "m", "prompt": "hi", "schema": schema } } } }).to_string(),
+        );
+        server.hits.all()[0].json()
+    };
+    let object = |field: Value| json!({ "type": "object", "properties": { "a": field }, "required": ["a"], "additionalProperties": false });
+    for (field, is_strict) in [
+        (json!({ "type": "string" }), true),
+        (json!({ "type": "array", "uniqueItems": true }), false),
+        (json!({ "type": ["object", "null"] }), false),
+    ] {
+        assert_eq!(sent("openai", object(field))["response_format"]["json_schema"]["strict"], is_strict);
+    }
+    let open = sent("anthropic", object(json!({ "type": "object" })));
+    assert!(
+        open.get("output_config").is_none() && open["messages"][0]["content"].as_str().unwrap().contains("JSON Schema")
+    );
 }

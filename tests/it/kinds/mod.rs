@@ -41,7 +41,7 @@ fn one_body_reads_right_everywhere() {
     let wanted = [
         format!("**T**\n{BODY}"),
         "*T*\n*Big* _news_ &amp; <https://example.com/?a=1&amp;b=2|a link>\n1 &lt; 2 &lt;!channel&gt;\n\n• `x&lt;y`\n• two".into(),
-        "T\n**Big** _news_ & [a link](https://example.com/?a=1&b=2)\n1 < 2 <!channel>\n\n- x<y\n- two".into(),
+        "T\n**Big** _news_ & [a link](https://example.com/?a=1&b=2)\n\n1 < 2 <!channel>\n\n- x<y\n- two".into(),
         "<b>T</b>\n<b>Big</b> <i>news</i> &amp; <a href=\"https://example.com/?a=1&amp;b=2\">a link</a>\n1 &lt; 2 &lt;!channel&gt;\n\n• <code>x&lt;y</code>\n• two".into(),
         "T\n\nBig news & a link (https://example.com/?a=1&b=2)\n1 < 2 <!channel>\n\n• `x<y`\n• two".into(),
         "<p><strong>T</strong></p><p><strong>Big</strong> <em>news</em> &amp; <a href=\"https://example.com/?a=1&amp;b=2\">a link</a><br />\n\
@@ -314,4 +314,22 @@ fn an_import_does_not_change_a_post_that_may_have_arrived() {
     import("first").succeeded();
     home.json("content queue run-pending");
     import("second").failed(3, "may already have arrived");
+}
+
+#[test]
+fn matrix_and_telegram_ping_only_whom_the_post_may() {
+    let sent = |kind: &str, body: &str, mentions: &str| {
+        let (home, receiver) = strict(ALL.iter().find(|service| service.kind == kind).unwrap());
+        home.json(&format!("{PUBLISH} --body '{body}' --mentions {mentions}"));
+        receiver.hits.all()[0].json()
+    };
+    for (mentions, wanted) in [
+        ("none", json!({})),
+        ("users", json!({ "user_ids": ["@roomba:a.org"] })),
+        ("everyone", json!({ "room": true })),
+    ] {
+        assert_eq!(sent("matrix", "@room, meet @roomba:a.org.", mentions)["m.mentions"], wanted);
+    }
+    let text = sent("telegram", "@a/@b by=@c https://a.org/@d me@a.org", "none")["text"].take();
+    assert_eq!(text, "@\u{2060}a/@\u{2060}b by=@\u{2060}c https://a.org/@d me@a.org");
 }

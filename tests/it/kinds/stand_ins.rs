@@ -176,7 +176,7 @@ pub const ALL: &[StandIn] = &[
         judge: |hit| {
             let (body, message) = (hit.json(), text(&hit.json()["message"])?);
             require(
-                hit.uri == "/" && body["topic"] == TOKEN && message.len() <= 4096 && hit.body.len() <= 8192,
+                hit.uri == "/" && body["topic"] == TOKEN && message.len() < 4096 && hit.body.len() <= 8192,
                 "refused",
             )?;
             Ok(body["title"].as_str().map(|title| format!("{title}\n")).unwrap_or_default() + &message)

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Endpoint, Prompt, Reply, cut_off, record_usage, refused};
+use super::{Endpoint, Prompt, Reply, cut_off, record_usage, refused, schema};
 use crate::dag::machine::Failure;
 use crate::dag::task::Task;
 
@@ -16,9 +16,10 @@ pub(super) async fn ask(prompt: &Prompt, endpoint: &Endpoint<'_>, task: &Task) -
         "messages": [{ "role": "user", "content": prompt.prompt }],
     });
     prompt.system.iter().for_each(|system| body["system"] = system.as_str().into());
-    if let Some(mut schema) = prompt.schema.clone() {
-        simplify(&mut schema);
-        body["output_config"] = json!({ "format": { "type": "json_schema", "schema": schema } });
+    match prompt.schema.as_ref().map(|wanted| schema::closed(wanted).ok_or(wanted)) {
+        Some(Ok(closed)) => body["output_config"] = json!({ "format": { "type": "json_schema", "schema": closed } }),
+        Some(Err(wanted)) => body["messages"][0]["content"] = schema::in_words(&prompt.prompt, wanted),
+        None => {}
     }
     let headers = [("x-api-key", endpoint.api_key.clone()), ("anthropic-version", Some("2023-06-01".to_owned()))];
     let reply = match endpoint.post("https://api.anthropic.com/v1", "/messages", &headers, &body, task).await? {
@@ -44,33 +45,5 @@ pub(super) fn conclude(reply: &Value, text: String, task: &Task) -> Result<Reply
         Some("refusal") => Err(refused(&text, task)),
         Some("max_tokens" | "model_context_window_exceeded" | "pause_turn") => Err(cut_off()),
         _ => Ok(Reply::Text(text)),
-    }
-}
-
-/// Makes `schema` one that the API takes. The reply is still checked against the original.
-fn simplify(schema: &mut Value) {
-    const BOUNDS: [&str; 9] = [
-        "minimum",
-        "maximum",
-        "exclusiveMinimum",
-        "exclusiveMaximum",
-        "multipleOf",
-        "minLength",
-        "maxLength",
-        "minItems",
-        "maxItems",
-    ];
-    let Value::Object(keys) = schema else { return };
-    keys.retain(|key, _| !BOUNDS.contains(&key.as_str()));
-    if keys.get("type").is_some_and(|kind| kind == "object") {
-        keys.insert("additionalProperties".to_owned(), false.into());
-    }
-    for (key, value) in keys {
-        match (key.as_str(), value) {
-            ("properties" | "$defs" | "definitions", Value::Object(named)) => named.values_mut().for_each(simplify),
-            ("anyOf" | "allOf", Value::Array(options)) => options.iter_mut().for_each(simplify),
-            ("items", inner) => simplify(inner),
-            _ => {}
-        }
     }
 }

@@ -24,7 +24,7 @@ pub(super) async fn ask(prompt: &Prompt, endpoint: &Endpoint<'_>, task: &Task) -
         // `--bare` reads nothing from the home, a subscription's login included.
         command.arg("--bare").env("ANTHROPIC_API_KEY", key);
     }
-    let output = process::run(command, Some(prompt.prompt.clone()), task).await?;
+    let output = process::run(command, Some(as_text(&prompt.prompt)), task).await?;
     let reply: Value =
         serde_json::from_slice(&output.stdout).map_err(|_| output.failure("claude printed no JSON and"))?;
     anthropic::record(&reply["usage"], task);
@@ -45,4 +45,14 @@ pub(super) async fn ask(prompt: &Prompt, endpoint: &Endpoint<'_>, task: &Task) -
     }
     let structured = reply.get("structured_output").filter(|json| schema.is_some() && !json.is_null());
     anthropic::conclude(&reply, structured.map_or(text.to_owned(), Value::to_string), task)
+}
+
+/// Even with no tools, `claude` reads the file that an `@path` names, and runs a leading `/command`.
+fn as_text(prompt: &str) -> String {
+    let mut text = if prompt.trim_start().starts_with(['/', '!']) { "\u{2060}" } else { "" }.to_owned();
+    for c in prompt.chars() {
+        let is_in_address = text.ends_with(|before: char| before.is_ascii_alphanumeric() || before == '/');
+        text.push(if c == '@' && !is_in_address { '＠' } else { c });
+    }
+    text
 }

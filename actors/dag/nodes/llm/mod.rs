@@ -3,6 +3,7 @@
 mod anthropic;
 mod claude_cli;
 mod openai;
+mod schema;
 
 use std::time::Duration;
 

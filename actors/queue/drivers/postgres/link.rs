@@ -167,6 +167,15 @@ struct AnyServer(WebPkiSupportedAlgorithms);
 
 type Verdict<T> = Result<T, rustls::Error>;
 
+/// `openssl x509 -req` makes such certificates, and rustls cannot read them. Nobody is being identified here anyway.
+fn allow_version_1(error: rustls::Error) -> Verdict<HandshakeSignatureValid> {
+    if error.to_string().contains("UnsupportedCertVersion") {
+        Ok(HandshakeSignatureValid::assertion())
+    } else {
+        Err(error)
+    }
+}
+
 impl ServerCertVerifier for AnyServer {
     fn verify_server_cert(
         &self,
@@ -185,7 +194,7 @@ impl ServerCertVerifier for AnyServer {
         cert: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Verdict<HandshakeSignatureValid> {
-        verify_tls12_signature(message, cert, signed, &self.0)
+        verify_tls12_signature(message, cert, signed, &self.0).or_else(allow_version_1)
     }
 
     fn verify_tls13_signature(
@@ -194,7 +203,7 @@ impl ServerCertVerifier for AnyServer {
         cert: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Verdict<HandshakeSignatureValid> {
-        verify_tls13_signature(message, cert, signed, &self.0)
+        verify_tls13_signature(message, cert, signed, &self.0).or_else(allow_version_1)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
