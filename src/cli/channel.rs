@@ -16,6 +16,7 @@ pub enum Command {
     /// Save a destination in the config under a name
     #[command(after_help = "Example:\n  ak content channel add news https://discord.com/api/webhooks/ID/TOKEN")]
     Add {
+        /// The channel's name, as --channel takes it
         name: String,
         /// The webhook's URL; - reads it from standard input, which keeps it out of your shell's history
         url: String,
@@ -33,7 +34,10 @@ pub enum Command {
     List,
     /// Send a test post to a channel now
     #[command(after_help = "Example:\n  ak content channel test news")]
-    Test { name: String },
+    Test {
+        /// The channel's name, as --channel takes it
+        name: String,
+    },
 }
 
 #[derive(clap::Args)]

@@ -13,10 +13,14 @@ use crate::failure::Result;
 pub enum Command {
     /// Write all that is stored to one file, while daemons go on; --yes replaces the file
     #[command(after_help = "Example:\n  ak db backup /backups/ak-$(date +%F).db")]
-    Backup { file: PathBuf },
+    Backup {
+        /// The backup file
+        file: PathBuf,
+    },
     /// Put a backup in place of all that is stored; --yes if the store is not empty
     #[command(after_help = "Example:\n  ak db restore /backups/ak-2027-03-01.db --yes")]
     Restore {
+        /// The backup file
         file: PathBuf,
         /// Do not hold back what has come due since the backup, although it may have gone out already
         #[arg(long)]

@@ -15,6 +15,7 @@ mod schedule;
 mod show;
 mod status;
 
+use std::collections::VecDeque;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
@@ -23,6 +24,7 @@ use ak::model::secret::hide_urls;
 use ak::model::settings::Settings;
 use ak::model::text::printable;
 use ak::{Options, Service};
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing::Level;
 
@@ -102,7 +104,10 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     /// Write the man pages to a folder
     #[command(after_help = "Example:\n  ak man ~/.local/share/man/man1")]
-    Man { folder: PathBuf },
+    Man {
+        /// Where the pages go
+        folder: PathBuf,
+    },
 }
 
 #[derive(Subcommand)]
@@ -170,7 +175,7 @@ pub async fn run() -> i32 {
         Ok((cli, matches)) => dispatch(cli, &matches).await,
         // The parser quotes what it refuses, which may be a webhook URL.
         Err(error) if error.use_stderr() => {
-            logging::write(&printable(&hide_urls(&error.to_string())), true);
+            logging::write(&printable(&hide_urls(&with_deeper_commands(&error))), true);
             return error.exit_code();
         }
         Err(help) => help.print().map_err(Failure::from),
@@ -229,6 +234,22 @@ async fn dispatch(Cli { command, flags, .. }: Cli, matches: &clap::ArgMatches) -
         },
         _ => print_help(&path),
     }
+}
+
+/// The error's text, and for a command such as `ak daemon`, where that command is.
+fn with_deeper_commands(error: &clap::Error) -> String {
+    let Some(ContextValue::String(name)) = error.get(ContextKind::InvalidSubcommand) else {
+        return error.to_string();
+    };
+    let (root, mut text) = (built(), error.to_string());
+    let mut unvisited = VecDeque::from([&root]);
+    while let Some(command) = unvisited.pop_front() {
+        if command.get_name() == name {
+            text += &format!("Did you mean `{}`?\n", command.get_bin_name().unwrap_or(name));
+        }
+        unvisited.extend(command.get_subcommands().filter(|inner| inner.get_name() != "help"));
+    }
+    text
 }
 
 /// With every subcommand knowing its full name.

@@ -24,18 +24,28 @@ pub enum Command {
     List(listing::Selection),
     /// Show a post, each of its attempts, and what it waits for
     #[command(after_help = "Example:\n  ak content queue show \"$ID\"")]
-    Show { id: String },
+    Show {
+        /// The post's id
+        id: String,
+    },
     /// Change a pending or failed post
     Edit(EditArgs),
     /// Remove a post, unless it is being sent
     #[command(after_help = "Example:\n  ak content queue cancel \"$ID\"")]
-    Cancel { id: String },
+    Cancel {
+        /// The post's id
+        id: String,
+    },
     /// Delete a published message, where its service allows that
     #[command(after_help = "Example:\n  ak content queue retract \"$ID\"")]
-    Retract { id: String },
+    Retract {
+        /// The post's id
+        id: String,
+    },
     /// Give failed posts a fresh run of attempts
     #[command(after_help = "Example:\n  ak content queue retry --failed --channel news")]
     Retry {
+        /// The post's id
         #[arg(required_unless_present = "failed", conflicts_with_all = ["failed", "channel"])]
         id: Option<String>,
         /// Every failed post
@@ -65,6 +75,7 @@ pub enum Command {
 #[command(after_help = "Example:\n  ak content queue edit \"$ID\" --body 'Doors open at ten' --at '2027-03-01 10:00'")]
 #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
 pub struct EditArgs {
+    /// The post's id
     id: String,
     /// The new text
     #[arg(long, value_name = "TEXT", group = "change", allow_hyphen_values = true)]

@@ -29,19 +29,34 @@ pub enum Command {
     List,
     /// Show a schedule with its latest firings and skips
     #[command(after_help = "Example:\n  ak content schedule show standup")]
-    Show { name: String },
+    Show {
+        /// The schedule's name
+        name: String,
+    },
     /// Fire no more until resumed
     #[command(after_help = "Example:\n  ak content schedule pause standup")]
-    Pause { name: String },
+    Pause {
+        /// The schedule's name
+        name: String,
+    },
     /// Fire again from now on; the pause is not caught up
     #[command(after_help = "Example:\n  ak content schedule resume standup")]
-    Resume { name: String },
+    Resume {
+        /// The schedule's name
+        name: String,
+    },
     /// Delete a schedule; what it has queued stays
     #[command(after_help = "Example:\n  ak content schedule remove standup")]
-    Remove { name: String },
+    Remove {
+        /// The schedule's name
+        name: String,
+    },
     /// Fire once now, leaving the next firing alone
     #[command(after_help = "Example:\n  ak content schedule trigger digest")]
-    Trigger { name: String },
+    Trigger {
+        /// The schedule's name
+        name: String,
+    },
     /// Print when an expression would fire
     #[command(
         after_help = "Example:\n  ak content schedule next --cron '30 2 * * *' --tz Europe/Berlin --from '2027-03-27 00:00'"
@@ -74,6 +89,7 @@ pub struct Times {
     ak content schedule add digest --cron @daily --dag digest.yaml"
 )]
 pub struct AddArgs {
+    /// The schedule's name
     name: String,
     #[command(flatten)]
     times: Times,

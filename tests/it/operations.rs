@@ -110,6 +110,7 @@ fn embedded_every_command_has_an_example_a_man_page_and_a_completion() {
         let names = listed.filter_map(|line| line[2..].split(' ').next()).filter(|name| !["", "help"].contains(name));
         commands.extend(names.map(|name| format!("{command} {name}")));
     }
+    assert!(home.run("daemon").stderr.contains("Did you mean `ak content schedule daemon`?"));
 }
 
 #[test]

@@ -21,7 +21,10 @@ use crate::failure::{Failure, Result};
 pub enum Command {
     /// Check a DAG file and name every flaw with its line
     #[command(after_help = "Example:\n  ak dag validate digest.yaml")]
-    Validate { file: PathBuf },
+    Validate {
+        /// The DAG file, in YAML or JSON
+        file: PathBuf,
+    },
     /// Run a job here until it ends; no daemon is needed
     #[command(after_help = "Example:\n  ak dag run release-notes.yaml --context '{\"tag\": \"v1.0\"}'")]
     Run(NewJob),
@@ -30,10 +33,14 @@ pub enum Command {
     Submit(NewJob),
     /// Wait for a job to end, and exit as `run` would
     #[command(after_help = "Example:\n  ak dag wait \"$ID\" --json")]
-    Wait { id: String },
+    Wait {
+        /// The job's id
+        id: String,
+    },
     /// Go on from what failed, was stopped or lost its process, keeping finished results
     #[command(after_help = "Example:\n  ak dag retry \"$ID\" --file mended.yaml --from summary")]
     Retry {
+        /// The job's id
         id: String,
         /// Also do this node again, and all that is downstream of it
         #[arg(long, value_name = "NODE")]
@@ -50,11 +57,16 @@ pub enum Command {
     History(Selection),
     /// Show a job and its nodes
     #[command(after_help = "Example:\n  ak dag status \"$ID\"")]
-    Status { id: String },
+    Status {
+        /// The job's id
+        id: String,
+    },
     /// Show a job's events and its commands' output
     #[command(after_help = "Example:\n  ak dag logs \"$ID\" build -f")]
     Logs {
+        /// The job's id
         id: String,
+        /// Only this node
         node: Option<String>,
         /// Go on until the job ends
         #[arg(short, long)]
@@ -63,6 +75,7 @@ pub enum Command {
     /// Let an approval through
     #[command(after_help = "Example:\n  ak dag approve \"$ID\" review --message 'A better summary'")]
     Approve {
+        /// The job's id
         id: String,
         /// The node, or NODE[i] for an item
         node: String,
@@ -76,6 +89,7 @@ pub enum Command {
     /// Turn an approval down; nothing that needs it runs
     #[command(after_help = "Example:\n  ak dag reject \"$ID\" 'review[2]' --reason 'Off topic'")]
     Reject {
+        /// The job's id
         id: String,
         /// The node, or NODE[i] for an item
         node: String,
@@ -85,16 +99,26 @@ pub enum Command {
     },
     /// End what a job is running; `retry` goes on
     #[command(after_help = "Example:\n  ak dag stop \"$ID\"")]
-    Stop { id: String },
+    Stop {
+        /// The job's id
+        id: String,
+    },
     /// End a job for good
     #[command(after_help = "Example:\n  ak dag cancel \"$ID\"")]
-    Cancel { id: String },
+    Cancel {
+        /// The job's id
+        id: String,
+    },
     /// Take a failed or stopped job out of the registry; it stays in history
     #[command(after_help = "Example:\n  ak dag remove \"$ID\"")]
-    Remove { id: String },
+    Remove {
+        /// The job's id
+        id: String,
+    },
     /// Draw a DAG file, or a job with its nodes' states
     #[command(after_help = "Example:\n  ak dag plot digest.yaml --format svg > digest.svg")]
     Plot {
+        /// A DAG file, or a job's id
         #[arg(value_name = "FILE|ID")]
         what: String,
         #[arg(long, default_value = "mermaid", value_parser = ["mermaid", "svg"])]
@@ -107,6 +131,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct NewJob {
+    /// The DAG file, in YAML or JSON
     file: PathBuf,
     /// Laid over the file's own context
     #[arg(long, value_name = "JSON|@FILE")]

@@ -82,5 +82,5 @@ pub fn listing(jobs: &[JobRecord], zone: &TimeZone, session: &Session) -> String
             when::local(job.created_at, zone),
         ]
     });
-    table(std::iter::once(["ID", "NAME", "STATUS", "DONE", "CREATED"].map(String::from)).chain(rows))
+    table(std::iter::once(["ID", "NAME", "STATUS", "NODES", "CREATED"].map(String::from)).chain(rows))
 }

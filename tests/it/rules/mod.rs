@@ -1,6 +1,7 @@
 //! Rules and parsers, by example and by seeded property.
 
 mod cron;
+mod mangled;
 mod retry;
 mod split;
 mod when;

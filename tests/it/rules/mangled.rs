@@ -1,0 +1,152 @@
+//! Good input, damaged at random: each parser answers or refuses, and none panics.
+//!
+//! For a longer search: `PROPTEST_CASES=100000 PROPTEST_RNG_SEED=1 cargo test --test it mangled`
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use ak::dag::{Dag, plot};
+use ak::model::channel::Channels;
+use ak::model::cron::Cron;
+use ak::model::draft::{Draft, Overflow};
+use ak::model::import::{self, DateSorter, Layout};
+use ak::model::kind::Message;
+use ak::model::post::Mention;
+use ak::model::{template, when};
+use jiff::Timestamp;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+
+const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+/// What means something to one parser or another, parted by `¦`.
+const PIECES: &str = "¦ ¦\n¦\r\n¦\t¦\0¦,¦;¦:¦.¦-¦+¦/¦\\¦\"¦'¦*¦**¦_¦~~¦||¦`¦\n```\n¦#¦> ¦- ¦[¦]¦(¦)¦{¦}¦{{¦}}¦{%¦%}¦<¦>¦&¦@¦=¦?¦!¦|¦\
+    0¦-1¦24¦31¦60¦9999¦1e308¦18446744073709551616¦L¦W¦Z¦T¦pm¦é¦İ¦ß¦語¦٣¦👨‍👩‍👧¦\u{301}¦\u{a0}¦\u{feff}¦\u{202e}¦*a¦&a ¦<<: ¦null¦https://¦<@1>";
+
+/// One of `samples`, with up to five stretches cut out, replaced or repeated.
+fn mangled(samples: &'static [&'static str]) -> impl Strategy<Value = String> {
+    let edit = (any::<Index>(), 0..4_usize, select(PIECES.split('¦').collect::<Vec<_>>()), select(&[1, 1, 1, 2, 70]));
+    (select(samples), prop::collection::vec(edit, 0..6)).prop_map(|(sample, edits)| {
+        let mut text: Vec<char> = sample.chars().collect();
+        for (at, length, piece, times) in edits {
+            let start = at.index(text.len() + 1);
+            text.splice(start..text.len().min(start + length), piece.repeat(times).chars());
+        }
+        text.into_iter().collect()
+    })
+}
+
+const TIMES: &[&str] = &[
+    "2027-03-28T02:30:00+01:00",
+    "3/4/2027 9:05 pm",
+    "Monday, 1 March 2027 at 09:00 CET",
+    "tomorrow 9am",
+    "in 1h 30m",
+    "31.12.9999 23:59",
+    "1800000000",
+];
+const CRONS: &[&str] = &["0 9 * * MON-FRI", "*/15 2 29 2 *", "30 0 0 L * 5#2", "@daily"];
+const TABLES: &[&str] = &[
+    "March\n\nDate;Time (CET);Channel;Text\n03/04/2027;9:00;webhook;\"a\nb\"\n13/04/2027;0.5;slack, ntfy;c\n",
+    "when\tchannel\tbody\texpires_after\tkey\n46500.25\tdiscord\t=HYPERLINK(\"x\")\t2h\tk\n",
+    r#"{"channel": "webhook", "body": "a", "scheduled_at": "2027-05-01T09:00:00Z"}"#,
+    r#"[{"channel": ["ntfy"], "title": "t", "body": "a", "scheduled_at": 1900000000}]"#,
+];
+const MARKDOWN: &[&str] = &[
+    "# Doors *open*\n\n> **now**, ~~not~~ at [the hall](https://example.com/a_(b) \"t\") <!here> @everyone @a@b.example\n\n\
+     1. one\n   - `two` ||three||\n\n```rust\nlet x = 1;\n```\n\n| a | b |\n|---|---|\n| ![c](d) | <b>&amp; |\n",
+];
+const TEMPLATES: &[&str] = &["{{ range $i, $v := .items }}{{ printf \"%5d %s\" $i $v }}{{ end }}{{ slice .name 1 2 }}"];
+const DAGS: &[&str] = &[
+    include_str!("../../../config/fan-out.yaml"),
+    include_str!("../../../config/feed-digest.yaml"),
+    include_str!("../../../config/release-notes.yaml"),
+];
+
+const KINDS: &[&str] = &["discord", "slack", "teams", "telegram", "mastodon", "matrix", "ntfy", "webhook"];
+
+/// A channel of each kind, named after it. Nothing is sent to them.
+static CHANNELS: LazyLock<Channels> = LazyLock::new(|| {
+    let table = |kind: &&str| {
+        let keys = match *kind {
+            "telegram" => "token = '1:a'\nchat_id = '1'",
+            "matrix" => "token = 'a'\nroom = '!a:example.com'",
+            "mastodon" => "token = 'a'",
+            _ => "",
+        };
+        format!("[channels.{kind}]\nkind = '{kind}'\nurl = 'http://127.0.0.1:9/hook'\n{keys}\n")
+    };
+    ak::channels(toml::from_str(&KINDS.iter().map(table).collect::<String>()).unwrap()).unwrap()
+});
+
+proptest! {
+    #![proptest_config(super::seeded())]
+
+    #[test]
+    fn a_time_that_is_accepted_can_be_shown(text in mangled(TIMES)) {
+        let zone = when::zone("Europe/Berlin").unwrap();
+        match when::parse(&text, &zone, NOW) {
+            Ok(time) => prop_assert!(!when::local(time, &zone).is_empty()),
+            Err(error) => prop_assert!(!error.to_string().is_empty()),
+        }
+    }
+
+    #[test]
+    fn a_cron_that_is_accepted_moves_forward(text in mangled(CRONS)) {
+        if let Ok(cron) = Cron::new(&text, when::zone("Australia/Lord_Howe").unwrap()) {
+            prop_assert!(!cron.in_words().is_empty());
+            prop_assert!([NOW].into_iter().chain(cron.after(NOW).take(3)).is_sorted_by(|a, b| a < b));
+        }
+    }
+
+    #[test]
+    fn every_row_that_is_read_becomes_posts_or_is_refused(text in mangled(TABLES)) {
+        let (mut sorter, mut sorted, mut read) = (DateSorter::default(), Vec::new(), 0);
+        let _refusal = import::read(text.as_bytes(), &Layout::default(), &mut |place, row| {
+            read += 1;
+            sorted.extend(sorter.take(place, row).0);
+            Ok(())
+        });
+        sorted.extend(sorter.finish());
+        prop_assert_eq!(sorted.len(), read);
+        let options = import::Options::new(when::zone("UTC").unwrap());
+        for (_, row) in sorted {
+            let posts = row.admit(&CHANNELS, &options, NOW, &mut |_| unreachable!("no sample has attachments"));
+            prop_assert!(posts.ok().is_none_or(|posts| !posts.is_empty()));
+        }
+    }
+
+    #[test]
+    fn a_body_that_is_accepted_can_be_sent(
+        body in mangled(MARKDOWN),
+        copies in select(&[1, 4, 25]),
+        kind in select(KINDS),
+        overflow in select(&[Overflow::Split, Overflow::Truncate]),
+        (plain, pings) in any::<(bool, bool)>(),
+    ) {
+        let mentions = Vec::from_iter(pings.then_some(Mention::All));
+        let draft = Draft { overflow: Some(overflow), plain, mentions, ..Draft::new(kind, body.repeat(copies)) };
+        let Ok(post) = CHANNELS.admit(draft, NOW) else { return Ok(()) };
+        let (to, details) = (CHANNELS.resolve(&post.target).unwrap(), &post.content.details);
+        for text in to.kind.messages(&post.content) {
+            prop_assert!(to.kind.length(&text, details) <= to.kind.profile().limit, "{}", text);
+            let (id, text) = (&post.id, &*text);
+            let message = Message { id, text, title: None, details, scheduled_at: NOW, now: NOW, part: 0, earlier_ids: &[] };
+            prop_assert!(to.kind.request(http::Request::post(to.endpoint.clone()), &to, &message).is_ok());
+        }
+    }
+
+    #[test]
+    fn a_template_renders_the_same_each_time(source in mangled(TEMPLATES)) {
+        let vars = serde_json::json!({ "items": ["a", "é"], "name": "é語" });
+        let render = || template::render("t", &source, &vars).map_err(|error| error.to_string());
+        prop_assert_eq!(render(), render());
+    }
+
+    #[test]
+    fn a_dag_that_is_accepted_can_be_drawn(text in mangled(DAGS)) {
+        if let Ok(dag) = Dag::from_yaml(&text, Path::new("dag.yaml")) {
+            prop_assert!(plot::svg(dag.spec(), None).is_ok());
+        }
+    }
+}
