@@ -40,7 +40,13 @@ if (command === "load") {
     new Promise((resolve, reject) => {
       pool.dispatch(
         { method: "POST", path: url.pathname, body: (payload as { body: string }).body },
-        { onRequestStart() {}, onResponseEnd: () => resolve(), onResponseError: (_, error) => reject(error) },
+        {
+          onRequestStart() {},
+          onResponseStart() {},
+          onResponseData() {},
+          onResponseEnd: () => resolve(),
+          onResponseError: (_, error) => reject(error),
+        },
       );
     });
   await run({ ...options, parsedCronItems: [], taskList: { post } });

@@ -50,7 +50,7 @@ fn text_files_read_the_same_however_they_were_saved() {
 fn what_cannot_be_read_for_sure_is_named() {
     let home = home();
     let header = "channel,scheduled_at,body\r\n";
-    let cases: [(Vec<u8>, &str); 9] = [
+    let cases: [(Vec<u8>, &str); 10] = [
         (
             format!("{header}\r\nnews,2099-03-29 02:30,x\r\n").into(),
             "line 3: 2099-03-29T02:30:00 does not exist in Europe/Berlin",
@@ -62,6 +62,7 @@ fn what_cannot_be_read_for_sure_is_named() {
         (format!("{header}news,2099-03-01 09:00,one, two").into(), "more cells than the header"),
         (format!("{header}news,2099-03-01 09:00,\"open\r\nnews,2099-03-02 09:00,x").into(), "never closed"),
         ([header.as_bytes(), b"news,2099-03-01 09:00,caf\xe9"].concat(), "CSV UTF-8"),
+        (format!("{header}{}", ",".repeat(16_384)).into(), "limit of 16384 cells"),
         ("wann,was\n2099-03-01 09:00,x".into(), "--map body=HEADER"),
         ("when,text,message\n2099-03-01 09:00,x,y".into(), "could be the body"),
         ("channel,when,text,file\nnews,2099-03-01 09:00,x,../secret".into(), "must be in the sheet's folder"),

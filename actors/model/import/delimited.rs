@@ -10,6 +10,8 @@ use crate::model::error::{ContentError, Result};
 
 /// Put after the last line. If it does not come out as a row of its own, a quote was left open.
 const END: &str = "\u{1}end";
+/// As many as an Excel sheet has.
+const MAX_CELLS: usize = 16_384;
 
 fn reader<R: Read>(input: R, separator: u8) -> csv::Reader<R> {
     csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(input)
@@ -85,6 +87,7 @@ pub fn read(start: &[u8], text: impl Read, map: &[Mapping], each: &mut RowSink<'
             Ok(more) if !more || record.as_slice().ends_with(END) => {
                 return wrong("a quote is opened and never closed".into());
             }
+            Ok(_) if record.len() > MAX_CELLS => return wrong(format!("it is over the limit of {MAX_CELLS} cells")),
             Ok(_) => match cells(&record, str::from_utf8(&written).unwrap_or_default(), separator.into()) {
                 Ok(cells) => table.row(place, cells.into_iter().map(Ok).collect(), each)?,
                 Err(problem) => return wrong(problem.into()),

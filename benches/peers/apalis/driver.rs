@@ -13,7 +13,8 @@ use hyper_util::rt::TokioExecutor;
 type Sink = (Client<HttpConnector, Full<Bytes>>, hyper::Uri);
 
 async fn post(body: String, sink: Data<Sink>) -> Result<(), BoxDynError> {
-    let reply = sink.0.request(hyper::Request::post(sink.1.clone()).body(body.into())?).await?;
+    let (client, url) = &*sink;
+    let reply = client.request(hyper::Request::post(url.clone()).body(body.into())?).await?;
     reply.into_body().collect().await?;
     Ok(())
 }
