@@ -7,7 +7,7 @@ use testkit::{Answer, Home, Receiver, Signal};
 use crate::sink::{Sink, per_second};
 use crate::stored::{Rows, daemon};
 use crate::usage::{cpu_seconds, megabytes, seconds};
-use crate::{Figures, Workload, home};
+use crate::{Figures, Workload, home, home_on};
 
 pub const WORKLOADS: &[Workload] = &[
     ("drain", || USUAL.run(&home())),
@@ -81,10 +81,10 @@ fn restart() -> Figures {
     vec![("ms", 1e3 * seconds(|| (daemon(&home), receiver.wait_for(2))))]
 }
 
-/// 50 ms receivers on 400 lanes, with each daemon held to 32 requests: one daemon, then three.
+/// On PostgreSQL, 50 ms receivers on 400 lanes, with each daemon held to 32 requests: one daemon, then three.
 fn cluster() -> Figures {
     let rate = |daemons: usize| {
-        let (sink, home, count) = (Sink::new(false, Duration::from_millis(50)), home(), 3200 * daemons);
+        let (sink, home, count) = (Sink::new(false, Duration::from_millis(50)), home_on(true), 3200 * daemons);
         home.configure("max_in_flight = 32").counts();
         let _running: Vec<_> = (0..daemons).map(|_| daemon(&home)).collect();
         Rows { url: &|n| Some(sink.server.url(&format!("/{}", n * 400 / count))), ..Rows::overdue(count) }

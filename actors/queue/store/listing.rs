@@ -45,7 +45,8 @@ impl Tx<'_> {
             (if filter.channel.is_some() { "AND +lane IN LIST(?5)" } else { "" }, own.iter().sum::<i64>());
         let source = |standing: usize| match filter.channel {
             Some(_) if own[standing] == 0 => None,
-            Some(_) if lanes.len() == 1 && own_total <= all[standing] / 4 => {
+            // Passing over a post of another status costs about four times as much as over one of another lane.
+            Some(_) if lanes.len() == 1 && 4 * (own_total - own[standing]) <= all[standing] - own[standing] => {
                 Some(format!("lane = ?6 AND +status = {standing}"))
             }
             Some(_) if own_total <= FEW_POSTS.min(all[standing]) => {
@@ -54,6 +55,7 @@ impl Tx<'_> {
             _ => Some(format!("status = {standing} {in_lanes}")),
         };
         let sources: Vec<String> = match filter.status {
+            None if lanes.len() == 1 => vec!["lane = ?6".to_owned()],
             None => (0..3).filter_map(source).collect(),
             Some(Status::Sending) => vec![format!("+status = 0 {in_lanes} AND seq IN LIST(?7)")],
             Some(Status::Pending) => source(0).map(|source| source + " AND seq NOT IN LIST(?7)").into_iter().collect(),

@@ -40,9 +40,12 @@ pub fn job(job: &Job, say_where: bool, session: &Session) -> Result {
                 .then(|| format!("{} nodes are done; --json shows them all.", job.record.counts.done)),
         );
 
-        let last = job.nodes.last().and_then(|(name, _)| Some((name, job.result(name)?)));
-        let is_cut =
-            |(_, result): &(_, &serde_json::Value)| excerpt(&value_as_text(result), 70) != value_as_text(result);
+        let last = job.nodes.last().filter(|(_, node)| node.state.status == NodeStatus::Done);
+        let last = last.and_then(|(name, _)| Some((name, job.result(name)?)));
+        let is_cut = |(_, result): &(_, &serde_json::Value)| {
+            let text = value_as_text(result);
+            excerpt(&text, 70) != text
+        };
         sections.extend(
             last.filter(is_cut).map(|(name, result)| format!("The result of {name}:\n{}", value_for_people(result))),
         );
