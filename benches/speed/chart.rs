@@ -8,7 +8,7 @@ const ROW: usize = 26;
 pub fn draw(bars: &[(String, &str, f64)]) -> String {
     let (x, height) = (|ratio: f64| 220.0 + 90.0 * ratio.log2(), (bars.len() + 3) * ROW);
     let chart = html! {
-        svg xmlns="http://www.w3.org/2000/svg" viewBox={ "0 0 800 " (height) } font-family="system-ui, sans-serif" font-size="13" fill="#171a21" {
+        svg xmlns="http://www.w3.org/2000/svg" viewBox={ "0 0 900 " (height) } font-family="system-ui, sans-serif" font-size="13" fill="#171a21" {
             rect width="100%" height="100%" rx="8" fill="#fff" {}
             text x="16" y="24" font-weight="600" { "How many times better ak is than the fastest peer" }
             @for ratio in [1.0, 2.0, 5.0, 10.0, 20.0] {
