@@ -32,6 +32,8 @@ pub struct Overview {
     pub lanes: Vec<LaneSummary>,
     /// How many jobs have a node that waits for approval.
     pub jobs_waiting: u64,
+    /// How many jobs could go on, and have no process to run them.
+    pub jobs_unattended: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

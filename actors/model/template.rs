@@ -2,17 +2,21 @@
 
 use std::fmt;
 
-use gotmpl::{MissingKey, Template};
+use gotmpl::{MissingKey, Template, TemplateError, Value};
 
 use super::draft::MAX_BODY_BYTES;
 use super::error::ContentError;
 
 const MAX_RANGE_ITERATIONS: u64 = 1_000_000;
+/// With these, a variable can grow without end while nothing is printed.
+const TEXT_FUNCTIONS: [&str; 6] = ["print", "printf", "println", "html", "js", "urlquery"];
 
 /// Renders `source` over `vars`. A missing key is an error, and so is endless output.
 pub fn render(name: &str, source: &str, vars: &serde_json::Value) -> Result<String, ContentError> {
     let failed = |error: &dyn fmt::Display| ContentError::Template(format!("{name}: {error}"));
     let template = Template::new(name).missing_key(MissingKey::Error).max_range_iters(MAX_RANGE_ITERATIONS);
+    let template =
+        TEXT_FUNCTIONS.into_iter().fold(template, |all, name| all.func(name, move |args| call_capped(name, args)));
     let template = template.parse(source).map_err(|error| failed(&error))?;
     let vars = gotmpl::to_value(vars).map_err(|error| failed(&error))?;
     let mut output = Capped::default();
@@ -22,6 +26,15 @@ pub fn render(name: &str, source: &str, vars: &serde_json::Value) -> Result<Stri
             Err(ContentError::OverLimit { what: "template's output", limit: MAX_BODY_BYTES, unit: "bytes" })
         }
         Err(error) => Err(failed(&error)),
+    }
+}
+
+/// The built-in function `name`, which only a template can reach.
+fn call_capped(name: &str, args: &[Value]) -> gotmpl::Result<Value> {
+    let list: String = (0..args.len()).map(|n| format!(" (index . {n})")).collect();
+    match gotmpl::execute(&format!("{{{{{name}{list}}}}}"), &Value::List(args.into()))? {
+        text if text.len() <= MAX_BODY_BYTES => Ok(Value::String(text.into())),
+        _ => Err(TemplateError::Exec(format!("the result of {name} is over the limit of {MAX_BODY_BYTES} bytes"))),
     }
 }
 

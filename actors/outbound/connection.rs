@@ -17,6 +17,9 @@ use hyper_util::client::legacy::connect::Connection as _;
 use super::connector::{Backlog, BoxError, Connector, Stream};
 use crate::model::text::causes;
 
+/// It also bounds one read, and so how long a server that floods can hold the thread.
+const MAX_HEAD_BYTES: usize = 128 << 10;
+
 pub type Outgoing = Request<Full<Bytes>>;
 
 pub struct Connection {
@@ -36,7 +39,7 @@ impl Connection {
         let host = format!("{}{}", uri.host().unwrap_or_default(), port.unwrap_or_default()).try_into()?;
         let (stream, backlog) = connector.connect(uri).await?;
         let forwards = stream.connected().is_proxied();
-        let (sender, driver) = http1::handshake(stream).await?;
+        let (sender, driver) = http1::Builder::new().max_buf_size(MAX_HEAD_BYTES).handshake(stream).await?;
         Ok(Self { sender, driver: Some(Box::new(driver)), host, forwards, backlog })
     }
 

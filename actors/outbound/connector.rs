@@ -1,10 +1,10 @@
 //! Opening a connection: directly or through the proxy that the environment names, then TLS.
 
 use std::io::{self, IoSlice};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use futures_util::future::BoxFuture;
 use http::uri::Scheme;
@@ -178,10 +178,10 @@ impl Connection for Link {
 impl Read for Link {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
         // A server that never stops talking must not keep the thread from other requests, or from its own deadline.
-        if self.reads_without_waiting == 16 {
+        if self.reads_without_waiting == 4 {
             self.reads_without_waiting = 0;
-            cx.waker().wake_by_ref();
-            return Poll::Pending;
+            // Unlike a plain wake-up, this lets timers and other sockets go first.
+            ready!(pin!(tokio::task::yield_now()).poll(cx));
         }
         let read = Pin::new(&mut self.stream).poll_read(cx, buffer);
         self.reads_without_waiting = if read.is_ready() { self.reads_without_waiting + 1 } else { 0 };

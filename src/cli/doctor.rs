@@ -211,6 +211,14 @@ async fn queue(ak: &Service, found: &mut Findings) -> Result<Vec<PathBuf>> {
     found.conclude("queue", unknown, format!("{} pending", count(overview.counts.pending, "post")));
     let start = "start `ak content schedule daemon`, or run `ak content queue run-pending` from cron";
     match (overview.daemons.len(), overview.overdue) {
+        (0, 0) if overview.jobs_unattended > 0 => {
+            let jobs = count(overview.jobs_unattended, "job");
+            found.add(
+                "scheduler",
+                Level::Problem,
+                format!("none is running, with {jobs} to run; start `ak content schedule daemon`"),
+            );
+        }
         (0, 0) => found.add("scheduler", Level::Warning, format!("none is running; {start}")),
         (0, overdue) => found.add(
             "scheduler",

@@ -11,7 +11,8 @@ use crate::failure::{Failure, Result};
 
 pub async fn run(session: &Session) -> Result {
     let ak = session.open_queue(session.home.settings()?).await?;
-    let Overview { store, daemons, counts, overdue, next_due, lanes, .. } = ak.queue.send(Survey).await??;
+    let Overview { store, daemons, counts, overdue, next_due, lanes, jobs_unattended, .. } =
+        ak.queue.send(Survey).await??;
     let waiting = ak
         .registry
         .send(ListJobs { among: Among::Waiting, limit: (!session.out.json).then_some(20), ..ListJobs::default() })
@@ -47,10 +48,13 @@ pub async fn run(session: &Session) -> Result {
             rows.push(("Unresolvable", format!("{waiting}; {error}")));
         }
     }
+    rows.extend(
+        (jobs_unattended > 0).then(|| ("Jobs", format!("{jobs_unattended} waiting for a daemon; see `ak dag list`"))),
+    );
     rows.extend(waiting.iter().map(|job| ("Approval", format!("{} waits; see `ak dag status {}`", job.name, job.id))));
     let data = json!({
         "store": store, "schedulers": daemons, "counts": counts, "overdue": overdue, "next_due": next_due,
-        "waiting_approvals": waiting, "paused": paused, "unresolvable": unresolvable,
+        "waiting_approvals": waiting, "jobs_unattended": jobs_unattended, "paused": paused, "unresolvable": unresolvable,
     });
     session.out.done("status", data, None, || table(rows.into_iter().map(|(name, value)| [name.to_owned(), value])))?;
     let stuck = overdue > 0 && daemons.is_empty() && sending == 0;

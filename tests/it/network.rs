@@ -98,12 +98,14 @@ fn a_request_is_sent_whole_even_if_it_is_answered_early() {
 
 #[test]
 fn endless_interim_replies_end_in_the_timeout() {
-    let (url, _) = bare_server(|mut connection| {
+    // Far more than can be read in the time, so a client that gets to the end has missed its deadline.
+    let (url, server) = bare_server(|mut connection| {
         let replies = "HTTP/1.1 102 Processing\r\n\r\n".repeat(10_000);
-        while connection.get_mut().write_all(replies.as_bytes()).is_ok() {}
+        (0..400).try_for_each(|_| connection.get_mut().write_all(replies.as_bytes()))
     });
     home()
         .channel("news", "webhook", &url, "timeout = '200ms'")
         .run("content publish --channel news --body hi")
         .failed(1, "timed out");
+    assert!(server.join().unwrap().is_err());
 }

@@ -133,3 +133,13 @@ fn embedded_packages_hold_an_ak_that_runs_a_job_and_delivers_its_post() {
         assert!(receiver.hits.count() == 1 && packed.path(&format!("{root}/usr/share/man/man1/ak.1.gz")).exists());
     }
 }
+
+#[test]
+fn a_job_that_nobody_runs_shows_in_status_and_doctor() {
+    let home = home();
+    home.write("dag.yaml", "nodes: { a: { value: 1 } }").json("dag run dag.yaml");
+    assert_eq!(home.json("status")["jobs_unattended"], 0);
+    home.json("dag submit dag.yaml");
+    assert!(home.run("status").succeeded().stdout.contains("1 waiting for a daemon"));
+    assert!(home.run("doctor").stdout.contains("none is running, with 1 job to run"));
+}

@@ -8,9 +8,11 @@ use crate::{home, home_with};
 fn a_bad_post_gets_its_exit_status_and_stores_nothing() {
     let home = home_with("discord", &Receiver::ok(), "");
     home.write("key.tmpl", "{{.missing}}").write("endless.tmpl", "{{range 999999}}{{printf \"%99s\" \"x\"}}{{end}}");
+    home.write("doubling.tmpl", "{{$a := 1}}{{range 60}}{{$a = print $a $a}}{{end}}");
     home.write("latin1.txt", b"caf\xe9").write("nul.txt", "a\0b").write("empty.json", "{}").write("cut.json", "{");
     let cases = [
         ("--body x", 1, "--channel is required"),
+        ("--channel news --template doubling.tmpl", 3, "the result of print is over the limit"),
         ("--channel news --body-file nowhere", 1, "cannot read nowhere"),
         ("--channel nwes --body x", 2, "did you mean `news`?"),
         ("--channel news --body x --webhook-url http://127.0.0.1/", 2, "has its URL in the config"),

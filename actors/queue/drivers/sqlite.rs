@@ -83,6 +83,8 @@ impl Sqlite {
                 std::thread::sleep(BUSY_STEP);
                 step < BUSY_STEPS
             }))?;
+            // A commit changes a few rows in each of many trees, so small pages write less. Only a new file takes the size.
+            db.execute_batch("PRAGMA page_size = 2048; PRAGMA wal_autocheckpoint = 4000")?;
             db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 16777216")
         })?;
         Ok(this)

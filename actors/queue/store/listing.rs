@@ -49,6 +49,8 @@ impl Tx<'_> {
             Some(_) if lanes.len() == 1 && 4 * (own_total - own[standing]) <= all[standing] - own[standing] => {
                 Some(format!("lane = ?6 AND +status = {standing}"))
             }
+            // As a range, the lane is checked within the index by status, and cannot draw the planner to its own.
+            Some(_) if lanes.len() == 1 => Some(format!("status = {standing} AND lane BETWEEN ?6 AND ?6")),
             Some(_) if own_total <= FEW_POSTS.min(all[standing]) => {
                 Some(format!("lane IN LIST(?5) AND +status = {standing}"))
             }

@@ -99,6 +99,7 @@ impl Read for Survey {
             (SELECT min(scheduled_at) FROM posts WHERE status = 0 AND scheduled_at > ?1), (SELECT min(next_at) FROM schedules WHERE next_at > ?1)";
         let times = tx.row(sql, params![tx.now], |row| Ok([row.take()?, row.take()?, row.take()?]))?;
         let [oldest_overdue, next_post, next_firing]: [Option<Timestamp>; 3] = times.unwrap_or_default();
+        let unattended = "SELECT count(*) FROM jobs WHERE wake_at <= ?1 AND owner IS NULL";
         Ok(Overview {
             store: tx.db.place(),
             daemons: tx.daemons()?,
@@ -108,6 +109,7 @@ impl Read for Survey {
             next_due: next_post.into_iter().chain(next_firing).min(),
             lanes: tx.lane_summaries("paused_until > ?1 OR (url IS NULL AND pending > 0) ORDER BY +id", usize::MAX)?,
             jobs_waiting,
+            jobs_unattended: tx.value(unattended, params![tx.now])?.unwrap_or(0),
         })
     }
 }
