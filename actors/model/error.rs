@@ -108,6 +108,8 @@ pub enum Error {
     Moved { from: String, to: String },
     #[error("process {pid} on {host} is using the store; stop it first")]
     StoreInUse { pid: u32, host: String },
+    #[error("the store is damaged, and a daemon or a command is still using it; stop that first")]
+    DamagedStoreInUse,
     #[error("{0} already holds posts or jobs, or is this store; copy to an empty database")]
     TargetInUse(String),
     #[error("{0} already holds data; choose another place, or give --yes to replace it")]

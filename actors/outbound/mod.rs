@@ -119,11 +119,9 @@ impl Outbound {
         let ((head, body), mut bytes) = (response.into_parts(), Vec::new());
         let read = in_time!(connection.read_body(body, &mut bytes, limits.max_reply_bytes));
         let incomplete = read.unwrap_or_else(|| Err(format!("the reply had not ended after {}", waited()))).err();
-        if head.status.is_success() && in_time!(connection.finish_writing()).is_none() {
-            return Err(SendError::NoReply(format!(
-                "the server answered, but had not read the request after {}",
-                waited()
-            )));
+        // A server that answers early gets the time to read the rest. Its answer stands even if it does not.
+        if head.status.is_success() {
+            in_time!(connection.finish_writing());
         }
         if reuse_connection && incomplete.is_none() && connection.can_be_used_again() {
             self.pool.keep(origin, connection);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::drivers::{Access, Location, Server};
+use super::drivers::{Access, Location, Presence, Server};
 use super::store::{Held, TableCounts, Tx};
 use super::{Store, files};
 use crate::model::error::{Error, Result, StoreError};
@@ -24,6 +24,9 @@ pub struct Transferred {
     pub counts: TableCounts,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held: Option<Held>,
+    /// Where a damaged store now is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub set_aside: Option<String>,
 }
 
 /// A database file that is removed, with SQLite's files beside it, when this is dropped.
@@ -60,33 +63,44 @@ impl Store {
         Self::at(Location::Embedded(scratch.0.clone()), &self.folder)?
             .transact(Access::Read, |tx| tx.check_counts(&counts))?;
         files::rename_durably(&scratch.0, file).map_err(Error::file("write", file))?;
-        Ok(Transferred { from: self.place(), to: file.display().to_string(), counts, held: None })
+        Ok(Transferred { from: self.place(), to: file.display().to_string(), counts, held: None, set_aside: None })
     }
 
-    /// The store of `home`, for a restore. With `replace`, a damaged one is renamed and an empty one takes its place.
-    pub fn open_to_restore(home: &Path, settings: &Settings, replace: bool) -> Result<Self> {
-        if replace
-            && let Err(Error::Store(StoreError::Damaged { place, .. })) =
-                Self::open_any(home, settings).and_then(Self::examine)
-        {
-            let aside = format!("{place}.damaged-{}", jiff::Timestamp::now().as_second());
-            for suffix in
-                ["-wal", "-shm", ""].into_iter().filter(|suffix| Path::new(&format!("{place}{suffix}")).exists())
-            {
-                fs::rename(format!("{place}{suffix}"), format!("{aside}{suffix}"))
-                    .map_err(Error::file("rename", place.as_ref()))?;
-            }
+    /// The store of `home`. A damaged one is renamed, and an empty one takes its place.
+    fn open_or_replace(home: &Path, settings: &Settings) -> Result<(Self, Option<String>)> {
+        let Err(Error::Store(StoreError::Damaged { place, .. })) =
+            Self::open_any(home, settings).and_then(Self::examine)
+        else {
+            return Ok((Self::open_any(home, settings)?, None));
+        };
+        // Such a process would go on with the renamed file.
+        if Presence::new(&home.join("content")).is_anyone_alive() {
+            return Err(Error::DamagedStoreInUse);
         }
-        Self::open_any(home, settings)
+        let aside = format!("{place}.damaged-{}", jiff::Timestamp::now().as_second());
+        for suffix in ["-wal", "-shm", ""].into_iter().filter(|suffix| Path::new(&format!("{place}{suffix}")).exists())
+        {
+            fs::rename(format!("{place}{suffix}"), format!("{aside}{suffix}"))
+                .map_err(Error::file("rename", place.as_ref()))?;
+        }
+        Ok((Self::open_any(home, settings)?, Some(aside)))
     }
 
-    /// Replaces all that is stored with a backup.
+    /// Replaces all that `home` has stored with a backup.
     ///
     /// What has come due since the backup may have been done since, so it is held for a person to release,
     /// unless `send_overdue`.
-    pub fn restore(&mut self, file: &Path, replace: bool, send_overdue: bool) -> Result<Transferred> {
+    pub fn restore(
+        home: &Path,
+        settings: &Settings,
+        file: &Path,
+        replace: bool,
+        send_overdue: bool,
+    ) -> Result<Transferred> {
+        let folder = home.join("content");
+        files::create_private_folder(&folder).map_err(Error::file("use the folder", &folder))?;
         // An older backup is migrated as it is opened, and the user's file must stay as it is.
-        let scratch = Scratch::beside(&self.folder.join("restore"));
+        let scratch = Scratch::beside(&folder.join("restore"));
         let not_a_backup = |why: String| Error::NotABackup { path: file.to_owned(), why };
         let mut header = Vec::new();
         let source = fs::File::open(file).and_then(|mut source| {
@@ -103,12 +117,15 @@ impl Store {
                 "its last changes are in the -wal file beside it; run `ak db backup` in its home".into(),
             ));
         }
-        let backup = Self::at(Location::Embedded(scratch.0.clone()), &self.folder);
+        let open = || Self::at(Location::Embedded(scratch.0.clone()), &folder);
+        let backup = open().and_then(Self::examine).and_then(|_| open());
         let mut backup = backup
             .map_err(|error| not_a_backup(error.to_string().replace(&format!(" {}", scratch.0.display()), "")))?;
-        let place = self.place();
+        let (mut store, set_aside) =
+            if replace { Self::open_or_replace(home, settings)? } else { (Self::open_any(home, settings)?, None) };
+        let place = store.place();
         let (counts, held) = backup.transact(Access::Read, |from| {
-            self.transact(Access::Write, |to| {
+            store.transact(Access::Write, |to| {
                 to.check_unused()?;
                 if !replace && !to.is_empty()? {
                     return Err(Error::WouldReplace(place.clone()));
@@ -118,8 +135,8 @@ impl Store {
                 Ok((counts, (!send_overdue).then(|| to.hold_overdue()).transpose()?))
             })
         })?;
-        self.remember()?;
-        Ok(Transferred { from: file.display().to_string(), to: place, counts, held })
+        store.remember()?;
+        Ok(Transferred { from: file.display().to_string(), to: place, counts, held, set_aside })
     }
 
     /// Moves all that is stored to an empty PostgreSQL database. This store then refuses all work.
@@ -168,6 +185,6 @@ impl Store {
         target.id.clone_from(&self.id);
         target.remember()?;
         let counts = target.transact(Access::Read, |tx| Ok(tx.table_counts()?))?;
-        Ok(Transferred { from: self.place(), to: target.place(), counts, held: None })
+        Ok(Transferred { from: self.place(), to: target.place(), counts, held: None, set_aside: None })
     }
 }

@@ -42,8 +42,8 @@ pub fn run(command: Command, session: &Session) -> Result {
             ("db.backup", Store::open(home, &settings)?.backup(&file, session.yes)?, String::new())
         }
         Command::Restore { file, send_overdue } => {
-            let done =
-                Store::open_to_restore(home, &settings, session.yes)?.restore(&file, session.yes, send_overdue)?;
+            let done = Store::restore(home, &settings, &file, session.yes, send_overdue)?;
+            done.set_aside.iter().for_each(|path| session.out.note(format!("The damaged store is kept as {path}.")));
             let next = done.held.filter(|held| held.posts + held.jobs > 0).map(|held| {
                 format!(
                     "\nHeld, because they may have gone on since the backup: {} as failed and {} as stopped.\n\

@@ -156,8 +156,9 @@ fn permissions(home: &Home, settings: &Settings) -> Vec<String> {
     });
     let data: Vec<PathBuf> = files_in(&content).chain([content]).collect();
     let has = |path: &Path, test: &dyn Fn(std::fs::Metadata) -> bool| path.metadata().is_ok_and(test);
-    let can_be_reached =
-        |path: &Path| path.parent().is_some_and(|folder| has(folder, &|folder| folder.mode() & 0o001 != 0));
+    let can_be_reached = |path: &Path| {
+        path.canonicalize().is_ok_and(|file| has(file.parent().unwrap_or(&file), &|folder| folder.mode() & 0o001 != 0))
+    };
     let holders: std::collections::BTreeSet<PathBuf> = holders.collect();
     let open = holders.iter().filter(|path| can_be_reached(path) && has(path, &|file| file.mode() & 0o006 != 0));
     let foreign = data.iter().rfind(|path| has(path, &|file| file.uid() != me));

@@ -43,6 +43,11 @@ fn doctor_names_each_problem_with_its_cure_and_posts_nothing() {
         "{found:#?}"
     );
     assert!(!found.concat().contains("s3cr3t") && receiver.hits.count() == 0);
+    let linked = crate::home();
+    std::fs::set_permissions(linked.path(""), Permissions::from_mode(0o700)).unwrap();
+    let _ = std::fs::remove_file(linked.path("ak.toml"));
+    std::os::unix::fs::symlink(home.path("ak.toml"), linked.path("ak.toml")).unwrap();
+    assert!(problems(&linked)[0].contains("chmod o-rwx"));
     assert!(problems(home.write("ak.toml", "[channels.a]\ndatabase = 'x'"))[0].contains("belongs at the top"));
     assert!(problems(home.write("ak.toml", "timezon = 1"))[0].contains("did you mean `timezone`"));
 }

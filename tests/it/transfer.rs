@@ -65,3 +65,26 @@ fn retention_prunes_what_has_ended_and_keeps_pending_work_and_live_keys() {
     assert_eq!(column(home.json("dag history")["jobs"].as_array().unwrap(), "status"), json!(["failed"]));
     assert_eq!((keyed(), &sift()["nodes"]["new"]["result"]), (first, &json!([])));
 }
+
+#[test]
+fn embedded_a_damaged_store_is_set_aside_only_for_a_good_backup_and_when_nobody_uses_it() {
+    let home = home_with("discord", &Receiver::ok(), "");
+    home.json("content publish --channel news --body kept --at 'in 1d'");
+    home.json("db backup good.db");
+    let (store, sql) = (
+        home.path("content/queue.db"),
+        "SELECT (rootpage - 1) * page_size FROM sqlite_schema, pragma_page_size WHERE name = 'seen'",
+    );
+    let unread_page: u32 = rusqlite::Connection::open(&store).unwrap().query_row(sql, [], |row| row.get(0)).unwrap();
+    let daemon = home.daemon("");
+    let file = std::fs::File::options().write(true).open(&store).unwrap();
+    std::os::unix::fs::FileExt::write_all_at(&file, &[0xff; 64], unread_page.into()).unwrap();
+
+    home.run("db restore good.db --yes").failed(1, "still using it");
+    daemon.stop();
+    home.run("db restore typo.db --yes").failed(1, "cannot read typo.db");
+    home.run("status").failed(1, "damaged");
+    let aside = home.json("db restore good.db --yes")["set_aside"].take();
+    assert!(std::fs::exists(aside.as_str().unwrap()).unwrap());
+    assert_eq!(home.counts()["pending"], 1);
+}

@@ -33,6 +33,7 @@ fn in_room(request: Builder, to: &Destination, path: &str) -> Builder {
 fn mentions(text: &str, details: &Details) -> Value {
     let words = text
         .split(|c: char| !c.is_ascii_alphanumeric() && !"@:._=+-".contains(c))
+        .map(|word| word.split_once(":@").map_or(word, |(label, _)| &word[label.len() + 1..]))
         .map(|word| word.trim_end_matches(['.', ':']));
     let users: BTreeSet<&str> = words
         .clone()
@@ -74,7 +75,7 @@ impl Kind for Matrix {
         let mut body = json!({ "msgtype": "m.text", "body": plain });
         // With `m.mentions`, clients no longer search the text for names.
         if !details.mentions.is_empty() {
-            body["m.mentions"] = mentions(text, details);
+            body["m.mentions"] = mentions(&plain, details);
         }
         let html = json!(
             title.map(|title| format!("<p><strong>{}</strong></p>", escape_html(title))).unwrap_or_default()

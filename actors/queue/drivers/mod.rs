@@ -11,6 +11,7 @@ mod value;
 
 use std::path::PathBuf;
 
+pub use self::presence::Presence;
 pub use postgres::Server;
 use tokio::sync::mpsc;
 pub(crate) use value::params;

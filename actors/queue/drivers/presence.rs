@@ -57,6 +57,12 @@ impl Presence {
         }
     }
 
+    pub fn is_anyone_alive(&self) -> bool {
+        let mut files =
+            fs::read_dir(&self.folder).into_iter().flatten().flatten().flat_map(|entry| File::open(entry.path()));
+        files.any(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
     pub fn depart(&mut self, owner: OwnerId) {
         self.own.take_if(|own| own.owner == owner).and_then(|own| own.listener).inspect(|task| task.abort());
         for extension in ["alive", "wake"] {

@@ -330,6 +330,10 @@ fn matrix_and_telegram_ping_only_whom_the_post_may() {
     ] {
         assert_eq!(sent("matrix", "@room, meet @roomba:a.org.", mentions)["m.mentions"], wanted);
     }
+    assert_eq!(
+        sent("matrix", "_@room_ and _@al:a.org_ ping:@cy:a.org, not me@room", "all")["m.mentions"],
+        json!({ "room": true, "user_ids": ["@al:a.org", "@cy:a.org"] })
+    );
     let text = sent("telegram", "@a/@b by=@c https://a.org/@d me@a.org", "none")["text"].take();
     assert_eq!(text, "@\u{2060}a/@\u{2060}b by=@\u{2060}c https://a.org/@d me@a.org");
 }
