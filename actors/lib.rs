@@ -40,7 +40,9 @@
 
 pub mod dag;
 pub mod go_template;
+pub mod import;
 pub mod messages;
+pub mod metrics;
 pub mod model;
 pub mod outbound;
 pub mod publisher;

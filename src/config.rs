@@ -6,8 +6,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use ak::Error;
+use ak::model::config::settings::{ChannelSettings, Settings};
 use ak::model::secret::{Secret, hide_urls};
-use ak::model::settings::{ChannelSettings, Settings};
 use ak::model::text::{decode, explain_unknown};
 use ak::queue::files;
 use toml_edit::{DocumentMut, Item, Table};

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use ak::model::error::{Class, ContentError};
-use ak::model::when::TimeError;
+use ak::model::time::when::TimeError;
 
 const RUNTIME_FAILURE: i32 = 1;
 const BAD_USAGE: i32 = 2;

@@ -16,9 +16,9 @@ use super::secrets::Secrets;
 use super::task::{Resources, Task};
 use super::{Dag, DagRegistryActor};
 use crate::messages::{JobChange, JobWrite};
+use crate::metrics::METRICS;
 use crate::model::error::Result;
 use crate::model::job::{JobRecord, JobStatus, LogLine, Parked, Request};
-use crate::model::metrics::METRICS;
 use crate::model::owner::Lease;
 
 pub type Caller = oneshot::Sender<Result<JobRecord>>;

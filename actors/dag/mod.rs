@@ -63,10 +63,10 @@ use crate::messages::{
     Outlook, PostWithKey, Reap, Reason, Reconfigure, SecretVariables, Subject, TakeOverJob,
     WindDown,
 };
-use crate::model::alert::Alerts;
 use crate::model::channel::Channels;
-use crate::model::clock::Clock;
+use crate::model::delivery::alert::Alerts;
 use crate::model::job::JobId;
+use crate::model::time::clock::Clock;
 use crate::outbound::Outbound;
 use crate::sandbox::Routine;
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::graph::Group;
 use super::isolation::SlotRequest;
+use crate::model::config::settings::Settings;
 use crate::model::job::JobId;
-use crate::model::settings::Settings;
 
 #[derive(Default)]
 pub struct Slots {

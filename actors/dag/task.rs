@@ -18,14 +18,14 @@ use super::secrets::Secrets;
 use super::template::{self, Plan, Request};
 use super::{DagRegistryActor, Store};
 use crate::model::channel::Channels;
-use crate::model::clock::Clock;
 use crate::model::error::Error;
 use crate::model::job::{JobId, TaskName, Usage};
 use crate::model::json::Json;
-use crate::model::json_size::{JsonSize, MAX_DEPTH};
+use crate::model::json::size::{JsonSize, MAX_DEPTH};
 use crate::model::panics;
 use crate::model::text::{causes, excerpt};
-use crate::model::when::in_words;
+use crate::model::time::clock::Clock;
+use crate::model::time::when::in_words;
 use crate::outbound::Outbound;
 use crate::sandbox::SandboxError;
 
@@ -116,7 +116,7 @@ impl Task {
     }
 
     pub fn add_usage(&self, usage: Usage) {
-        crate::model::metrics::METRICS.used(usage);
+        crate::metrics::METRICS.used(usage);
         *self.usage.lock().unwrap_or_else(PoisonError::into_inner) += usage;
     }
 

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::model::channel::Destination;
+use crate::model::delivery::lane::{Claim, LaneId, Pacing, Settlement};
 use crate::model::error::Result;
-use crate::model::lane::{Claim, LaneId, Pacing, Settlement};
 use crate::model::owner::{Lease, OwnerId};
 use crate::model::post::{Attempt, Details, NewPost, PostId};
 

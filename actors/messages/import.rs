@@ -6,9 +6,9 @@ use indexmap::IndexSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::import::{Change, Known};
 use crate::model::channel::Target;
 use crate::model::error::Result;
-use crate::model::import::{Change, Known};
 use crate::model::post::NewPost;
 
 /// Begin an import into `batch`. The answer is `false` while another import is under way.

@@ -5,10 +5,10 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::Down;
-use crate::model::entry::{Entry, Secrets};
+pub use crate::model::delivery::wait::Wait;
 use crate::model::error::Result;
+use crate::model::post::entry::{Entry, Secrets};
 use crate::model::post::{Attempt, NewPost, Outcome, Post, PostId, Status};
-pub use crate::model::wait::Wait;
 
 /// Queue a post.
 #[derive(Debug, Message)]

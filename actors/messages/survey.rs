@@ -4,10 +4,10 @@ use actix::Message;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::activity::Activity;
 use crate::model::channel::Target;
+use crate::model::delivery::activity::Activity;
+use crate::model::delivery::outage::Outage;
 use crate::model::error::Result;
-use crate::model::outage::Outage;
 use crate::model::owner::Owner;
 
 /// The daemons that are running.

@@ -6,14 +6,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::address;
-use super::attachment::Attachment;
-use super::channel::{Channels, Target};
-use super::clock::Moment;
-use super::error::{ContentError, Error, Result};
-use super::fit::{check_text, fit, size_as_json};
-use super::post::{Content, Details, Mention, NewPost, Origin, Post, PostId};
-use super::split;
+use crate::model::channel::fit::{check_text, fit, size_as_json};
+use crate::model::channel::{Channels, Target};
+use crate::model::config::address;
+use crate::model::error::{ContentError, Error, Result};
+use crate::model::post::attachment::Attachment;
+use crate::model::post::{Content, Details, Mention, NewPost, Origin, Post, PostId};
+use crate::model::text::split;
+use crate::model::time::clock::Moment;
 
 pub const MAX_BODY_BYTES: usize = 4 << 20;
 pub const MAX_TITLE_CHARS: usize = 256;

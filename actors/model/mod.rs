@@ -1,38 +1,17 @@
-//! Plain types and the rules over them. Nothing here opens a store or a connection.
+//! Plain types and the rules over them, by subject. Nothing here opens a file, a store or a connection.
 
-pub mod activity;
-pub mod address;
-pub mod alert;
-pub mod attachment;
-pub mod budget;
 pub mod channel;
-pub mod clock;
-pub mod clock_check;
-pub mod cron;
-mod destination;
+pub mod config;
+pub mod delivery;
 pub mod draft;
-pub mod entry;
 pub mod error;
-pub mod fit;
 pub mod health;
-pub mod import;
 pub mod job;
 pub mod json;
-pub mod json_size;
-pub mod kind;
-pub mod lane;
-pub mod metrics;
-pub mod outage;
 pub mod owner;
 pub mod panics;
 pub mod post;
-pub mod retry;
 pub mod schedule;
 pub mod secret;
-pub mod settings;
-pub mod split;
-mod store_error;
-pub mod template;
 pub mod text;
-pub mod wait;
-pub mod when;
+pub mod time;

@@ -18,7 +18,7 @@ use tower_service::Service;
 use super::link::{Link, Peer, WriteBlocked};
 use super::resources::check_spare_files;
 use super::tls::Trust;
-use crate::model::address;
+use crate::model::config::address;
 use crate::model::error::{Error, Result};
 
 pub type Stream = MaybeHttpsStream<Link>;

@@ -27,10 +27,10 @@ use self::connector::Connector;
 use self::pool::{Origin, Pool};
 pub use self::resources::connection_limit;
 pub use self::waits::{budget_reset, retry_after, seconds};
+use crate::model::config::settings::Settings;
 use crate::model::error::Result;
-use crate::model::settings::Settings;
 use crate::model::text::causes;
-use crate::model::when::in_words;
+use crate::model::time::when::in_words;
 
 const LARGE_REPLY_BYTES: usize = 1 << 20;
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86400);

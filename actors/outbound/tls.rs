@@ -12,8 +12,8 @@ use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::Verifier;
 
 use super::resources::check_spare_files;
+use crate::model::config::settings::Settings;
 use crate::model::error::{Error, Result};
-use crate::model::settings::Settings;
 
 type ConfigResult = Result<Arc<ClientConfig>, rustls::Error>;
 

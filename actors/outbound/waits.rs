@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::HeaderMap;
 use jiff::Timestamp;
 
-use crate::model::clock::Moment;
+use crate::model::time::clock::Moment;
 
 /// Services differ on whether a reset is a delay or a Unix time. No delay is longer than this.
 const LONGEST_DELAY: Duration = Duration::from_secs(365 * 86400);

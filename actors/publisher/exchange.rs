@@ -11,16 +11,17 @@ use jiff::Timestamp;
 use tokio::sync::Semaphore;
 
 use super::rehearsal;
-use crate::model::budget::SMALL_POST_BYTES;
 use crate::model::channel::Destination;
-use crate::model::clock::{Clock, Moment};
-use crate::model::kind::{Kind, Message, Reading, Retraction};
-use crate::model::lane::Claim;
+use crate::model::channel::fit;
+use crate::model::channel::kind::{Kind, Message, Reading, Retraction};
+use crate::model::delivery::budget::SMALL_POST_BYTES;
+use crate::model::delivery::lane::Claim;
+use crate::model::delivery::retry::{MAX_STRIKES, Report, Trouble};
 use crate::model::owner::Lease;
+use crate::model::panics;
 use crate::model::post::{Attempt, Content, Details, Outcome};
-use crate::model::retry::{MAX_STRIKES, Report, Trouble};
 use crate::model::text::excerpt;
-use crate::model::{fit, panics};
+use crate::model::time::clock::{Clock, Moment};
 use crate::outbound::{Limits, Outbound, Reply, SendError, budget_reset, retry_after};
 
 const MAX_REPLY_BYTES: usize = 64 << 10;

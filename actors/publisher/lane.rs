@@ -18,15 +18,15 @@ use jiff::Timestamp;
 use super::exchange::{self, ExchangeResult, Sent};
 use super::{LaneKey, log};
 use crate::messages::{Deliver, LaneReport};
-use crate::model::alert::{self, Alerts};
 use crate::model::channel::{Channels, Destination};
-use crate::model::clock::{Clock, Moment};
-use crate::model::lane::{Claim, LEAD, Next, Pacing, Settlement, Waiter};
-use crate::model::outage::{self, FailedProbe};
+use crate::model::delivery::alert::{self, Alerts};
+use crate::model::delivery::lane::{Claim, LEAD, Next, Pacing, Settlement, Waiter};
+use crate::model::delivery::outage::{self, FailedProbe};
+use crate::model::delivery::retry::{self, Report, Trouble};
 use crate::model::owner::Lease;
 use crate::model::post::{NewPost, Outcome};
-use crate::model::retry::{self, Report, Trouble};
-use crate::model::when::in_words;
+use crate::model::time::clock::{Clock, Moment};
+use crate::model::time::when::in_words;
 use crate::outbound::Outbound;
 
 /// What all lanes use.

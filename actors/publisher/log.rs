@@ -5,12 +5,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tracing::{error, info, warn};
 
-use crate::model::clock::Moment;
-use crate::model::lane::{Claim, Next, Pacing, Settlement};
-use crate::model::metrics::METRICS;
-use crate::model::outage::{Outage, Verdict};
+use crate::metrics::METRICS;
+use crate::model::delivery::lane::{Claim, Next, Pacing, Settlement};
+use crate::model::delivery::outage::{Outage, Verdict};
 use crate::model::post::Outcome;
-use crate::model::when::in_words;
+use crate::model::time::clock::Moment;
+use crate::model::time::when::in_words;
 
 /// Logs and counts what became of a claim.
 pub fn settled(

@@ -23,13 +23,13 @@ use self::alarm::Alarm;
 use self::exchange::ExchangeResult;
 use self::lane::{Lane, RequestContext, Shared};
 use crate::messages::{Deliver, Reconfigure, Retract, Settled, WindDown};
-use crate::model::alert::Alerts;
 use crate::model::channel::Channels;
-use crate::model::clock::{Clock, Moment};
-use crate::model::kind::Retraction;
-use crate::model::lane::LaneId;
+use crate::model::channel::kind::Retraction;
+use crate::model::delivery::alert::Alerts;
+use crate::model::delivery::lane::LaneId;
 use crate::model::owner::OwnerId;
 use crate::model::post::Attempt;
+use crate::model::time::clock::{Clock, Moment};
 use crate::outbound::Outbound;
 
 /// How long outcomes may gather while their lanes have enough claimed to stay busy.

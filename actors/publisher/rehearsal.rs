@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::channels::KINDS;
 use crate::model::channel::Destination;
-use crate::model::fit;
-use crate::model::kind::Message;
-use crate::model::lane::Claim;
+use crate::model::channel::fit;
+use crate::model::channel::kind::Message;
+use crate::model::delivery::lane::Claim;
 use crate::model::post::{Content, PostId};
 use crate::sandbox::{Call, Input, Routine, SandboxError};
 

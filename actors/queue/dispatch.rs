@@ -16,7 +16,7 @@ use super::loading::{Cost, Files};
 use super::store::{Sending, Urgent};
 use crate::messages::{Deliver, LaneReport, Outlook, Scope, Tally};
 use crate::model::channel::{Channels, Destination};
-use crate::model::lane::{ClaimCapacity, LaneId, Next, Pacing, Window};
+use crate::model::delivery::lane::{ClaimCapacity, LaneId, Next, Pacing, Window};
 use crate::model::post::{Outcome, PostId};
 use crate::outbound::connection_limit;
 

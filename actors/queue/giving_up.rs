@@ -5,9 +5,9 @@ use jiff::Timestamp;
 
 use super::drivers::StoreResult;
 use super::store::{Tx, Urgent};
-use crate::model::alert;
 use crate::model::channel::Channels;
-use crate::model::lane::LaneId;
+use crate::model::delivery::alert;
+use crate::model::delivery::lane::LaneId;
 use crate::model::post::PostId;
 
 #[derive(Clone)]

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use super::drivers::{Access, Driver, Location, Server};
 use super::files;
 use super::store::transact;
-use crate::model::clock::Clock;
+use crate::model::config::settings::Settings;
 use crate::model::error::{Error, Result};
-use crate::model::settings::Settings;
+use crate::model::time::clock::Clock;
 
 /// An open store, ready for a [`QueueActor`](super::QueueActor), or to be backed up, restored or moved.
 pub struct Store {

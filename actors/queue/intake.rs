@@ -7,8 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use super::QueueActor;
 use super::files::PRIVATE_FILE;
 use super::store::{Adopt, Write};
-use crate::model::entry::parse_queue_file;
 use crate::model::error::{Error, Result};
+use crate::model::post::entry::parse_queue_file;
 
 const MAX_BYTES: u64 = 256 << 20;
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::drivers::StoreResult;
 use super::store::{Loaded, Tx};
-use crate::model::budget;
+use crate::model::delivery::budget;
 
 /// How much one round loads, so that it holds up other writes only briefly.
 const ROUND_BYTES: usize = 32 << 20;

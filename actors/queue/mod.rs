@@ -34,10 +34,10 @@ pub use self::transfer::Overdue;
 pub use self::transfer::Transferred;
 use crate::messages::*;
 use crate::model::channel::Channels;
-use crate::model::clock::Clock;
-use crate::model::clock_check::CautiousClock;
 use crate::model::error::{Error, Result};
 use crate::model::owner::{Lease, Owner, OwnerId};
+use crate::model::time::clock::Clock;
+use crate::model::time::clock_check::CautiousClock;
 
 /// The gap between the steps of a long change, in which other processes get the write lock.
 const GAP_BETWEEN_STEPS: Duration = Duration::from_micros(400);

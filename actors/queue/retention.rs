@@ -10,9 +10,9 @@ use super::drivers::Access;
 use super::store::transact;
 use super::{Chore, QueueActor, pause_between_steps};
 use crate::messages::{Prune, PruneJobs};
-use crate::model::clock::Moment;
-use crate::model::clock_check::CautiousClock;
 use crate::model::error::Result;
+use crate::model::time::clock::Moment;
+use crate::model::time::clock_check::CautiousClock;
 
 /// Sends `step` until it changes nothing, and returns the sum of its answers.
 pub(crate) async fn in_steps<M>(queue: &Addr<QueueActor>, step: M) -> Result<u64>

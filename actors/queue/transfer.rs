@@ -12,9 +12,9 @@ use self::holds::{Changes, Holds};
 use super::drivers::{Access, Location, Presence, Server};
 use super::store::{Held, TableCounts, Tx, transact};
 use super::{Store, files};
-use crate::model::clock::Clock;
+use crate::model::config::settings::Settings;
 use crate::model::error::{Error, Result, StoreError};
-use crate::model::settings::Settings;
+use crate::model::time::clock::Clock;
 
 /// A SQLite file's header, up to the end of its application id.
 const HEADER_BYTES: u64 = 72;

@@ -11,13 +11,13 @@ use serde_json::{Map, Value};
 use tracing::{error, info, warn};
 
 use crate::messages::{DueSchedules, Outlook, Subject, UpdateSchedules};
-use crate::model::clock::{Clock, Moment};
 use crate::model::error::{ContentError, Error, Result};
 use crate::model::job::{JobRecord, Spec};
 use crate::model::panics;
 use crate::model::post::NewPost;
 use crate::model::schedule::{Action, Fired, Firing, MakeJob, NewJob, Schedule, ScheduleUpdate};
 use crate::model::text::excerpt;
+use crate::model::time::clock::{Clock, Moment};
 
 /// How long a daemon that lacks a DAG's file leaves its firing to the others.
 const LEAVE_TO_OTHERS: Duration = Duration::from_secs(15);

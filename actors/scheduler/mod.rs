@@ -16,8 +16,8 @@ use crate::messages::{
     Close, IsTicking, Look, Nudge, Outlook, Reason, RegisterDaemon, Scope, Start, Stop, Subject,
     Tick, WindDown,
 };
-use crate::model::clock::{Clock, Moment};
 use crate::model::error::Result;
+use crate::model::time::clock::{Clock, Moment};
 
 /// How long a stop waits for work under way. Docker kills after 10 s.
 pub const STOP_GRACE: Duration = Duration::from_secs(8);

@@ -10,11 +10,11 @@ use crate::messages::{
     Tally, Tick, Withdraw,
 };
 use crate::model::channel::Target;
-use crate::model::clock::Moment;
 use crate::model::draft::Draft;
 use crate::model::error::{Error, Result};
 use crate::model::post::{PostId, Status};
-use crate::model::when::in_words;
+use crate::model::time::clock::Moment;
+use crate::model::time::when::in_words;
 
 /// A pass sits out a rate-limit pause up to this long; a longer one is left to a later pass.
 const PASS_PATIENCE: Duration = Duration::from_secs(5);

@@ -9,11 +9,11 @@ use crate::messages::{
     Attendance, CallRoll, FailingSchedules, IsTicking, LaneSummary, ListStrandedJobs, Nudge,
     Overview, ReadRoll, StrandedJobs, Survey,
 };
-use crate::model::clock::Moment;
 use crate::model::error::Result;
 use crate::model::health::{Concern, ConcernKind};
 use crate::model::text::count;
-use crate::model::when::in_words;
+use crate::model::time::clock::Moment;
+use crate::model::time::when::in_words;
 
 /// How long the store gets for a write, and a daemon for its answer.
 const PATIENCE: Duration = Duration::from_secs(3);

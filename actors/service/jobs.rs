@@ -9,10 +9,10 @@ use super::deliver::{COMMAND_PATIENCE, WATCH_EVERY};
 use crate::QueueActor;
 use crate::dag::messages::WaitForJob;
 use crate::messages::{DuePostsOf, GetPost, Reason, Scope, Tick, Wait};
-use crate::model::clock::Moment;
 use crate::model::error::Result;
 use crate::model::job::{Job, JobId};
 use crate::model::post::PostId;
+use crate::model::time::clock::Moment;
 
 /// How often a running job's new posts are looked for.
 const SEND_EVERY: Duration = Duration::from_millis(100);

@@ -10,10 +10,10 @@ use crate::messages::{
     Cursor, Filter, GetPost, ListPosts, PostPage, Prune, RecordAttempt, Retract, RetryFailed,
     Revise, Submit, Submitted,
 };
-use crate::model::clock::Moment;
 use crate::model::draft::{Draft, Edit};
 use crate::model::error::{Error, Result};
 use crate::model::post::{NewPost, Outcome, Post, PostId, Status};
+use crate::model::time::clock::Moment;
 use crate::queue::in_steps;
 
 /// Work on no more input than this is done in place, which is quicker than handing it over.

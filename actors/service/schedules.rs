@@ -10,7 +10,7 @@ use crate::dag::Dag;
 use crate::messages::{
     GetSchedule, NoteSecretVariables, Nudge, PutSchedule, Switch, SwitchSchedule,
 };
-use crate::model::alert::Alerts;
+use crate::model::delivery::alert::Alerts;
 use crate::model::error::Result;
 use crate::model::job::Spec;
 use crate::model::post::NewPost;

@@ -44,7 +44,7 @@ fn postgres() -> &'static Postgres {
 
 /// The library on the store and the config of `home`.
 fn library(home: &Home) -> ak::Service {
-    let mut settings: ak::model::settings::Settings =
+    let mut settings: ak::model::config::settings::Settings =
         toml::from_str(&home.read("ak.toml")).unwrap();
     settings.database = home
         .database

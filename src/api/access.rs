@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use ak::Error;
-use ak::model::clock::Moment;
+use ak::model::time::clock::Moment;
 use aws_lc_rs::{digest, hmac};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use http::HeaderMap;

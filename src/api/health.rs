@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use ak::messages::Overview;
-use ak::model::clock::Moment;
+use ak::metrics::METRICS;
 use ak::model::health::ConcernKind;
-use ak::model::metrics::METRICS;
+use ak::model::time::clock::Moment;
 use ak::{Health, Service};
 use http::StatusCode;
 use jiff::Timestamp;

@@ -1,14 +1,15 @@
 //! `/v1/posts`.
 
+use ak::import::{Options, Row};
 use ak::messages::{Cancel, Filter, GetPost, RemovePost, Retry, Submit, SubmitAll};
 use ak::model::channel::Channels;
+use ak::model::channel::fit;
 use ak::model::draft::{self, Edit};
-use ak::model::entry::{Entry, Secrets};
 use ak::model::error::ContentError;
-use ak::model::import::{Options, Row};
-use ak::model::json_size::JsonSize;
+use ak::model::json::size::JsonSize;
+use ak::model::post::entry::{Entry, Secrets};
 use ak::model::post::{NewPost, PostId, Status};
-use ak::model::{fit, when};
+use ak::model::time::when;
 use http::StatusCode;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

@@ -3,7 +3,7 @@
 use ak::Error;
 use ak::model::error::{Class, ContentError};
 use ak::model::secret::hide_urls;
-use ak::model::when::TimeError;
+use ak::model::time::when::TimeError;
 use bytes::Bytes;
 use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Response, StatusCode};

@@ -2,7 +2,7 @@
 
 use ak::messages::{GetSchedule, PageOfSchedules, Switch};
 use ak::model::schedule::{Action, CatchUp, Definition, Overlap};
-use ak::model::when;
+use ak::model::time::when;
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};

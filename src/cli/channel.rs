@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use ak::model::channel::kind::Profile;
 use ak::model::channel::{Channels, Target};
+use ak::model::config::settings::{ChannelSettings, Settings};
 use ak::model::draft::Draft;
-use ak::model::kind::Profile;
 use ak::model::secret::SecretUrl;
-use ak::model::settings::{ChannelSettings, Settings};
 use serde_json::json;
 
 use super::output::{table, without_nulls};

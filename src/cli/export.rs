@@ -3,9 +3,9 @@
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use ak::import::escape_formula;
 use ak::messages::Filter;
-use ak::model::entry::{Entry, Secrets};
-use ak::model::import::escape_formula;
+use ak::model::post::entry::{Entry, Secrets};
 use ak::model::text::value_as_text;
 use ak::queue::files;
 use ak::{Error, Service};

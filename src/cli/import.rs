@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ak::import::{self, Change, Layout, Mapping, Options, Summary};
 use ak::model::draft::Overflow;
-use ak::model::import::{self, Change, Layout, Mapping, Options, Summary};
 use ak::model::post::{NewPost, PostId};
 use ak::model::text::excerpt;
-use ak::model::when::{self, DateOrder};
+use ak::model::time::when::{self, DateOrder};
 use encoding_rs::Encoding;
 use indicatif::ProgressBar;
 use jiff::Timestamp;

@@ -4,10 +4,10 @@ use std::io::{self, BufWriter, Write};
 
 use ak::Service;
 use ak::messages::Filter;
-use ak::model::entry::Secrets;
+use ak::model::post::entry::Secrets;
 use ak::model::post::{Post, Status};
 use ak::model::text::excerpt;
-use ak::model::when;
+use ak::model::time::when;
 use jiff::tz::TimeZone;
 
 use super::output::{Output, WRITE_BUFFER_BYTES};

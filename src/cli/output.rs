@@ -4,10 +4,10 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::time::Duration;
 
-use ak::model::clock::Moment;
 pub use ak::model::text::count;
 use ak::model::text::printable;
-use ak::model::when;
+use ak::model::time::clock::Moment;
+use ak::model::time::when;
 use clap::builder::styling::{AnsiColor, Style};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;

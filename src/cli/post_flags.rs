@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ak::model::attachment::Attachment;
 use ak::model::draft::{Draft, Overflow, Source};
 use ak::model::post::Mention;
-use ak::model::when;
+use ak::model::post::attachment::Attachment;
+use ak::model::time::when;
 use serde_json::Value;
 
 use super::input;

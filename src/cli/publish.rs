@@ -3,10 +3,10 @@
 use ak::Service;
 use ak::messages::{PostReport, SubmitAll};
 use ak::model::channel::Channels;
-use ak::model::clock::Clock;
 use ak::model::draft::Draft;
 use ak::model::post::{NewPost, Outcome, Post, Status};
-use ak::model::when;
+use ak::model::time::clock::Clock;
+use ak::model::time::when;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use jiff::Timestamp;

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ak::messages::{Cancel, RemovePost, Retry, TakeInQueueFile};
-use ak::model::clock::Clock;
 use ak::model::draft::{Edit, Overflow};
-use ak::model::entry::{Entry, Secrets};
+use ak::model::post::entry::{Entry, Secrets};
 use ak::model::post::{Mention, PostId};
-use ak::model::when;
+use ak::model::time::clock::Clock;
+use ak::model::time::when;
 use serde_json::json;
 
 use super::output::{count, describe_time};

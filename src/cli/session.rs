@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use ak::messages::{Daemons, Reap, TakeInQueueFile};
-use ak::model::settings::Settings;
+use ak::model::config::settings::Settings;
 use ak::{Options, Service};
 
 use super::Flags;

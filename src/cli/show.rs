@@ -2,8 +2,8 @@
 
 use ak::messages::{GetPost, PostReport};
 use ak::model::post::{Attempt, Outcome, PostId};
-use ak::model::split::{Unit, truncate};
-use ak::model::when;
+use ak::model::text::split::{Unit, truncate};
+use ak::model::time::when;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 

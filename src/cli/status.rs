@@ -5,7 +5,7 @@ use std::time::Duration;
 use ak::messages::{Counts, JobSet, ListJobs, Overview, Reap, TakeInQueueFile};
 use ak::model::health::{Concern, ConcernKind};
 use ak::model::job::JobRecord;
-use ak::model::when;
+use ak::model::time::when;
 use ak::{Health, Service};
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! Reading a request's body within its limit, its time and the shared budget.
 
-use ak::model::json_size::{JsonSize, MAX_VALUES};
+use ak::model::json::size::{JsonSize, MAX_VALUES};
 use bytes::Bytes;
 use http::StatusCode;
 use http_body_util::{BodyExt, Limited};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ak::Error;
-use ak::model::json_size::JsonSize;
+use ak::model::json::size::JsonSize;
 use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 

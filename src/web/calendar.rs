@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use ak::messages::{ListPeriods, ListSchedules};
-use ak::model::cron::Cron;
 use ak::model::post::Post;
+use ak::model::time::cron::Cron;
 use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
 use maud::{Markup, html};

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use ak::dag::plot;
 use ak::messages::{LoadJob, ReadJobLog};
-use ak::model::clock::Moment;
 use ak::model::job::{Job, JobId, JobRecord, JobStatus, LogLine, TaskName};
 use ak::model::json::Json;
 use ak::model::text::printable;
-use ak::model::when::in_words;
+use ak::model::time::clock::Moment;
+use ak::model::time::when::in_words;
 use maud::{Markup, PreEscaped, html};
 
 use super::fields::{Fields, digest};

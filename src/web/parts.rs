@@ -2,13 +2,13 @@
 
 use std::fmt::Display;
 
-use ak::model::clock::Moment;
 use ak::model::job::JobRecord;
 use ak::model::post::{Details, Post, Status};
 use ak::model::secret::URL_COMPONENT;
-use ak::model::split::{Unit, truncate};
 use ak::model::text::excerpt;
-use ak::model::when;
+use ak::model::text::split::{Unit, truncate};
+use ak::model::time::clock::Moment;
+use ak::model::time::when;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use maud::{Markup, PreEscaped, html};

@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use ak::model::activity::Activity;
-use ak::model::when::in_words;
+use ak::model::delivery::activity::Activity;
+use ak::model::time::when::in_words;
 use jiff::Timestamp;
 use maud::{Markup, html};
 

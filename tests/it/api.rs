@@ -199,7 +199,7 @@ fn the_address_policy_knows_private_addresses_in_every_spelling() {
     ] {
         for address in addresses.split_whitespace() {
             assert_eq!(
-                ak::model::address::may_reach(address.parse().unwrap(), &[]),
+                ak::model::config::address::may_reach(address.parse().unwrap(), &[]),
                 wanted,
                 "{address}"
             );

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use ak::Service;
 use ak::messages::Survey;
+use ak::model::config::settings::ChannelSettings;
 use ak::model::draft::Draft;
 use ak::model::secret::Secret;
-use ak::model::settings::ChannelSettings;
 use serde_json::json;
 use testkit::{Answer, Events, Home, Process, Receiver, closed_port};
 

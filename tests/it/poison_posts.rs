@@ -3,9 +3,9 @@
 use std::sync::LazyLock;
 
 use ak::model::channel::Channels;
+use ak::model::channel::fit::messages_to_send;
+use ak::model::channel::kind::Message;
 use ak::model::draft::{Draft, Overflow};
-use ak::model::fit::messages_to_send;
-use ak::model::kind::Message;
 use ak::model::post::Mention;
 use jiff::Timestamp;
 use proptest::prelude::*;

@@ -5,10 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Ending, Failure, Halt, Machine, Product, TaskId};
-use crate::model::clock::Moment;
+use crate::model::delivery::retry::{Backoff, MAX_PAUSE};
 use crate::model::job::{MAX_JOB_BYTES, NodeStatus, RetrySpec, Usage};
-use crate::model::retry::{Backoff, MAX_PAUSE};
-use crate::model::when::in_words;
+use crate::model::time::clock::Moment;
+use crate::model::time::when::in_words;
 
 const DEFAULT_RETRY_DELAY: Duration = Duration::from_secs(1);
 /// More would overflow, and the longest pause has been reached long before.

@@ -5,10 +5,10 @@ use jiff::Timestamp;
 use super::{Machine, TaskId};
 use crate::dag::nodes::Role;
 use crate::dag::template::{Exclusion, Plan};
-use crate::model::clock::Moment;
 use crate::model::job::{NodeStatus, TaskState};
 use crate::model::json::Elements;
-use crate::model::when::in_words;
+use crate::model::time::clock::Moment;
+use crate::model::time::when::in_words;
 
 /// How a node ends without running.
 struct Verdict {

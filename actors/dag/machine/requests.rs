@@ -6,7 +6,7 @@ use super::{Halt, Machine, TaskId};
 use crate::model::error::{ContentError, Error, Result};
 use crate::model::job::{Job, JobStatus, NodeStatus, Request, StoredJob, TaskName, TaskState};
 use crate::model::json::Json;
-use crate::model::json_size::JsonSize;
+use crate::model::json::size::JsonSize;
 use crate::model::text::excerpt;
 
 const MAX_APPROVALS_NAMED: usize = 20;

@@ -7,8 +7,8 @@ use serde_json::Value;
 use crate::dag::machine::Failure;
 use crate::dag::task::Task;
 use crate::dag::{budget, template};
-use crate::model::attachment::{Attachment, MAX_BYTES};
 use crate::model::error::Error;
+use crate::model::post::attachment::{Attachment, MAX_BYTES};
 use crate::model::secret::Secret;
 
 /// More than any kind of channel takes.

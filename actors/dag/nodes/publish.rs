@@ -16,10 +16,10 @@ use crate::model::channel::Channels;
 use crate::model::draft::{Draft, Overflow, Source};
 use crate::model::error::Error;
 use crate::model::json::Json;
-use crate::model::json_size::JsonSize;
+use crate::model::json::size::JsonSize;
 use crate::model::post::{Mention, NewPost, Origin};
 use crate::model::text::value_as_text;
-use crate::model::when;
+use crate::model::time::when;
 
 /// About how many times longer converting Markdown takes than reading as much JSON.
 const CONVERSION_WEIGHT: usize = 32;
@@ -133,7 +133,7 @@ fn mention(word: &str) -> Result<Mention, String> {
 }
 
 fn read_extras(extras: &Json) -> Result<BTreeMap<String, Value>, Failure> {
-    crate::model::fit::check_stored_json(
+    crate::model::channel::fit::check_stored_json(
         "JSON in `extras`",
         JsonSize::of(extras.text().as_bytes()),
     )

@@ -10,7 +10,7 @@ use crate::dag::nodes::{self, NodeKind};
 use crate::dag::template;
 use crate::model::job::{Flaw, ON_COMPLETE};
 use crate::model::text::{excerpt, suggest};
-use crate::model::when;
+use crate::model::time::when;
 
 /// How much of a key or a value a flaw quotes.
 const QUOTED_CHARS: usize = 60;

@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use minijinja::value::{Enumerator, Object, ObjectRepr, ValueKind};
 use minijinja::{Error, ErrorKind, Value as Jinja};
 
+use crate::model::json::size::MAX_DEPTH;
 use crate::model::json::{Elements, Json};
-use crate::model::json_size::MAX_DEPTH;
 
 /// A smaller value is parsed whole each time that it is read, and not kept.
 const LARGE_BYTES: usize = 4 << 10;

@@ -1,11 +1,11 @@
 //! The checks on settings that need none of this process's variables and files.
 
 use super::{Channels, configured_options, read_options};
-use crate::model::destination::Options;
+use crate::model::channel::destination::Options;
+use crate::model::channel::kind::Kind;
+use crate::model::config::settings::{Api, ChannelSettings};
 use crate::model::error::{Error, Result};
-use crate::model::kind::Kind;
 use crate::model::secret::{Secret, SecretUrl};
-use crate::model::settings::{Api, ChannelSettings};
 use crate::model::text::{check_name, suggest};
 
 const VISIBILITIES: [&str; 4] = ["public", "unlisted", "private", "direct"];

@@ -8,7 +8,7 @@ use serde_json::Value;
 use url::Url;
 
 use crate::model::json::Json;
-use crate::model::json_size::JsonSize;
+use crate::model::json::size::JsonSize;
 use crate::model::secret::{hide_credentials, hide_credentials_in_json};
 
 /// A context with more values is searched as text, without the hints that its keys give.

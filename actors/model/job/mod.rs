@@ -17,7 +17,7 @@ pub use self::admission::{
 pub use self::credentials::credential_urls;
 pub use self::spec::{Flaw, Flaws, NodeSpec, RetrySpec, Spec};
 pub use self::view::{Job, Node, sum_up};
-use super::json::Json;
+use crate::model::json::Json;
 
 /// The name under which a job's `on_complete` is stored, like a node.
 pub const ON_COMPLETE: &str = "on_complete";

@@ -2,9 +2,9 @@
 
 use crate::model::error::ContentError;
 use crate::model::json::Json;
-use crate::model::json_size::JsonSize;
+use crate::model::json::size::JsonSize;
 use crate::model::secret::Secret;
-use crate::model::when;
+use crate::model::time::when;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -102,7 +102,7 @@ pub struct RetrySpec {
     pub attempts: u32,
     #[serde(with = "when::optional_duration")]
     pub delay: Option<Duration>,
-    pub backoff: crate::model::retry::Backoff,
+    pub backoff: crate::model::delivery::retry::Backoff,
 }
 
 /// Something wrong with a DAG's definition.

@@ -10,10 +10,10 @@ use super::{
     Action, CatchUp, Fired, Firing, MAX_BACKLOG, MISSED_AFTER, Overlap, Schedule, Streak,
     StreakCause,
 };
-use crate::model::clock::Moment;
-use crate::model::cron::Cron;
 use crate::model::job::{JobRecord, JobStatus};
 use crate::model::post::{NewPost, Origin, PostId};
+use crate::model::time::clock::Moment;
+use crate::model::time::cron::Cron;
 
 /// Missed firings are counted only up to this number, because a schedule may fire every second.
 const MAX_COUNTED: usize = 10_000;

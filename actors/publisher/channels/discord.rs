@@ -11,10 +11,10 @@ use url::Url;
 
 use super::markup::escape_markdown;
 use super::segment;
-use crate::model::attachment::Attachment;
 use crate::model::channel::Destination;
+use crate::model::channel::kind::{CHAT, Kind, Message, Profile, Reading, Retraction};
 use crate::model::error::ContentError;
-use crate::model::kind::{CHAT, Kind, Message, Profile, Reading, Retraction};
+use crate::model::post::attachment::Attachment;
 use crate::model::post::{Content, Details, Mention};
 use crate::model::text::value_as_text;
 use crate::outbound::RestOfBody;

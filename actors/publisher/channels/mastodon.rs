@@ -11,10 +11,10 @@ use url::Url;
 
 use super::markup::{PLAIN, without_pings};
 use crate::model::channel::Destination;
+use crate::model::channel::kind::{CHAT, Kind, Message, Profile, Reading, Retraction};
 use crate::model::error::ContentError;
-use crate::model::kind::{CHAT, Kind, Message, Profile, Reading, Retraction};
 use crate::model::post::Content;
-use crate::model::split::Unit;
+use crate::model::text::split::Unit;
 
 const STATUSES: &str = "/api/v1/statuses";
 

@@ -12,10 +12,10 @@ use url::Url;
 use super::markup::{self, PLAIN, escape_html};
 use super::segment;
 use crate::model::channel::Destination;
+use crate::model::channel::kind::{CHAT, Kind, Message, Profile, Reading, Retraction};
 use crate::model::error::ContentError;
-use crate::model::kind::{CHAT, Kind, Message, Profile, Reading, Retraction};
 use crate::model::post::{Details, Mention};
-use crate::model::split::Unit;
+use crate::model::text::split::Unit;
 
 /// Of an event's 65,536 bytes, the server's own fields need some.
 const MAX_CONTENT_BYTES: usize = 62_000;

@@ -15,7 +15,7 @@ use bytes::Bytes;
 pub use markup::html;
 use serde::Serialize;
 
-use crate::model::kind::{Kind, Message};
+use crate::model::channel::kind::{Kind, Message};
 
 pub const KINDS: &[&dyn Kind] = &[
     &discord::Discord,

@@ -10,9 +10,9 @@ use serde_json::json;
 use url::Url;
 
 use crate::model::channel::Destination;
-use crate::model::kind::{CHAT, Kind, Message, Profile, Reading};
-use crate::model::retry::MAX_PAUSE;
-use crate::model::split::Unit;
+use crate::model::channel::kind::{CHAT, Kind, Message, Profile, Reading};
+use crate::model::delivery::retry::MAX_PAUSE;
+use crate::model::text::split::Unit;
 
 const FORBIDDEN: [u64; 2] = [40101, 40301];
 const DAILY_QUOTA: u64 = 42908;

@@ -10,8 +10,8 @@ use url::Url;
 
 use super::markup::{Dialect, Marks, escape_html};
 use crate::model::channel::Destination;
+use crate::model::channel::kind::{CHAT, Kind, Message, Profile, Reading};
 use crate::model::error::ContentError;
-use crate::model::kind::{CHAT, Kind, Message, Profile, Reading};
 use crate::model::post::{Details, Mention};
 
 const GONE: [&str; 8] = [

@@ -8,9 +8,9 @@ use url::Url;
 
 use super::markup::{Dialect, Marks, PLAIN, escape_markdown};
 use crate::model::channel::Destination;
+use crate::model::channel::kind::{CHAT, Kind, Message, Profile, Reading};
 use crate::model::error::ContentError;
-use crate::model::kind::{CHAT, Kind, Message, Profile, Reading};
-use crate::model::split::Unit;
+use crate::model::text::split::Unit;
 
 /// The part of Markdown that a card's text block shows.
 const CARD: Dialect = Dialect {

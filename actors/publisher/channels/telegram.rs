@@ -12,10 +12,10 @@ use url::Url;
 
 use super::markup::{Dialect, Marks, PLAIN, escape_html, without_pings};
 use crate::model::channel::Destination;
+use crate::model::channel::kind::{CHAT, Kind, Message, Profile, Reading, Retraction};
 use crate::model::error::ContentError;
-use crate::model::kind::{CHAT, Kind, Message, Profile, Reading, Retraction};
 use crate::model::post::Details;
-use crate::model::split::Unit;
+use crate::model::text::split::Unit;
 use crate::model::text::value_as_text;
 
 const HTML: Dialect = Dialect {

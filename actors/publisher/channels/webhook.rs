@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::model::channel::Destination;
+use crate::model::channel::kind::{CHAT, Kind, Message, Profile};
 use crate::model::draft::MAX_BODY_BYTES;
-use crate::model::kind::{CHAT, Kind, Message, Profile};
-use crate::model::split::Unit;
+use crate::model::text::split::Unit;
 
 const ID: HeaderName = HeaderName::from_static("webhook-id");
 const TIMESTAMP: HeaderName = HeaderName::from_static("webhook-timestamp");

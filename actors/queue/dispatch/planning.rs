@@ -8,10 +8,10 @@ use jiff::Timestamp;
 
 use super::{Dispatcher, Round};
 use crate::messages::{Outlook, Scope, Subject};
-use crate::model::clock::Moment;
-use crate::model::clock_check::SKEW;
-use crate::model::lane::{LEAD, LaneId};
+use crate::model::delivery::lane::{LEAD, LaneId};
 use crate::model::owner::{Lease, OwnerId};
+use crate::model::time::clock::Moment;
+use crate::model::time::clock_check::SKEW;
 use crate::queue::drivers::StoreResult;
 use crate::queue::store::{DueLane, Horizon, Tx};
 

@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 
 use super::StoreResult;
-use crate::model::clock::from_micros;
+use crate::model::delivery::lane::LaneId;
 use crate::model::error::StoreError;
 use crate::model::job::{JobId, JobStatus, NodeStatus};
-use crate::model::lane::LaneId;
 use crate::model::owner::OwnerId;
 use crate::model::post::{Outcome, PostId};
 use crate::model::secret::SecretUrl;
+use crate::model::time::clock::from_micros;
 
 #[derive(Clone, Copy, Debug, serde::Serialize)]
 #[serde(untagged)]

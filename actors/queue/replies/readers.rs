@@ -10,8 +10,8 @@ use actix::dev::OneshotSender;
 use indexmap::IndexMap;
 
 use crate::messages::LandImport;
-use crate::model::clock::Clock;
 use crate::model::error::{Error, Result, StoreError};
+use crate::model::time::clock::Clock;
 use crate::queue::QueueActor;
 use crate::queue::commit::{RECONNECT_PATIENCE, RETRY_AFTER};
 use crate::queue::drivers::{Access, Driver, Location};

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::Tx;
-use crate::model::attachment::Attachment;
+use crate::model::post::attachment::Attachment;
 use crate::queue::drivers::{StoreResult, params};
 
 impl Tx<'_> {

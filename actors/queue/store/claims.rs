@@ -8,10 +8,10 @@ use super::codes::{ASIDE, ATTEMPT_DELIVERED, IN_LINE, POST_PENDING};
 use super::contents::{self, Reader, Size};
 use super::post_rows::Stage;
 use super::{DueLane, Horizon, Sending, Tx, sql};
-use crate::model::clock::Moment;
-use crate::model::lane::{Claim, LaneId, Progress, Quota, Waiter};
+use crate::model::delivery::lane::{Claim, LaneId, Progress, Quota, Waiter};
 use crate::model::owner::OwnerId;
 use crate::model::post::PostId;
+use crate::model::time::clock::Moment;
 use crate::queue::drivers::{Columns, StoreResult, params};
 
 /// A pending post near the front of its lane.

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use super::codes::{ASIDE, IN_LINE, POST_PENDING};
 use super::{Tx, sql};
-use crate::model::clock::Moment;
-use crate::model::clock_check::SKEW;
-use crate::model::retry::{MAX_BACKOFF, MAX_PAUSE};
+use crate::model::delivery::retry::{MAX_BACKOFF, MAX_PAUSE};
+use crate::model::time::clock::Moment;
+use crate::model::time::clock_check::SKEW;
 use crate::queue::drivers::{StoreResult, params};
 
 impl Tx<'_> {

@@ -4,10 +4,10 @@
 //! caller has found memory for it.
 
 use super::Tx;
-use crate::model::budget::{DETAILS_WEIGHT, PARSED_FACTOR, SMALL_POST_BYTES};
 use crate::model::channel::Target;
-use crate::model::fit::MAX_EXTRAS_VALUES;
-use crate::model::json_size::JsonSize;
+use crate::model::channel::fit::MAX_EXTRAS_VALUES;
+use crate::model::delivery::budget::{DETAILS_WEIGHT, PARSED_FACTOR, SMALL_POST_BYTES};
+use crate::model::json::size::JsonSize;
 use crate::model::post::{Content, Details};
 use crate::model::secret::{SecretUrl, hide_urls};
 use crate::model::text::excerpt;

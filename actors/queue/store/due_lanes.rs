@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::codes::IMPORT_COMMITTED;
 use super::lanes::Heads;
 use super::{Tx, outages, sql};
-use crate::model::lane::{LaneId, Pacing};
+use crate::model::delivery::lane::{LaneId, Pacing};
 use crate::model::owner::OwnerId;
 use crate::queue::drivers::{Columns, StoreResult, params};
 

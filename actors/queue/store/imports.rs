@@ -12,14 +12,14 @@ use super::codes::{
 use super::post_rows::{MAY_HAVE_ARRIVED, POST_TABLES, StoredStatus};
 use super::posts::Placing;
 use super::{Read, Tx, Write, sql, to_json};
+use crate::import::{BodySummary, Change, Known};
 use crate::messages::{
     AbandonImport, BeginImport, CommitImport, FindKnown, Lookup, StageImport, Staged,
 };
-use crate::model::clock::from_micros;
 use crate::model::error::{Error, Result};
-use crate::model::import::{BodySummary, Change, Known};
 use crate::model::owner::OwnerId;
 use crate::model::post::{NewPost, PostId, Status, fingerprint};
+use crate::model::time::clock::from_micros;
 use crate::queue::drivers::{Cell, Columns, Param, StoreResult, params};
 
 /// The name under which the attachments of staged updates are held.

@@ -7,10 +7,10 @@ use super::jobs::{JobRow, RunningTasks};
 use super::tasks::read_task_name;
 use super::{Tx, Write, sql};
 use crate::messages::{EndIsolation, IsolationEnd, TakeOverJob};
-use crate::model::clock::Moment;
 use crate::model::error::{Error, Result};
 use crate::model::job::{DEATHS_BEFORE_ISOLATION, JobRecord, JobStatus, LogLine, StoredJob};
 use crate::model::owner::{Lease, OwnerId};
+use crate::model::time::clock::Moment;
 use crate::queue::drivers::{StoreResult, params};
 
 crate::queue::handle_with!(write: TakeOverJob, EndIsolation);

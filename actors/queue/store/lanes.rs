@@ -12,7 +12,7 @@ use super::contents::Reader;
 use super::post_rows::{Stage, StoredStatus};
 use super::{Sending, Tx, sql, to_json};
 use crate::model::channel::Target;
-use crate::model::lane::{LaneId, Pacing};
+use crate::model::delivery::lane::{LaneId, Pacing};
 use crate::model::owner::OwnerId;
 use crate::queue::drivers::{StoreResult, params};
 

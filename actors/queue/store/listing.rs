@@ -9,10 +9,10 @@ use super::{Read, Tx, outages, sql};
 use crate::messages::{
     Cursor, Down, Filter, GetPost, ListPeriods, ListPosts, PostPage, PostReport,
 };
+use crate::model::delivery::lane::LaneId;
+use crate::model::delivery::wait::{PendingState, Wait};
 use crate::model::error::Result;
-use crate::model::lane::LaneId;
 use crate::model::post::{Attempt, Content, Post, Status};
-use crate::model::wait::{PendingState, Wait};
 use crate::queue::drivers::{Columns, StoreResult, params};
 
 const PAGE_ROWS: u64 = 1000;

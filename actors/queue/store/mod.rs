@@ -41,12 +41,12 @@ pub use sending::Sending;
 pub use whole::{Examined, Held, TableCounts};
 
 use super::drivers::{Access, Cell, Columns, Driver, Param, StoreResult};
-use crate::model::activity::Activity;
 use crate::model::channel::Target;
-use crate::model::clock::Clock;
+use crate::model::delivery::activity::Activity;
+use crate::model::delivery::lane::LaneId;
 use crate::model::error::{Error, Result, StoreError};
-use crate::model::lane::LaneId;
 use crate::model::owner::{Lease, OwnerId};
+use crate::model::time::clock::Clock;
 
 /// Formats the text of a statement once, at its first use. The text can name constants, such as those in [`codes`],
 /// but no variable. So it never changes, and the drivers prepare it only once.

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use super::codes::{ASIDE, IN_LINE, POST_FAILED, POST_PENDING};
 use super::post_rows::StoredStatus;
 use super::{Horizon, Tx, sql};
-use crate::model::lane::LaneId;
-use crate::model::outage::Outage;
+use crate::model::delivery::lane::LaneId;
+use crate::model::delivery::outage::Outage;
+use crate::model::delivery::retry::URGENT;
 use crate::model::owner::OwnerId;
-use crate::model::retry::URGENT;
 use crate::queue::drivers::{Columns, StoreResult, params};
 
 /// The columns that [`read`] takes.

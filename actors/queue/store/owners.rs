@@ -3,8 +3,8 @@
 use super::codes::IN_LINE;
 use super::{Sending, Tx, Write, sql};
 use crate::messages::Reap;
+use crate::model::delivery::lane::LaneId;
 use crate::model::error::Result;
-use crate::model::lane::LaneId;
 use crate::model::owner::{Owner, OwnerId};
 use crate::queue::drivers::{StoreResult, params};
 

@@ -10,9 +10,9 @@ use crate::messages::{
     Cancel, Prune, RemovePost, Retry, RetryFailed, Revise, Submit, SubmitAll, SubmitNow, Submitted,
     Withdraw,
 };
+use crate::model::delivery::lane::LaneId;
 use crate::model::draft;
 use crate::model::error::{Error, Result};
-use crate::model::lane::LaneId;
 use crate::model::post::{NewPost, Post, PostId, Status};
 use crate::queue::drivers::{StoreResult, params};
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::codes::ATTEMPT_UNKNOWN;
 use super::contents::{self, Reader, Size};
-use crate::model::lane::LaneId;
+use crate::model::delivery::lane::LaneId;
 use crate::model::post::{NewPost, Post, PostId, Status};
 use crate::queue::drivers::{Cell, Columns, Param, StoreResult};
 

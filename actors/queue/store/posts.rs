@@ -9,11 +9,11 @@ use super::post_rows::{
 };
 use super::{Tx, sql, to_json};
 use crate::messages::Submitted;
+use crate::model::delivery::lane::LaneId;
+use crate::model::delivery::retry::URGENT;
 use crate::model::error::{Error, Result};
-use crate::model::lane::LaneId;
 use crate::model::owner::OwnerId;
 use crate::model::post::{Details, NewPost, Post, PostId, Status};
-use crate::model::retry::URGENT;
 use crate::queue::drivers::{Param, StoreResult, params};
 
 /// How a post enters the store. By default it is pending, and due at its scheduled time.

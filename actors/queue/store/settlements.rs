@@ -8,8 +8,8 @@ use super::post_rows::{Stage, StoredStatus};
 use super::posts::Placing;
 use super::{Sending, Tx, Write, sql};
 use crate::messages::RecordAttempt;
+use crate::model::delivery::lane::{LaneId, Next, Settlement};
 use crate::model::error::Result;
-use crate::model::lane::{LaneId, Next, Settlement};
 use crate::model::post::{Attempt, NewPost};
 use crate::queue::drivers::{Param, StoreResult, params};
 

@@ -11,10 +11,10 @@ use super::{Read, Tx, outages, sql};
 use crate::messages::{
     Counts, Daemons, Down, LaneSummary, ListLanes, Overview, RecentActivity, Survey,
 };
-use crate::model::activity::Activity;
-use crate::model::clock::from_micros;
+use crate::model::delivery::activity::Activity;
 use crate::model::error::Result;
 use crate::model::owner::Owner;
+use crate::model::time::clock::from_micros;
 use crate::queue::drivers::{StoreResult, params};
 
 /// A count of posts stops here, so that a survey stays quick.

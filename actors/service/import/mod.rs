@@ -9,11 +9,11 @@ use actix::dev::Request;
 use self::reader::{CHUNK_ROWS, Chunk};
 use super::Service;
 use crate::QueueActor;
+use crate::import::{Change, Known, Options, Plan, RowSink, Summary};
 use crate::messages::{
     AbandonImport, BeginImport, CommitImport, FindKnown, LandImport, Lookup, StageImport,
 };
 use crate::model::error::{ContentError, Error, Result};
-use crate::model::import::{Change, Known, Options, Plan, RowSink, Summary};
 
 /// How often to ask whether another import has ended.
 const WAIT_FOR_TURN: Duration = Duration::from_millis(50);

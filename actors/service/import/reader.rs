@@ -6,14 +6,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tokio::sync::mpsc;
 
-use crate::model::attachment::Attachment;
+use crate::import::{DateSorter, Options, Place, Row, RowSink};
 use crate::model::channel::Channels;
 use crate::model::error::{ContentError, Error, Result};
-use crate::model::import::{DateSorter, Options, Place, Row, RowSink};
 use crate::model::panics;
 use crate::model::post::NewPost;
+use crate::model::post::attachment::Attachment;
 use crate::model::text::excerpt;
-use crate::model::when::DateOrder;
+use crate::model::time::when::DateOrder;
 
 /// One chunk lands in one transaction, so these bound how long an import holds the write lock.
 pub const CHUNK_ROWS: usize = 2000;

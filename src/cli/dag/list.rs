@@ -6,7 +6,7 @@ use ak::Service;
 use ak::dag::messages::{JobSet, ListJobs};
 use ak::model::job::JobRecord;
 use ak::model::text::excerpt;
-use ak::model::when;
+use ak::model::time::when;
 use jiff::tz::TimeZone;
 use serde_json::json;
 

@@ -1,10 +1,10 @@
 //! `ak dag status`, and jobs as text for people.
 
 use ak::dag::messages::FindJob;
-use ak::model::clock::Moment;
 use ak::model::job::{Job, JobId, JobRecord, Node, NodeStatus, ON_COMPLETE};
 use ak::model::text::excerpt;
-use ak::model::when;
+use ak::model::time::clock::Moment;
+use ak::model::time::when;
 
 use crate::cli::Session;
 use crate::cli::output::table;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use ak::model::config::settings::Settings;
 use ak::model::secret::Secret;
-use ak::model::settings::Settings;
 
 use super::files_in;
 use super::findings::{Check, Findings};

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ak::model::channel::Channels;
-use ak::model::clock::Moment;
 use ak::model::draft::{Draft, Edit, Overflow};
 use ak::model::post::{NewPost, Post};
-use ak::model::when;
+use ak::model::time::clock::Moment;
+use ak::model::time::when;
 use jiff::Timestamp;
 
 use crate::api::{Api, Problem};

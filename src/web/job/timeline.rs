@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use ak::model::clock::Moment;
 use ak::model::job::{Job, Node, NodeStatus, ON_COMPLETE};
 use ak::model::json::Json;
-use ak::model::split::{Unit, truncate};
-use ak::model::when::in_words;
+use ak::model::text::split::{Unit, truncate};
+use ak::model::time::clock::Moment;
+use ak::model::time::when::in_words;
 use jiff::Timestamp;
 use maud::{Markup, html};
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use ak::Service;
 use ak::messages::{FailingSchedules, GetSchedule, PageOfSchedules, Start, Switch, SwitchSchedule};
-use ak::model::clock::{Clock, Moment};
 use ak::model::draft::Draft;
 use ak::model::schedule::{Action, CatchUp, Definition, Fired, Overlap, StreakCause};
+use ak::model::time::clock::{Clock, Moment};
 use serde_json::{Value, json};
 use testkit::{Home, Receiver};
 

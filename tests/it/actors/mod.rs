@@ -11,10 +11,10 @@ use std::sync::Arc;
 
 use actix::prelude::*;
 use ak::model::channel::Channels;
-use ak::model::lane::{Claim, Progress, Waiter};
+use ak::model::config::settings::{ChannelSettings, Settings};
+use ak::model::delivery::lane::{Claim, Progress, Waiter};
 use ak::model::post::{Content, PostId};
 use ak::model::secret::Secret;
-use ak::model::settings::{ChannelSettings, Settings};
 use jiff::Timestamp;
 use tokio::sync::mpsc;
 

@@ -3,13 +3,13 @@ use std::time::Duration;
 use actix::prelude::*;
 use ak::QueueActor;
 use ak::messages::*;
-use ak::model::attachment::Attachment;
-use ak::model::clock::{Clock, Moment};
+use ak::model::delivery::lane::{Next, Settlement};
+use ak::model::delivery::outage::{DEFAULT_PATIENCE, FailedProbe, judge};
+use ak::model::delivery::retry::unsent;
 use ak::model::draft::Draft;
-use ak::model::lane::{Next, Settlement};
-use ak::model::outage::{DEFAULT_PATIENCE, FailedProbe, judge};
+use ak::model::post::attachment::Attachment;
 use ak::model::post::{NewPost, PostId, Status};
-use ak::model::retry::unsent;
+use ak::model::time::clock::{Clock, Moment};
 use ak::queue::{Neighbours, Store};
 use futures_util::future::join_all;
 use testkit::Home;
@@ -136,7 +136,7 @@ async fn a_tick_claims_what_is_due_and_reports_the_next_deadline() {
     );
     assert_eq!(
         rig.outlooks.next().await.next_due,
-        Some(later.scheduled_at - ak::model::lane::LEAD.start)
+        Some(later.scheduled_at - ak::model::delivery::lane::LEAD.start)
     );
 }
 

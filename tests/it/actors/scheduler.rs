@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use actix::prelude::*;
 use ak::messages::{Close, Outlook, Reason, RegisterDaemon, Start, Stop, Tick, WindDown};
-use ak::model::clock::{Clock, Moment};
 use ak::model::schedule::{Action, Definition, Fired, Schedule};
+use ak::model::time::clock::{Clock, Moment};
 use ak::scheduler::{Calendar, FiringSupport, Neighbours, SchedulerActor};
 use tokio::sync::mpsc;
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use ak::Service;
 use ak::messages::{GetPost, Start};
-use ak::model::clock::Moment;
 use ak::model::draft::Draft;
 use ak::model::post::Status;
+use ak::model::time::clock::Moment;
 use testkit::Receiver;
 
 #[actix::test]

@@ -1,5 +1,5 @@
-use ak::model::cron::Cron;
-use ak::model::when::{parse_fixed, zone};
+use ak::model::time::cron::Cron;
+use ak::model::time::when::{parse_fixed, zone};
 use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::sample::select;

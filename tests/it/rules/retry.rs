@@ -1,16 +1,16 @@
 use std::time::{Duration, Instant};
 
-use ak::model::clock::Moment;
-use ak::model::clock_check::{CautiousClock, PROBATION};
-use ak::model::lane::{Next, Pacing};
-use ak::model::outage::{
+use ak::model::delivery::lane::{Next, Pacing};
+use ak::model::delivery::outage::{
     ALERT_AFTER, DEFAULT_PATIENCE, FailedProbe, LONGEST_PROBE_WAIT, Outage, Verdict, judge,
 };
-use ak::model::post::Outcome;
-use ak::model::retry::{
+use ak::model::delivery::retry::{
     Backoff, MAX_PAUSE, MAX_STRIKES, MIN_PAUSE, Policy, Report, Trouble, UnknownOutcome,
     after_sending, backoff,
 };
+use ak::model::post::Outcome;
+use ak::model::time::clock::Moment;
+use ak::model::time::clock_check::{CautiousClock, PROBATION};
 use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::sample::select;

@@ -1,4 +1,4 @@
-use ak::model::split::{MIN_ROOM, Unit, parts, truncate};
+use ak::model::text::split::{MIN_ROOM, Unit, parts, truncate};
 use proptest::prelude::*;
 use proptest::sample::select;
 use unicode_segmentation::UnicodeSegmentation;

@@ -1,4 +1,4 @@
-use ak::model::when::{DateOrder, TimeError, parse, parse_fixed, zone};
+use ak::model::time::when::{DateOrder, TimeError, parse, parse_fixed, zone};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use proptest::prelude::*;

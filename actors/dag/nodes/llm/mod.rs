@@ -16,14 +16,14 @@ use super::{AttemptResult, NodeKind, PLAIN, fixed_text, settings};
 use crate::dag::machine::Failure;
 use crate::dag::spec::shape::{Field, Shape, optional, required};
 use crate::dag::task::Task;
+use crate::model::config::settings::{Api, Model, Settings};
+use crate::model::delivery::retry::{MIN_PAUSE, backoff};
 use crate::model::job::Usage;
 use crate::model::json::Json;
-use crate::model::json_size::JsonSize;
-use crate::model::retry::{MIN_PAUSE, backoff};
+use crate::model::json::size::JsonSize;
 use crate::model::secret::SecretUrl;
-use crate::model::settings::{Api, Model, Settings};
 use crate::model::text::suggest;
-use crate::model::when::in_words;
+use crate::model::time::when::in_words;
 
 const MAX_ANSWER_VALUES: usize = 200_000;
 const LONGEST_OWN_WAIT: Duration = Duration::from_secs(60);

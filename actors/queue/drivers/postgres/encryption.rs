@@ -12,8 +12,8 @@ use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::link::{invalid, variable};
+use crate::model::config::settings::Settings;
 use crate::model::error::Result;
-use crate::model::settings::Settings;
 use crate::outbound::tls::{self, Trust};
 
 const MODE_OPTION: &str = "sslmode=";

@@ -11,8 +11,8 @@ use tokio_postgres::{AsyncMessage, Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::encryption::{Encryption, is_tls_option};
+use crate::model::config::settings::Settings;
 use crate::model::error::{Error, Result, StoreError};
-use crate::model::settings::Settings;
 use crate::model::text::causes;
 use crate::queue::drivers::StoreResult;
 

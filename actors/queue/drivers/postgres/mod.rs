@@ -502,7 +502,9 @@ impl Driver for Postgres {
 
     fn server_time(&mut self) -> StoreResult<Option<jiff::Timestamp>> {
         let sql = "SELECT CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS BIGINT)";
-        Ok(self.number(sql, &[])?.map(crate::model::clock::from_micros))
+        Ok(self
+            .number(sql, &[])?
+            .map(crate::model::time::clock::from_micros))
     }
 
     fn announce(&mut self, owner: OwnerId, wakeups: mpsc::Sender<()>) -> StoreResult<Lease> {

@@ -11,7 +11,7 @@ use crate::messages::{
 };
 use crate::model::error::{Error, Result};
 use crate::model::job::JobStatus;
-use crate::model::json_size::JsonSize;
+use crate::model::json::size::JsonSize;
 use crate::model::schedule::{Definition, Fired, Firing, Past, Schedule, Streak, StreakCause};
 use crate::model::text::suggest;
 use crate::queue::drivers::{Columns, Param, StoreResult, params};

@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::Held;
+use crate::model::delivery::lane::LaneId;
 use crate::model::error::Result;
 use crate::model::job::JobStatus;
-use crate::model::lane::LaneId;
 use crate::model::post::PostId;
 use crate::queue::drivers::{StoreResult, params};
 use crate::queue::store::post_rows::{Stage, StoredStatus};

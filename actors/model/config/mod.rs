@@ -1,0 +1,4 @@
+//! What a user configures.
+
+pub mod address;
+pub mod settings;

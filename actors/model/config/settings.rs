@@ -1,0 +1,202 @@
+//! What a user configures, as it is written in `ak.toml`.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+
+use crate::model::delivery::retry::{Backoff, UnknownOutcome};
+use crate::model::error::{Error, Result};
+use crate::model::secret::Secret;
+use crate::model::time::when;
+
+const DEFAULT_MAX_IN_FLIGHT: usize = 2048;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Settings {
+    /// A PostgreSQL URL. Default: the SQLite file in the home.
+    pub database: Option<Secret>,
+    /// How long a daemon keeps ended posts and jobs. Default: for ever.
+    #[serde(with = "when::optional_duration")]
+    pub retention: Option<Duration>,
+    /// The zone for times that name none. Default: the system's.
+    pub timezone: Option<String>,
+    /// The channel that is told when a post or job fails for good.
+    pub alert_channel: Option<String>,
+    /// PEM certificates to trust besides the system's.
+    pub ca_file: Option<PathBuf>,
+    /// Networks that a URL from an API caller may reach, besides the public internet.
+    pub allow_addresses: Vec<ipnet::IpNet>,
+    /// The most deliveries that one process has under way.
+    pub max_in_flight: Option<NonZeroU32>,
+    pub channels: BTreeMap<String, ChannelSettings>,
+    pub models: BTreeMap<String, Model>,
+    /// Limits per category of node, over all the jobs of one process.
+    pub concurrency: BTreeMap<String, NonZeroU32>,
+    /// Where relative paths in these settings start.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+impl Settings {
+    pub fn max_in_flight(&self) -> usize {
+        self.max_in_flight
+            .map_or(DEFAULT_MAX_IN_FLIGHT, |limit| limit.get() as usize)
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        let channels = self.channels.values().flat_map(|channel| {
+            [
+                Some(&channel.url),
+                channel.secret.as_ref(),
+                channel.token.as_ref(),
+            ]
+        });
+        let models = self
+            .models
+            .values()
+            .flat_map(|model| [model.url.as_ref(), model.api_key.as_ref()]);
+        channels
+            .chain(models)
+            .chain([self.database.as_ref()])
+            .flatten()
+    }
+
+    /// The environment variables that hold these settings' secrets.
+    pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
+        self.secrets().filter_map(|secret| match secret {
+            Secret::Env(name) => Some(name.as_str()),
+            Secret::File(_) | Secret::Literal(_) => None,
+        })
+    }
+
+    /// The zone named `chosen`, else the configured one, else the system's.
+    pub fn zone(&self, chosen: Option<&str>) -> Result<TimeZone> {
+        match (chosen, &self.timezone) {
+            (Some(name), _) => Ok(when::zone(name)?),
+            (None, Some(name)) => {
+                when::zone(name).map_err(|error| Error::setting("timezone", error))
+            }
+            (None, None) => Ok(TimeZone::system()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ChannelSettings {
+    pub kind: String,
+    pub url: Secret,
+    /// Signs each request, for kinds that can.
+    pub secret: Option<Secret>,
+    /// The access token, for kinds that need one.
+    pub token: Option<Secret>,
+    #[serde(default, deserialize_with = "text_or_number")]
+    pub chat_id: Option<String>,
+    #[serde(default, deserialize_with = "text_or_number")]
+    pub thread_id: Option<String>,
+    pub room: Option<String>,
+    pub visibility: Option<String>,
+    pub username: Option<String>,
+    pub avatar_url: Option<String>,
+    /// The longest message, for a server that takes more or less than its kind usually does.
+    pub max_length: Option<NonZeroU32>,
+    pub concurrency: Option<NonZeroU32>,
+    #[serde(default, with = "when::optional_duration")]
+    pub timeout: Option<Duration>,
+    pub max_attempts: Option<NonZeroU32>,
+    /// How long the channel may be down before its posts fail.
+    #[serde(default, with = "when::optional_duration")]
+    pub patience: Option<Duration>,
+    #[serde(default)]
+    pub backoff: Backoff,
+    #[serde(default)]
+    pub unknown_outcome: UnknownOutcome,
+}
+
+fn text_or_number<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<String>, D::Error> {
+    serde_json::Value::deserialize(deserializer)
+        .map(|value| Some(crate::model::text::value_as_text(&value).into_owned()))
+}
+
+impl ChannelSettings {
+    /// The keys that only some kinds have, where they are set, apart from `token`.
+    pub fn options(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let Self {
+            chat_id,
+            thread_id,
+            room,
+            visibility,
+            username,
+            avatar_url,
+            ..
+        } = self;
+        let all = [
+            ("chat_id", chat_id),
+            ("thread_id", thread_id),
+            ("room", room),
+            ("visibility", visibility),
+            ("username", username),
+            ("avatar_url", avatar_url),
+        ];
+        all.into_iter()
+            .filter_map(|(key, value)| Some((key, value.as_deref()?)))
+    }
+
+    /// How long the channel may be down. It is zero if only `max_attempts` is set, since that user wants every error to count.
+    pub fn patience(&self) -> Duration {
+        match (self.patience, self.max_attempts) {
+            (Some(patience), _) => patience,
+            (None, Some(_)) => Duration::ZERO,
+            (None, None) => crate::model::delivery::outage::DEFAULT_PATIENCE,
+        }
+    }
+
+    /// A channel with the defaults of its kind.
+    pub fn new(kind: &str, url: Secret) -> Self {
+        Self {
+            kind: kind.to_owned(),
+            url,
+            secret: None,
+            token: None,
+            chat_id: None,
+            thread_id: None,
+            room: None,
+            visibility: None,
+            username: None,
+            avatar_url: None,
+            max_length: None,
+            concurrency: None,
+            timeout: None,
+            max_attempts: None,
+            patience: None,
+            backoff: Backoff::default(),
+            unknown_outcome: UnknownOutcome::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Model {
+    pub api: Api,
+    /// Default: the provider's own.
+    pub url: Option<Secret>,
+    /// The provider's name for it. Only the `claude` command can do without.
+    pub model: Option<String>,
+    pub api_key: Option<Secret>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Api {
+    Openai,
+    Anthropic,
+    ClaudeCli,
+}

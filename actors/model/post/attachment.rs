@@ -1,0 +1,60 @@
+//! A file that goes with a post. It is stored with the post, so the original may go away.
+
+use std::io::Read;
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::model::error::{ContentError, Error, Result};
+
+pub const MAX_BYTES: usize = 10 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attachment {
+    pub name: String,
+    pub size: usize,
+    pub digest: String,
+    /// The file's content. It is in memory only while its post is being submitted or sent.
+    #[serde(skip)]
+    pub bytes: Option<Bytes>,
+}
+
+impl Attachment {
+    pub fn new(name: &str, bytes: impl Into<Bytes>) -> Self {
+        let bytes = bytes.into();
+        let digest = BASE64_STANDARD.encode(aws_lc_rs::digest::digest(
+            &aws_lc_rs::digest::SHA256,
+            &bytes,
+        ));
+        // The name goes into a header, in quotes, and must not break out of them.
+        let name = name.replace(|c: char| c.is_control() || "\"\\/".contains(c), "_");
+        Self {
+            name,
+            size: bytes.len(),
+            digest,
+            bytes: Some(bytes),
+        }
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .map_err(Error::file("read", path))?;
+        if bytes.len() > MAX_BYTES {
+            return Err(ContentError::OverLimit {
+                what: "attachment",
+                limit: MAX_BYTES,
+                unit: "bytes",
+            }
+            .into());
+        }
+        bytes.shrink_to_fit();
+        Ok(Self::new(
+            &path.file_name().unwrap_or_default().to_string_lossy(),
+            bytes,
+        ))
+    }
+}

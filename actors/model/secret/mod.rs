@@ -1,0 +1,183 @@
+//! Values that must not be shown, and the means to keep them out of what is.
+
+mod credentials;
+mod escapes;
+mod scrubber;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
+use serde::{Deserialize, Deserializer, Serialize, de};
+use url::Url;
+
+pub use self::credentials::{hide_credentials, hide_credentials_in_json};
+pub use self::scrubber::Scrubber;
+use crate::model::text;
+
+pub const REDACTED: &str = "[redacted]";
+
+/// Everything that is escaped inside one component of a URL.
+pub const URL_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~');
+
+/// Where a secret comes from: a string, `{ env = "NAME" }` or `{ file = "PATH" }`.
+#[derive(Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Secret {
+    Env(String),
+    File(PathBuf),
+    #[serde(untagged)]
+    Literal(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SecretError {
+    #[error("the variable {0} is not set in this process; export it")]
+    Unset(String),
+    #[error("the file {} cannot be read ({source}); check its path and permissions", path.display())]
+    Unreadable {
+        path: PathBuf,
+        source: std::io::Error,
+    },
+    #[error("its {what} is not usable: {problem}")]
+    Unusable {
+        what: &'static str,
+        problem: &'static str,
+    },
+    #[error("it is not in this process's config; add it with `ak content channel add`")]
+    NotConfigured,
+    #[error("this kind also needs `{}`; give `channel add` --{}, or put that in the config", .0.join("` and `"), .0.join(" and --").replace('_', "-"))]
+    Missing(Vec<&'static str>),
+}
+
+impl Secret {
+    /// The secret's value now. A relative file is looked for in `folder`.
+    pub fn reveal(&self, folder: &Path) -> Result<String, SecretError> {
+        match self {
+            Self::Literal(value) => Ok(value.clone()),
+            Self::Env(name) => match std::env::var(name) {
+                Ok(value) if !value.trim().is_empty() => Ok(value.trim().to_owned()),
+                _ => Err(SecretError::Unset(name.clone())),
+            },
+            Self::File(path) => {
+                let path = folder.join(path);
+                read_trimmed(&path).map_err(|source| SecretError::Unreadable { path, source })
+            }
+        }
+    }
+}
+
+fn read_trimmed(path: &Path) -> std::io::Result<String> {
+    let bytes = std::fs::read(path)?;
+    let text = text::decode(&bytes).map_err(std::io::Error::other)?;
+    Ok(text.trim().to_owned())
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Literal(_) => f.write_str(REDACTED),
+            Self::Env(name) => write!(f, "env {name}"),
+            Self::File(path) => write!(f, "file {}", path.display()),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Reference {
+            env: Option<String>,
+            file: Option<PathBuf>,
+        }
+
+        struct Forms;
+        impl<'de> de::Visitor<'de> for Forms {
+            type Value = Secret;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string, or a table with `env` or `file`")
+            }
+
+            fn visit_str<E>(self, value: &str) -> Result<Secret, E> {
+                Ok(Secret::Literal(value.to_owned()))
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Secret, A::Error> {
+                match Reference::deserialize(de::value::MapAccessDeserializer::new(map))? {
+                    Reference {
+                        env: Some(name),
+                        file: None,
+                    } => Ok(Secret::Env(name)),
+                    Reference {
+                        env: None,
+                        file: Some(path),
+                    } => Ok(Secret::File(path)),
+                    _ => Err(de::Error::custom("give exactly one of `env` and `file`")),
+                }
+            }
+        }
+        deserializer.deserialize_any(Forms)
+    }
+}
+
+/// A webhook's URL. Whoever has it can post, so it prints as its origin alone.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SecretUrl(Url);
+
+impl SecretUrl {
+    const MAX_BYTES: usize = 8192;
+
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        if text.contains(REDACTED) {
+            return Err("it was redacted; export again with --with-secrets");
+        }
+        if text.len() > Self::MAX_BYTES {
+            return Err("it is longer than 8192 bytes");
+        }
+        let url = Url::parse(text.trim())
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut url = url.ok_or("it must be a whole URL that starts with http:// or https://")?;
+        url.set_fragment(None);
+        Ok(Self(url))
+    }
+
+    pub fn expose(&self) -> &Url {
+        &self.0
+    }
+}
+
+impl fmt::Display for SecretUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{REDACTED}", self.0.origin().ascii_serialization())
+    }
+}
+
+impl fmt::Debug for SecretUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// `message` with every URL in it reduced to its scheme, for errors that quote what a user typed.
+pub fn hide_urls(message: &str) -> String {
+    let mut pieces = message.split("://");
+    let mut out = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let end = piece
+            .find(|c: char| c.is_whitespace() || "'\"`".contains(c))
+            .unwrap_or(piece.len());
+        out.push_str("://");
+        if end > 0 {
+            out.push_str(REDACTED);
+        }
+        out.push_str(&piece[end..]);
+    }
+    out
+}

@@ -1,0 +1,90 @@
+//! Cron expressions, meaning what crontab means.
+
+use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::model::text::excerpt;
+use crate::model::time::when::TimeError;
+
+#[derive(Clone, Debug)]
+pub struct Cron {
+    pattern: croner::Cron,
+    zone: TimeZone,
+}
+
+impl Cron {
+    /// Five fields, six with leading seconds, or `@daily` and its like.
+    pub fn new(expression: &str, zone: TimeZone) -> Result<Self, TimeError> {
+        let text = expression
+            .trim()
+            .to_lowercase()
+            .replace("@midnight", "@daily");
+        let both_days = must_match_both_day_fields(&text);
+        let parser = CronParser::builder()
+            .seconds(Seconds::Optional)
+            .year(Year::Disallowed)
+            .sloppy_ranges(true);
+        let pattern = parser
+            .dom_and_dow(both_days)
+            .fixed_time_rule(FixedTimeRule::NoWildcard)
+            .build()
+            .parse(&text);
+        let pattern = pattern.map_err(|error| TimeError::BadCron {
+            expression: excerpt(expression, 60),
+            problem: error.to_string(),
+        })?;
+        Ok(Self { pattern, zone })
+    }
+
+    /// The firings after `time`, in order.
+    pub fn after(&self, time: Timestamp) -> impl Iterator<Item = Timestamp> {
+        let next = |time: &Timestamp| {
+            let found = self.pattern.find_next_occurrence(&self.local(*time), false);
+            Some(found.ok()?.timestamp())
+        };
+        std::iter::successors(Some(time), next).skip(1)
+    }
+
+    /// The first firing after `time`, or a refusal if there will never be one.
+    pub fn first_after(&self, time: Timestamp) -> Result<Timestamp, TimeError> {
+        let never = || TimeError::BadCron {
+            expression: self.pattern.as_str().to_owned(),
+            problem: "it can never fire".into(),
+        };
+        self.after(time).next().ok_or_else(never)
+    }
+
+    /// The firings up to `time`, latest first.
+    pub fn until(&self, time: Timestamp) -> impl Iterator<Item = Timestamp> {
+        let previous = |time: Timestamp, inclusive| {
+            let found = self
+                .pattern
+                .find_previous_occurrence(&self.local(time), inclusive);
+            Some(found.ok()?.timestamp())
+        };
+        std::iter::successors(previous(time, true), move |time| previous(*time, false))
+    }
+
+    pub fn in_words(&self) -> String {
+        self.pattern
+            .describe()
+            .trim_end_matches('.')
+            .replace(" and on ", " or on ")
+    }
+
+    fn local(&self, time: Timestamp) -> jiff::ZonedDateTime {
+        Timestamp::from_second(time.as_second())
+            .unwrap_or(time)
+            .to_zoned_datetime(self.zone.clone())
+    }
+}
+
+/// In crontab the two day fields are alternatives, unless one starts with `*`, as `*/2` does.
+fn must_match_both_day_fields(expression: &str) -> bool {
+    let mut from_the_end = expression.split_whitespace().rev();
+    let day_of_week = from_the_end.next().unwrap_or_default();
+    let _month = from_the_end.next();
+    let day_of_month = from_the_end.next().unwrap_or_default();
+    day_of_week.starts_with('*') || day_of_month.starts_with('*')
+}

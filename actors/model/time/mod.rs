@@ -1,0 +1,6 @@
+//! Clocks, and times as people write them.
+
+pub mod clock;
+pub mod clock_check;
+pub mod cron;
+pub mod when;
