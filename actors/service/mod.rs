@@ -3,8 +3,9 @@
 mod deliver;
 mod health;
 mod import;
-mod jobs;
 mod posts;
+mod retract;
+mod run;
 mod schedules;
 
 use std::path::PathBuf;
@@ -173,7 +174,7 @@ impl Service {
         });
         let registry_thread = run_on_own_thread(registry_mailbox, {
             let clock = clock.clone();
-            let store = jobs::store(&queue);
+            let store = run::store(&queue);
             let scheduler = scheduler.clone().into();
             move || DagRegistryActor::new(home, clock, channels, outbound, store, scheduler)
         });

@@ -32,6 +32,9 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/005_recovery.sql"),
     include_str!("../migrations/006_outages.sql"),
     include_str!("../migrations/007_lineage.sql"),
+    include_str!("../migrations/008_drivers.sql"),
+    include_str!("../migrations/009_waits.sql"),
+    include_str!("../migrations/010_unseen.sql"),
 ];
 
 /// The name of every table that the migrations make, which is the same on all drivers.

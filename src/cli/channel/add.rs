@@ -1,35 +1,16 @@
-//! `ak content channel`.
+//! `ak content channel add`.
 
 use std::path::Path;
 
 use ak::model::channel::kind::Profile;
 use ak::model::channel::{Channels, Target};
 use ak::model::config::settings::{ChannelSettings, Settings};
-use ak::model::draft::Draft;
 use ak::model::secret::SecretUrl;
 use serde_json::json;
 
-use super::output::{table, without_nulls};
-use super::{Session, input, publish};
+use crate::cli::{Session, input};
 use crate::config::IfExists;
 use crate::failure::{Failure, Result};
-
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Save a destination in the config under a name
-    #[command(after_help = "Example:\n  \
-        ak content channel add news https://discord.com/api/webhooks/ID/TOKEN")]
-    Add(Box<AddArgs>),
-    /// List the configured channels
-    #[command(after_help = "Example:\n  ak content channel list --json")]
-    List,
-    /// Send a test post to a channel now
-    #[command(after_help = "Example:\n  ak content channel test news")]
-    Test {
-        /// The channel's name, as --channel takes it
-        name: String,
-    },
-}
 
 #[derive(clap::Args)]
 pub struct AddArgs {
@@ -94,15 +75,7 @@ impl Keys {
     }
 }
 
-pub async fn run(command: Command, session: &Session) -> Result {
-    match command {
-        Command::Add(args) => add(*args, session),
-        Command::List => list(session),
-        Command::Test { name } => test(name, session).await,
-    }
-}
-
-fn add(args: AddArgs, session: &Session) -> Result {
+pub fn run(args: AddArgs, session: &Session) -> Result {
     let name = &args.name;
     let url_text = if args.url == "-" {
         input::text(Path::new("-"))?
@@ -195,42 +168,4 @@ fn outdated_keys(
         }
     }
     outdated
-}
-
-fn list(session: &Session) -> Result {
-    let channels = ak::channels(session.home.settings()?)?;
-    let mut entries = Vec::new();
-    let mut rows = vec![["NAME", "KIND", "URL"].map(String::from)];
-    for (name, settings) in &channels.settings.channels {
-        let target = Target {
-            channel: name.clone(),
-            url: None,
-        };
-        let url = match channels.resolve(&target) {
-            Ok(destination) => Ok(destination.url.to_string()),
-            Err(error) => Err(error.to_string()),
-        };
-        entries.push(without_nulls(json!({
-            "name": name,
-            "kind": settings.kind,
-            "url": url.as_ref().ok(),
-            "problem": url.as_ref().err(),
-        })));
-        let url_or_problem = url.unwrap_or_else(|problem| problem);
-        rows.push([name.clone(), settings.kind.clone(), url_or_problem]);
-    }
-    let data = json!({ "channels": entries });
-    session.out.answer("content.channel_list", data, || {
-        if entries.is_empty() {
-            "No channels. Add one with `ak content channel add NAME URL`.".to_owned()
-        } else {
-            table(rows)
-        }
-    })
-}
-
-async fn test(name: String, session: &Session) -> Result {
-    let ak = session.start(session.home.settings()?)?;
-    let drafts = vec![Draft::test_of(name)];
-    publish::send_now(&ak, drafts, "content.channel_test", session).await
 }
