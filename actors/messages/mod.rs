@@ -8,6 +8,7 @@ mod jobs;
 mod posts;
 mod schedules;
 mod survey;
+mod unseen;
 
 pub use control::*;
 pub use delivery::*;
@@ -17,3 +18,4 @@ pub use jobs::*;
 pub use posts::*;
 pub use schedules::*;
 pub use survey::*;
+pub use unseen::*;
