@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use clap::ValueEnum;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
@@ -199,15 +198,13 @@ fn check_copies(weight: usize, copies: usize) -> Result<(), ContentError> {
 }
 
 fn parse_overflow(word: &str) -> Result<Overflow> {
-    Overflow::from_str(word.trim(), true)
+    word.trim()
+        .parse::<Overflow>()
         .map_err(|_| wrong("`overflow` must be refuse, split or truncate"))
 }
 
 fn parse_mentions(words: &[String]) -> Result<Vec<Mention>> {
-    let mentions: Result<_, _> = words
-        .iter()
-        .map(|word| Mention::from_str(word, true))
-        .collect();
+    let mentions: Result<_, _> = words.iter().map(|word| word.parse::<Mention>()).collect();
     mentions.map_err(|_| wrong("`mentions` must list none, users, roles, everyone or all"))
 }
 

@@ -19,7 +19,8 @@ impl OwnerId {
 }
 
 /// A process that has registered in the store to take work.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+#[schema(as = Daemon)]
 pub struct Owner {
     #[serde(skip)]
     pub id: OwnerId,

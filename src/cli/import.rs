@@ -17,7 +17,7 @@ use serde_json::json;
 
 use super::output::{count, table};
 use super::post_flags::Format;
-use super::{Session, input};
+use super::{Session, choice, input};
 use crate::failure::Result;
 
 const PREVIEW_ROWS: usize = 200;
@@ -45,9 +45,11 @@ pub struct Args {
     tz: Option<String>,
     /// How to read a date such as 01/03/2027 [default: as the other rows show]
     #[arg(long, ignore_case = true)]
+    #[arg(value_parser = choice::of::<DateOrder>())]
     date_order: Option<DateOrder>,
     /// What to do with text that is too long [default: refuse]
     #[arg(long, ignore_case = true)]
+    #[arg(value_parser = choice::of::<Overflow>())]
     overflow: Option<Overflow>,
     /// Whether bodies are Markdown [default: markdown]
     #[arg(long, ignore_case = true)]

@@ -11,7 +11,7 @@ use ak::model::time::when;
 use jiff::tz::TimeZone;
 
 use super::output::{Output, WRITE_BUFFER_BYTES};
-use super::{Session, export};
+use super::{Session, choice, export};
 use crate::failure::Result;
 
 const ID_WIDTH: usize = 36;
@@ -26,6 +26,7 @@ const ERROR_EXCERPT_CHARS: usize = 60;
 pub struct Selection {
     /// Only posts in this status
     #[arg(long, ignore_case = true)]
+    #[arg(value_parser = choice::of::<Status>())]
     status: Option<Status>,
     /// Only this channel's posts
     #[arg(long)]

@@ -1,6 +1,7 @@
 //! The command line: a thin front on the library's messages.
 
 mod channel;
+mod choice;
 mod dag;
 mod db;
 mod doctor;

@@ -10,7 +10,7 @@ use ak::model::post::attachment::Attachment;
 use ak::model::time::when;
 use serde_json::Value;
 
-use super::input;
+use super::{choice, input};
 use crate::failure::{Failure, Result};
 
 /// What a post says and where it goes.
@@ -44,9 +44,11 @@ pub struct PostFlags {
     title: Option<String>,
     /// What to do with text that is too long [default: refuse; split for a template]
     #[arg(long, ignore_case = true)]
+    #[arg(value_parser = choice::of::<Overflow>())]
     overflow: Option<Overflow>,
     /// Who may be pinged [default: as the destination does; none for a template]
     #[arg(long, value_delimiter = ',', ignore_case = true)]
+    #[arg(value_parser = choice::of::<Mention>())]
     mentions: Vec<Mention>,
     /// Fail the post instead of sending it more than this late, such as 30m
     #[arg(long, value_name = "DURATION", value_parser = when::duration)]

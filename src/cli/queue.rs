@@ -12,7 +12,7 @@ use ak::model::time::when;
 use serde_json::json;
 
 use super::output::{count, describe_time};
-use super::{Session, export, import, input, listing, show};
+use super::{Session, choice, export, import, input, listing, show};
 use crate::failure::{Failure, Result};
 use crate::{limits, logging, signals};
 
@@ -113,9 +113,11 @@ pub struct EditArgs {
     webhook_url: Option<String>,
     /// What to do with text that is too long
     #[arg(long, group = "change", ignore_case = true)]
+    #[arg(value_parser = choice::of::<Overflow>())]
     overflow: Option<Overflow>,
     /// Who may be pinged
     #[arg(long, group = "change", value_delimiter = ',', ignore_case = true)]
+    #[arg(value_parser = choice::of::<Mention>())]
     mentions: Option<Vec<Mention>>,
 }
 

@@ -19,7 +19,7 @@ use serde_json::json;
 
 use super::output::{JsonList, table};
 use super::post_flags::PostFlags;
-use super::{Session, dag};
+use super::{Session, choice, dag};
 use crate::daemon;
 use crate::failure::{Failure, Result};
 
@@ -106,6 +106,7 @@ pub struct AddArgs {
     times: Times,
     /// Which firings to make up for after downtime
     #[arg(long, default_value = "latest", ignore_case = true)]
+    #[arg(value_parser = choice::of::<CatchUp>())]
     catch_up: CatchUp,
     /// Run this DAG, which is read again at each firing, instead of posting
     #[arg(long, value_name = "FILE", conflicts_with = "PostFlags")]
@@ -120,6 +121,7 @@ pub struct AddArgs {
     context: Option<String>,
     /// What to do when the last job has not ended
     #[arg(long, default_value = "skip", ignore_case = true)]
+    #[arg(value_parser = choice::of::<Overlap>())]
     overlap: Overlap,
     /// Check and show the schedule; store nothing
     #[arg(long)]

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use ak::messages::Filter;
 use ak::model::post::Status;
-use clap::ValueEnum;
 use maud::{Markup, html};
 
 use super::Fields;
@@ -55,9 +54,8 @@ pub async fn list(api: &Api, call: Call) -> Answer {
 }
 
 fn filter(query: &Fields, chosen_status: &str, day: Option<&Day>) -> Result<Filter, Problem> {
-    const IGNORE_CASE: bool = true;
     // A word that is no status, such as `all`, selects every post.
-    let status = Status::from_str(chosen_status, IGNORE_CASE).ok();
+    let status = chosen_status.parse::<Status>().ok();
     let after = query.get("after").map(str::parse).transpose();
     Ok(Filter {
         status,

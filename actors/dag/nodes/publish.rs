@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use clap::ValueEnum;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -127,7 +126,7 @@ struct Post {
 }
 
 fn mention(word: &str) -> Result<Mention, String> {
-    Mention::from_str(word, true).map_err(|_| {
+    word.parse::<Mention>().map_err(|_| {
         format!("`mentions` cannot be {word:?}; use none, users, roles, everyone or all")
     })
 }

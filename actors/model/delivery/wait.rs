@@ -13,7 +13,7 @@ use crate::model::time::clock::Moment;
 pub const PICK_UP_TIME: Duration = Duration::from_secs(2);
 
 /// What a pending post waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Wait {
     #[strum(to_string = "its time")]

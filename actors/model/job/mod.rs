@@ -22,7 +22,8 @@ use crate::model::json::Json;
 /// The name under which a job's `on_complete` is stored, like a node.
 pub const ON_COMPLETE: &str = "on_complete";
 
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
+#[schema(value_type = String)]
 pub struct JobId(pub Arc<str>);
 
 impl JobId {
@@ -50,10 +51,10 @@ impl fmt::Debug for JobId {
     PartialEq,
     Eq,
     Serialize,
-    clap::ValueEnum,
     strum::Display,
     strum::IntoStaticStr,
     strum::FromRepr,
+    utoipa::ToSchema,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -86,6 +87,7 @@ impl JobStatus {
     strum::IntoStaticStr,
     strum::Display,
     strum::FromRepr,
+    utoipa::ToSchema,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -110,7 +112,7 @@ impl NodeStatus {
 }
 
 /// How many of a job's nodes are in each status.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct NodeCounts {
     pub total: u64,
     pub pending: u64,
@@ -143,7 +145,7 @@ impl NodeCounts {
 }
 
 /// LLM tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 pub struct Usage {
     pub input_tokens: u64,
     pub output_tokens: u64,
@@ -167,7 +169,7 @@ impl std::ops::AddAssign for Usage {
 }
 
 /// A job without its nodes.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct JobRecord {
     pub id: JobId,
     pub name: String,
@@ -187,6 +189,7 @@ pub struct JobRecord {
     pub error: Option<String>,
     /// What it waits for while it is ready to go on and no process has it.
     #[serde(rename = "waits_for", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
     pub parked: Option<Parked>,
     /// Its place in the order of creation, once it has been read from the store.
     #[serde(skip)]
@@ -237,13 +240,14 @@ impl JobRecord {
 }
 
 /// How far a task has come. A task is a node, or one item of a node with `for_each`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, utoipa::ToSchema)]
 pub struct TaskState {
     pub status: NodeStatus,
     /// How often it was started.
     pub attempts: u32,
     /// While it waits for approval, this is its message.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<serde_json::Value>)]
     pub result: Option<Json>,
     /// On a skipped task, this is the rejection that also skips all that needs it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -377,12 +381,13 @@ pub enum Request {
 }
 
 /// An event in a job's life, or a line that one of its commands printed.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, utoipa::ToSchema)]
 pub struct LogLine {
     pub number: i64,
     pub at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
+    #[schema(value_type = String)]
     pub event: std::borrow::Cow<'static, str>,
     pub text: String,
 }

@@ -4,7 +4,6 @@ mod queue_file;
 
 use std::collections::BTreeMap;
 
-use clap::ValueEnum;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -47,7 +46,8 @@ fn status_in_any_case<'de, D: serde::Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Status, D::Error> {
     let word = String::deserialize(deserializer)?;
-    Status::from_str(word.trim(), true)
+    word.trim()
+        .parse::<Status>()
         .map_err(|_| serde::de::Error::custom(format!("unknown status {word:?}")))
 }
 
@@ -226,7 +226,7 @@ impl Metadata {
         if let Some(list) = self.take("mentions") {
             details.mentions = list
                 .split(',')
-                .filter_map(|word| Mention::from_str(word, true).ok())
+                .filter_map(|word| word.parse::<Mention>().ok())
                 .collect();
         }
         let format = self.take("format").unwrap_or_default();

@@ -13,7 +13,7 @@ use crate::model::channel::Target;
 use crate::model::post::attachment::Attachment;
 
 /// A UUID, or whatever id the post had in a `queue.json`.
-#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct PostId(pub String);
 
 impl PostId {
@@ -35,10 +35,21 @@ impl fmt::Debug for PostId {
 }
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::Display,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+    utoipa::ToSchema,
 )]
 #[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+#[schema(as = PostStatus)]
 pub enum Status {
     Pending,
     Sending,
@@ -48,10 +59,20 @@ pub enum Status {
 
 /// Who a post may ping.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::Display,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+    utoipa::ToSchema,
 )]
 #[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Mention {
     None,
     Users,
@@ -233,6 +254,7 @@ pub struct Post {
     strum::Display,
     strum::IntoStaticStr,
     strum::FromRepr,
+    utoipa::ToSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -251,7 +273,7 @@ pub enum Outcome {
 }
 
 /// The record of one request.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, utoipa::ToSchema)]
 pub struct Attempt {
     pub at: Timestamp,
     pub outcome: Outcome,
