@@ -9,14 +9,12 @@ use tokio::time::Instant;
 use super::live::Caller;
 use super::messages::{Ask, CreateJob, Define, FindJob, GetStatus, ListJobs, RetryJob};
 use super::{DagRegistryActor, Store};
-use crate::messages::{AcquireJob, LoadJob};
+use crate::messages::{AcquireJob, LoadJob, Watched, Watcher};
 use crate::model::error::{Error, Result};
 use crate::model::job::{Job, JobId, JobRecord, JobStatus, Request, StoredJob};
 use crate::model::owner::Lease;
 
-/// How often an asker looks whether the job's owner has applied its request.
-const WATCH_EVERY: Duration = Duration::from_millis(25);
-/// How long it does so.
+/// How long an asker waits for the job's owner to apply its request.
 const OWNER_PATIENCE: Duration = Duration::from_secs(20);
 
 /// To the registry itself: this process has taken a job from the store for `purpose`, and `caller` awaits the outcome.
@@ -171,6 +169,7 @@ async fn ask_through_the_store(
     registry: Addr<DagRegistryActor>,
 ) -> Result<JobRecord> {
     let started = Instant::now();
+    let mut watcher = Watcher::new(store.watch.clone(), Watched::Job(id.clone()));
     let mut is_left_for_owner = false;
     loop {
         let job = store.load.send(LoadJob(id.clone())).await??;
@@ -187,7 +186,9 @@ async fn ask_through_the_store(
         };
         let Some((lease, job)) = store.acquire.send(acquire).await?? else {
             is_left_for_owner = true;
-            tokio::time::sleep(WATCH_EVERY).await;
+            watcher
+                .changed_within(OWNER_PATIENCE.saturating_sub(started.elapsed()))
+                .await?;
             continue;
         };
         // The owner may have done as asked, and let go, since the job was loaded. Then a refusal is no failure.

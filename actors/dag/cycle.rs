@@ -199,7 +199,7 @@ impl DagRegistryActor {
             if change.record.status.is_active() || job.machine.is_shedding() {
                 self.watch_store_if_awaited(id, ctx);
             } else {
-                self.watchers.tell(id, || Ok(job.machine.view().masked()));
+                self.waiters.tell(id, || Ok(job.machine.view().masked()));
             }
             self.claims.note_release(&change.record);
         }

@@ -36,7 +36,7 @@ mod slots;
 mod spec;
 mod task;
 mod template;
-mod watchers;
+mod waiters;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -57,11 +57,11 @@ pub use self::nodes::closure::{BoxError, JobHandle};
 use self::slots::Slots;
 pub use self::spec::shape::json_schema;
 use self::task::Resources;
-use self::watchers::Watchers;
+use self::waiters::Waiters;
 use crate::messages::{
-    AcquireJob, ClaimJobs, Commit, EndIsolation, JobsAtRest, ListJobs, LoadJob, Look, NoteSeenKeys,
-    Outlook, PostWithKey, Reap, Reason, Reconfigure, SecretVariables, Subject, TakeOverJob,
-    WindDown,
+    AcquireJob, ClaimJobs, Commit, EndIsolation, GetJobRecord, ListJobs, LoadJob, Look,
+    NoteSeenKeys, Outlook, PostWithKey, Reason, Reconfigure, SecretVariables, Subject, TakeOverJob,
+    Watch, WindDown,
 };
 use crate::model::channel::Channels;
 use crate::model::delivery::alert::Alerts;
@@ -91,9 +91,9 @@ pub struct Store {
     pub claim: Recipient<ClaimJobs>,
     pub acquire: Recipient<AcquireJob>,
     pub load: Recipient<LoadJob>,
-    pub at_rest: Recipient<JobsAtRest>,
+    pub record: Recipient<GetJobRecord>,
     pub list: Recipient<ListJobs>,
-    pub reap: Recipient<Reap>,
+    pub watch: Recipient<Watch>,
     pub note_seen: Recipient<NoteSeenKeys>,
     pub post_with_key: Recipient<PostWithKey>,
     pub secret_variables: Recipient<SecretVariables>,
@@ -119,7 +119,7 @@ pub struct DagRegistryActor {
     save_trouble: Option<String>,
     /// About what the live jobs take in memory.
     bytes_held: usize,
-    watchers: Watchers,
+    waiters: Waiters,
 
     /// It takes up the jobs that nobody owns.
     is_daemon: bool,
@@ -159,7 +159,7 @@ impl DagRegistryActor {
             more_to_start: false,
             save_trouble: None,
             bytes_held: 0,
-            watchers: Watchers::default(),
+            waiters: Waiters::default(),
             is_daemon: false,
             claims: Claims::default(),
             isolation: Isolation::default(),
@@ -213,7 +213,7 @@ impl Actor for DagRegistryActor {
 
     fn started(&mut self, ctx: &mut Context<Self>) {
         ctx.run_interval(FALLBACK_POLL, |this, ctx| {
-            this.watchers.prune();
+            this.waiters.forget_abandoned();
             if !this.jobs.is_empty() {
                 ctx.notify(Look {
                     as_daemon: false,

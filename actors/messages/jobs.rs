@@ -105,18 +105,6 @@ pub enum IsolationEnd {
     Doomed(Lease, Box<StoredJob>),
 }
 
-/// Which of these jobs have ended, been stopped, or are not there.
-#[derive(Debug, Message)]
-#[rtype("Result<AtRest>")]
-pub struct JobsAtRest(pub Vec<JobId>);
-
-#[derive(Debug)]
-pub struct AtRest {
-    pub ids: Vec<JobId>,
-    /// A process has died, and its jobs have not been freed yet.
-    pub has_dead_owners: bool,
-}
-
 /// Remember the variables that this definition declares as secrets, ahead of its first job.
 #[derive(Debug, Message)]
 #[rtype("Result<()>")]
@@ -138,6 +126,11 @@ pub struct AcquireJob {
 #[derive(Debug, Message)]
 #[rtype("Result<StoredJob>")]
 pub struct LoadJob(pub JobId);
+
+/// A job without its definition, tasks and log.
+#[derive(Debug, Message)]
+#[rtype("Result<JobRecord>")]
+pub struct GetJobRecord(pub JobId);
 
 /// A job's record, and some of its log lines after the one numbered `after`.
 #[derive(Debug, Message)]

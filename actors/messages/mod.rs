@@ -9,6 +9,7 @@ mod posts;
 mod schedules;
 mod survey;
 mod unseen;
+mod watch;
 
 pub use control::*;
 pub use delivery::*;
@@ -19,3 +20,4 @@ pub use posts::*;
 pub use schedules::*;
 pub use survey::*;
 pub use unseen::*;
+pub use watch::*;

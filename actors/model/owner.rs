@@ -10,6 +10,9 @@ use serde::Serialize;
 pub struct OwnerId(pub i64);
 
 impl OwnerId {
+    /// Stands for a process that has not registered.
+    pub(crate) const NOBODY: Self = Self(0);
+
     pub fn generate() -> Self {
         // The low 62 bits of such a UUID follow its variant bits, and always make a positive number.
         const LOW_62_BITS: u64 = u64::MAX >> 2;

@@ -6,7 +6,7 @@ use actix::prelude::*;
 use tracing::{error, info, warn};
 
 use super::dispatch::Round;
-use super::drivers::Access;
+use super::drivers::{Access, NudgeKind};
 use super::replies::PendingWrite;
 use super::store::{Tx, transact};
 use super::{Chore, QueueActor};
@@ -38,6 +38,8 @@ enum Include {
 struct Committed {
     /// Something has changed that other processes should look at.
     should_nudge: bool,
+    /// Another process watches a post or a job.
+    others_watch: bool,
     round: Option<Round>,
     /// An import is unfinished, and its process is gone.
     has_orphaned_import: bool,
@@ -184,6 +186,7 @@ impl QueueActor {
                     let may_claim = || lease.is_held() && self.pass.try_lock();
                     committed.round = Some(self.dispatcher.plan(tx, lease, may_claim)?);
                 }
+                committed.others_watch = tx.others_watch;
                 committed.should_nudge = tx.posts_changed || tx.jobs_changed;
                 Ok(committed)
             },
@@ -225,8 +228,11 @@ impl QueueActor {
         }
         self.restart_stall_timer(ctx);
         if should_nudge {
-            self.db.nudge_others();
+            self.db.nudge_others(NudgeKind::Work);
+        } else if committed.others_watch {
+            self.nudge_watchers(ctx);
         }
+        self.compare_versions(ctx);
         if committed.has_orphaned_import {
             self.land_orphaned_import(ctx);
         }

@@ -40,7 +40,7 @@ impl QueueActor {
         let posts = Adopt(parse_queue_file(&bytes, now).map_err(broken)?);
         drop(bytes);
         let added = self.transact(|tx| posts.apply(tx))?;
-        self.db.nudge_others();
+        self.db.nudge_others(super::drivers::NudgeKind::Work);
 
         let kept = self.folder.join(format!(
             "queue.json.imported-{}",

@@ -14,6 +14,7 @@ mod replies;
 mod retention;
 mod store;
 mod transfer;
+mod watching;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -23,7 +24,7 @@ use actix::prelude::*;
 use tokio::sync::{mpsc, oneshot};
 
 use self::dispatch::Dispatcher;
-use self::drivers::{Access, Driver};
+use self::drivers::{Access, Driver, NudgeKind, Wakeups};
 pub use self::identity::Store;
 use self::pass::Pass;
 use self::replies::{Readers, Writes};
@@ -32,6 +33,7 @@ use self::store::{Adopt, LandStep, Tx};
 pub use self::store::{Examined, Held, TableCounts};
 pub use self::transfer::Overdue;
 pub use self::transfer::Transferred;
+use self::watching::Watches;
 use crate::messages::*;
 use crate::model::channel::Channels;
 use crate::model::error::{Error, Result};
@@ -71,6 +73,7 @@ pub struct QueueActor {
     writes: Writes,
     dispatcher: Dispatcher,
     pass: Pass,
+    watches: Watches,
     /// Set once this process has registered as an owner.
     lease: Option<Lease>,
     /// The poll interval, if this process is a daemon.
@@ -109,6 +112,7 @@ impl QueueActor {
             dispatcher: Dispatcher::new(channels),
             neighbours,
             writes: Writes::default(),
+            watches: Watches::new(),
             lease: None,
             daemon: None,
             stall_timer: None,
@@ -155,9 +159,11 @@ impl QueueActor {
                 .daemon
                 .map(|interval| interval.as_secs().try_into().unwrap_or(i64::MAX)),
         };
-        let lease = self
-            .db
-            .announce(owner.id, self.neighbours.wakeups.clone())?;
+        let wakeups = Wakeups {
+            scheduler: self.neighbours.wakeups.clone(),
+            watchers: self.watches.nudge_sender.clone(),
+        };
+        let lease = self.db.announce(owner.id, wakeups)?;
         let registered = self.transact(|tx| Ok(tx.register(&owner)?));
         if let Err(error) = registered {
             self.db.depart(owner.id);
@@ -182,7 +188,7 @@ impl QueueActor {
         self.pass.end();
         let removed = self.transact(|tx| Ok(tx.remove_owner(lease.owner)?));
         self.db.depart(lease.owner);
-        self.db.nudge_others();
+        self.db.nudge_others(NudgeKind::Work);
         removed
     }
 }
@@ -193,6 +199,7 @@ impl Actor for QueueActor {
     fn started(&mut self, ctx: &mut Context<Self>) {
         // Senders wait for their answers, which bounds the mailbox; a small one would only shrink the groups.
         ctx.set_mailbox_capacity(0);
+        self.listen_for_commits(ctx);
     }
 }
 

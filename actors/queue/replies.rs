@@ -34,13 +34,24 @@ pub trait PendingWrite {
 
 pub type Writes = Rc<RefCell<Vec<Box<dyn PendingWrite>>>>;
 
-struct Pending<M: Write> {
+struct Pending<M: Write, F> {
     message: M,
     result: Result<M::Answer>,
-    asker: Asker<Result<M::Answer>>,
+    /// Is given the message back, with its answer.
+    reply: F,
 }
 
-impl<M: Write> PendingWrite for Pending<M> {
+impl<M: Write, F: FnOnce(M, Result<M::Answer>) + 'static> Pending<M, F> {
+    fn boxed(message: M, reply: F) -> Box<dyn PendingWrite> {
+        Box::new(Self {
+            message,
+            result: Err(Error::Stopped),
+            reply,
+        })
+    }
+}
+
+impl<M: Write, F: FnOnce(M, Result<M::Answer>)> PendingWrite for Pending<M, F> {
     fn needs_owner(&self) -> bool {
         M::NEEDS_OWNER
     }
@@ -58,9 +69,7 @@ impl<M: Write> PendingWrite for Pending<M> {
             Some(error) => Err(error.duplicate()),
             None => self.result,
         };
-        if let Some(asker) = self.asker {
-            let _ = asker.send(result);
-        }
+        (self.reply)(self.message, result);
     }
 }
 
@@ -70,15 +79,44 @@ impl QueueActor {
         message: M,
         ctx: &mut Context<Self>,
     ) -> Later<M::Result> {
+        self.write_and_reply(message, ctx, |_, result| result)
+    }
+
+    /// Like [`write`](Self::write), with a reply that is made from the message and its answer.
+    pub(super) fn write_and_reply<M: Write, R: 'static>(
+        &mut self,
+        message: M,
+        ctx: &mut Context<Self>,
+        make_reply: impl FnOnce(M, Result<M::Answer>) -> R + 'static,
+    ) -> Later<R> {
         self.commit_soon(ctx);
         let writes = self.writes.clone();
         Later(Box::new(move |asker| {
-            writes.borrow_mut().push(Box::new(Pending {
-                message,
-                result: Err(Error::Stopped),
-                asker,
-            }));
+            let reply = move |message, result| {
+                if let Some(asker) = asker {
+                    let _ = asker.send(make_reply(message, result));
+                }
+            };
+            writes.borrow_mut().push(Pending::boxed(message, reply));
         }))
+    }
+
+    /// Adds a write of the queue's own to the next commit. It skips the mailbox, where it could fall behind a `Close`.
+    pub(super) fn queue_own_write<M: Write>(
+        &mut self,
+        message: M,
+        ctx: &mut Context<Self>,
+        then: impl FnOnce(&mut Self, Result<M::Answer>) + 'static,
+    ) {
+        let (sender, answer) = tokio::sync::oneshot::channel();
+        let reply = move |_, result| drop(sender.send(result));
+        self.writes
+            .borrow_mut()
+            .push(Pending::boxed(message, reply));
+        self.commit_soon(ctx);
+        ctx.spawn(answer.into_actor(self).map(|answer, this, _| {
+            then(this, answer.unwrap_or(Err(Error::Stopped)));
+        }));
     }
 
     pub(super) fn read<M: Read>(

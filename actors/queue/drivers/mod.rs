@@ -4,6 +4,7 @@
 //! run one at a time on every driver, so no statement needs a lock of its own.
 
 mod batch;
+mod nudge;
 mod postgres;
 mod presence;
 mod sql;
@@ -12,9 +13,9 @@ mod value;
 
 use std::path::PathBuf;
 
+pub use self::nudge::{NudgeKind, Wakeups};
 pub use self::presence::Presence;
 pub use postgres::Server;
-use tokio::sync::mpsc;
 pub(crate) use value::params;
 pub use value::{Cell, Cells, Columns, Param};
 
@@ -159,7 +160,7 @@ pub trait Driver: Send {
     }
 
     /// Shows other processes that `owner` is alive until `depart`, and passes their nudges to `wakeups`.
-    fn announce(&mut self, owner: OwnerId, wakeups: mpsc::Sender<()>) -> StoreResult<Lease>;
+    fn announce(&mut self, owner: OwnerId, wakeups: Wakeups) -> StoreResult<Lease>;
     fn is_present(&mut self, owner: OwnerId) -> StoreResult<bool>;
     /// Removes, within the transaction, what the driver stores about `owner`.
     fn forget(&mut self, _owner: OwnerId) -> StoreResult {
@@ -167,6 +168,6 @@ pub trait Driver: Send {
     }
     /// Removes the signs of life that `owner` has outside the database. It is this process or a dead one.
     fn depart(&mut self, owner: OwnerId);
-    /// Tells other daemons that the store has changed. It is only a hint, and may be lost.
-    fn nudge_others(&mut self);
+    /// Tells other processes that the store has changed. It is only a hint, and may be lost.
+    fn nudge_others(&mut self, nudge: NudgeKind);
 }

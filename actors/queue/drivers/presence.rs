@@ -7,9 +7,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::{Path, PathBuf};
 
-use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
+use super::nudge::{NudgeKind, Wakeups};
 use crate::model::owner::OwnerId;
 use crate::queue::files::{PRIVATE_FILE, create_private_folder, open_private};
 
@@ -17,6 +17,10 @@ use crate::queue::files::{PRIVATE_FILE, create_private_folder, open_private};
 const LOCK_FILE: &str = "alive";
 /// The extension of the socket on which a process hears nudges.
 const SOCKET: &str = "wake";
+
+// A nudge is a datagram of one of these bytes.
+const WORK: u8 = 0;
+const COMMIT: u8 = 1;
 
 pub struct Presence {
     folder: PathBuf,
@@ -42,11 +46,7 @@ impl Presence {
         self.folder.join(format!("{:x}.{extension}", owner.0))
     }
 
-    pub fn announce(
-        &mut self,
-        owner: OwnerId,
-        wakeups: Option<mpsc::Sender<()>>,
-    ) -> io::Result<()> {
+    pub fn announce(&mut self, owner: OwnerId, wakeups: Option<Wakeups>) -> io::Result<()> {
         create_private_folder(&self.folder)?;
         let lock = open_private(&self.path(owner, LOCK_FILE))?;
         lock.lock()?;
@@ -97,7 +97,7 @@ impl Presence {
         }
     }
 
-    pub fn nudge_others(&self) {
+    pub fn nudge_others(&self, nudge: NudgeKind) {
         let own = self.own.as_ref().map(|own| self.path(own.owner, SOCKET));
         for path in self.all_paths() {
             let is_socket = path
@@ -105,7 +105,7 @@ impl Presence {
                 .is_some_and(|extension| extension == SOCKET);
             if is_socket && Some(&path) != own.as_ref() {
                 // A full socket already holds a wake-up, and a dead one needs none.
-                let _ = nudge(&path);
+                let _ = send(nudge, &path);
             }
         }
     }
@@ -119,19 +119,27 @@ fn is_locked(path: &Path) -> io::Result<bool> {
     }
 }
 
-fn nudge(path: &Path) -> io::Result<()> {
+fn send(nudge: NudgeKind, path: &Path) -> io::Result<()> {
+    let byte = match nudge {
+        NudgeKind::Work => WORK,
+        NudgeKind::Commit => COMMIT,
+    };
     let socket = UnixDatagram::unbound()?;
     socket.set_nonblocking(true)?;
-    with_short_path(path, |path| socket.send_to(&[0], path))?;
+    with_short_path(path, |path| socket.send_to(&[byte], path))?;
     Ok(())
 }
 
-fn listen(path: &Path, wakeups: mpsc::Sender<()>) -> io::Result<AbortHandle> {
+fn listen(path: &Path, wakeups: Wakeups) -> io::Result<AbortHandle> {
     let socket = with_short_path(path, |path| tokio::net::UnixDatagram::bind(path))?;
     fs::set_permissions(path, fs::Permissions::from_mode(PRIVATE_FILE))?;
     let task = tokio::spawn(async move {
-        while socket.recv(&mut [0]).await.is_ok() {
-            let _ = wakeups.try_send(());
+        let mut datagram = [WORK];
+        while socket.recv(&mut datagram).await.is_ok() {
+            wakeups.pass_on(match datagram {
+                [COMMIT] => NudgeKind::Commit,
+                _ => NudgeKind::Work,
+            });
         }
     });
     Ok(task.abort_handle())

@@ -11,10 +11,10 @@ use foldhash::HashMap;
 use rusqlite::config::DbConfig;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags, ToSql};
-use tokio::sync::mpsc;
 
 use self::erasure::Erasure;
 use super::batch::{Batch, Group};
+use super::nudge::{NudgeKind, Wakeups};
 use super::presence::Presence;
 use super::sql::sqlite as dialect;
 use super::{
@@ -385,7 +385,7 @@ impl Driver for Sqlite {
         })
     }
 
-    fn announce(&mut self, owner: OwnerId, wakeups: mpsc::Sender<()>) -> StoreResult<Lease> {
+    fn announce(&mut self, owner: OwnerId, wakeups: Wakeups) -> StoreResult<Lease> {
         self.presence
             .announce(owner, Some(wakeups))
             .map_err(|error| unavailable(&self.path, error))?;
@@ -403,8 +403,8 @@ impl Driver for Sqlite {
         self.presence.depart(owner);
     }
 
-    fn nudge_others(&mut self) {
-        self.presence.nudge_others();
+    fn nudge_others(&mut self, nudge: NudgeKind) {
+        self.presence.nudge_others(nudge);
     }
 }
 

@@ -1,20 +1,18 @@
 //! Showing jobs, their logs and their posts.
 
-use std::collections::HashSet;
-
-use super::codes::{JOB_FAILED, JOB_RUNNING, JOB_WAITING, POST_PENDING};
+use super::codes::{JOB_FAILED, POST_PENDING};
 use super::jobs::{JOB_COLUMNS, batch_of, read_job};
 use super::{Read, Tx, sql};
 use crate::messages::{
-    AtRest, DuePostsOf, JobSet, JobsAtRest, ListJobs, PostWithKey, ReadJobLog, SecretVariables,
+    DuePostsOf, GetJobRecord, JobSet, ListJobs, PostWithKey, ReadJobLog, SecretVariables,
 };
 use crate::model::error::Result;
-use crate::model::job::{JobId, JobRecord, LogLine};
+use crate::model::job::{JobRecord, LogLine};
 use crate::model::json::Json;
 use crate::model::post::PostId;
 use crate::queue::drivers::{StoreResult, params};
 
-crate::queue::handle_with!(read: ReadJobLog, ListJobs, JobsAtRest, DuePostsOf, PostWithKey, SecretVariables);
+crate::queue::handle_with!(read: ReadJobLog, ListJobs, GetJobRecord, DuePostsOf, PostWithKey, SecretVariables);
 
 const LOG_PAGE: usize = 2000;
 /// How many jobs are read at a time in a search by context.
@@ -140,26 +138,11 @@ impl Read for ListJobs {
     }
 }
 
-impl Read for JobsAtRest {
-    type Answer = AtRest;
+impl Read for GetJobRecord {
+    type Answer = JobRecord;
 
-    fn answer(&self, tx: &mut Tx<'_>) -> Result<AtRest> {
-        let ids: Vec<String> = self.0.iter().map(ToString::to_string).collect();
-        let sql = sql!(
-            "SELECT id FROM jobs WHERE id IN LIST(?1) AND status IN ({JOB_RUNNING}, {JOB_WAITING})"
-        );
-        let active: HashSet<JobId> = HashSet::from_iter(tx.values(sql, params![&ids[..]])?);
-        let dead_owners = tx.owners()?.dead;
-        let ids = self
-            .0
-            .iter()
-            .filter(|id| !active.contains(id))
-            .cloned()
-            .collect();
-        Ok(AtRest {
-            ids,
-            has_dead_owners: !dead_owners.is_empty(),
-        })
+    fn answer(&self, tx: &mut Tx<'_>) -> Result<JobRecord> {
+        Ok(tx.job(&self.0)?.record)
     }
 }
 

@@ -6,6 +6,7 @@ mod clock_repair;
 mod codes;
 mod contents;
 mod due_lanes;
+mod fence;
 mod health;
 mod imports;
 mod isolation;
@@ -26,6 +27,7 @@ mod sending;
 mod settlements;
 mod survey;
 mod tasks;
+mod versions;
 mod whole;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -38,6 +40,7 @@ pub use lanes::LaneTarget;
 pub use outages::Urgent;
 pub use post_commands::Adopt;
 pub use sending::Sending;
+pub use versions::{HasDeadOwners, MarkWatching, ReadVersions, Version};
 pub use whole::{Examined, Held, TableCounts};
 
 use super::drivers::{Access, Cell, Columns, Driver, Param, StoreResult};
@@ -101,6 +104,8 @@ pub struct Tx<'a> {
     pub posts_changed: bool,
     /// Jobs or schedules have changed in a way that a scheduler should look at.
     pub jobs_changed: bool,
+    /// Another process watches a post or a job. It is known once the fence has been checked.
+    pub others_watch: bool,
 }
 
 /// Runs `body` in a transaction, which is committed unless `body` fails.
@@ -125,6 +130,7 @@ pub fn transact<T>(
         last_job_seq: None,
         posts_changed: false,
         jobs_changed: false,
+        others_watch: false,
     };
     let result = tx.run_and_commit(body);
     if result.is_err() {

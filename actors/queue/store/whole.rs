@@ -8,7 +8,6 @@ use serde::Serialize;
 
 use super::Tx;
 use crate::model::error::{Error, Result, StoreError};
-use crate::model::owner::OwnerId;
 use crate::queue::drivers::{self, StoreResult, params};
 
 /// Every table but `store`, which says who a store is and so stays with it.
@@ -31,14 +30,6 @@ pub type TableCounts = IndexMap<String, u64>;
 pub struct Held {
     pub posts: usize,
     pub jobs: usize,
-}
-
-/// What every write transaction checks first.
-#[derive(Default)]
-struct Fence {
-    moved_to: Option<String>,
-    /// The owner that was asked about, if it is still registered.
-    registered: Option<OwnerId>,
 }
 
 /// What a sound store says about time.
@@ -90,28 +81,6 @@ impl Tx<'_> {
             "UPDATE store SET copy_of = ?1, copied_at = ?2",
             params![source, self.now],
         )
-    }
-
-    /// Refuses if the store has moved, or if another process has taken `owner` for dead and removed it.
-    pub fn check_fence(&mut self, owner: Option<OwnerId>) -> Result<()> {
-        let sql = "SELECT moved_to, (SELECT id FROM owners WHERE id = ?1) FROM store";
-        let fence = self.row(sql, params![owner], |row| {
-            Ok(Fence {
-                moved_to: row.take()?,
-                registered: row.take()?,
-            })
-        })?;
-        let fence = fence.unwrap_or_default();
-        if let Some(to) = fence.moved_to {
-            return Err(Error::Moved {
-                from: self.db.place(),
-                to,
-            });
-        }
-        if fence.registered != owner {
-            return Err(Error::Fenced);
-        }
-        Ok(())
     }
 
     /// Whether the store has no post, job or schedule.

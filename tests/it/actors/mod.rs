@@ -6,6 +6,7 @@ mod queue;
 mod registry;
 mod scheduler;
 mod service;
+mod watchers;
 
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ use jiff::Timestamp;
 use tokio::sync::mpsc;
 
 /// The messages that reached a stand-in for an actor.
-pub struct CheckWritable<M>(mpsc::UnboundedReceiver<M>);
+pub struct Probe<M>(mpsc::UnboundedReceiver<M>);
 
 struct StandIn<M: Message>(Box<dyn FnMut(M) -> M::Result>);
 
@@ -41,15 +42,15 @@ pub fn stand_in<M: Message<Result: Send> + Send + 'static>(
     StandIn(Box::new(answer)).start().recipient()
 }
 
-pub fn probe<M: Message<Result = ()> + Send + 'static>() -> (Recipient<M>, CheckWritable<M>) {
+pub fn probe<M: Message<Result = ()> + Send + 'static>() -> (Recipient<M>, Probe<M>) {
     let (sender, receiver) = mpsc::unbounded_channel();
     (
         stand_in(move |message| drop(sender.send(message))),
-        CheckWritable(receiver),
+        Probe(receiver),
     )
 }
 
-impl<M> CheckWritable<M> {
+impl<M> Probe<M> {
     pub async fn next(&mut self) -> M {
         tokio::time::timeout(testkit::PATIENCE, self.0.recv())
             .await

@@ -14,7 +14,7 @@ use ak::outbound::Outbound;
 use bytes::Bytes;
 use testkit::{Answer, Receiver};
 
-use super::{CheckWritable, channels, claim, probe, settings};
+use super::{Probe, channels, claim, probe, settings};
 
 /// Hands a new publisher `count` posts for `channel`.
 fn deliver(
@@ -22,7 +22,7 @@ fn deliver(
     channel: &str,
     count: i64,
     lease: Lease,
-) -> (Addr<PublisherActor>, CheckWritable<Settled>) {
+) -> (Addr<PublisherActor>, Probe<Settled>) {
     deliver_through(channels(&receiver.url("/")), channel, count, lease)
 }
 
@@ -31,7 +31,7 @@ fn deliver_through(
     channel: &str,
     count: i64,
     lease: Lease,
-) -> (Addr<PublisherActor>, CheckWritable<Settled>) {
+) -> (Addr<PublisherActor>, Probe<Settled>) {
     let (queue, settled) = probe();
     let destination = Arc::new(
         channels
@@ -61,7 +61,7 @@ fn deliver_through(
     (publisher, settled)
 }
 
-async fn collect(settled: &mut CheckWritable<Settled>, count: usize) -> (Vec<Settlement>, Pacing) {
+async fn collect(settled: &mut Probe<Settled>, count: usize) -> (Vec<Settlement>, Pacing) {
     let (mut settlements, mut pacing) = (Vec::new(), Pacing::default());
     while settlements.len() < count {
         for report in settled.next().await.0 {

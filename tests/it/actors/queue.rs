@@ -14,7 +14,7 @@ use ak::queue::{Neighbours, Store};
 use futures_util::future::join_all;
 use testkit::Home;
 
-use super::{CheckWritable, channels, probe};
+use super::{Probe, channels, probe};
 
 const MINUTE: Duration = Duration::from_secs(60);
 const URL: &str = "http://127.0.0.1/never-called";
@@ -22,8 +22,8 @@ const URL: &str = "http://127.0.0.1/never-called";
 struct Rig {
     queue: Addr<QueueActor>,
     clock: Clock,
-    delivered: CheckWritable<Deliver>,
-    outlooks: CheckWritable<Outlook>,
+    delivered: Probe<Deliver>,
+    outlooks: Probe<Outlook>,
 }
 
 impl Rig {

@@ -9,7 +9,7 @@ use ak::model::time::clock::{Clock, Moment};
 use ak::scheduler::{Calendar, FiringSupport, Neighbours, SchedulerActor};
 use tokio::sync::mpsc;
 
-use super::{CheckWritable, probe, stand_in};
+use super::{Probe, probe, stand_in};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -28,7 +28,7 @@ impl FiringSupport for NoSchedules {
 struct Rig {
     scheduler: Addr<SchedulerActor>,
     clock: Clock,
-    ticks: CheckWritable<Tick>,
+    ticks: Probe<Tick>,
     wakeups: mpsc::Sender<()>,
     stop_steps: Rc<RefCell<Vec<String>>>,
 }

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use tokio::sync::mpsc;
+use tokio_postgres::Notification;
 use tokio_postgres::types::Type;
 use tracing::{info, warn};
 
 use super::link::{Link, Server};
 use crate::model::owner::{Lease, Term};
 use crate::queue::drivers::StoreResult;
+use crate::queue::drivers::nudge::{NudgeKind, Wakeups};
 
 /// How long the database grants a lease.
 pub const GRANTED: &str = "10 seconds";
@@ -17,17 +18,28 @@ pub const RELIED_ON: Duration = Duration::from_secs(7);
 const RENEW_EVERY: Duration = Duration::from_millis(1500);
 const RECONNECT_AFTER: Duration = Duration::from_millis(200);
 
+// A nudge is a notification on one of these channels, with its sender's id as the payload.
+const WORK_CHANNEL: &str = "ak";
+const COMMIT_CHANNEL: &str = "ak_commits";
+
+pub fn channel(nudge: NudgeKind) -> &'static str {
+    match nudge {
+        NudgeKind::Work => WORK_CHANNEL,
+        NudgeKind::Commit => COMMIT_CHANNEL,
+    }
+}
+
 /// The task that keeps a lease.
 struct Keeper {
     server: Server,
     lease: Lease,
-    wakeups: mpsc::Sender<()>,
+    wakeups: Wakeups,
     /// The log has said that the connection is lost, and not yet that it is back.
     has_logged_loss: bool,
 }
 
 /// Renews `lease` until it is revoked, here or by whoever finds that it has run out.
-pub async fn keep(server: Server, lease: Lease, wakeups: mpsc::Sender<()>) {
+pub async fn keep(server: Server, lease: Lease, wakeups: Wakeups) {
     let mut keeper = Keeper {
         server,
         lease,
@@ -48,17 +60,19 @@ pub async fn keep(server: Server, lease: Lease, wakeups: mpsc::Sender<()>) {
 
 impl Keeper {
     fn wake_scheduler(&self) {
-        // A full channel already holds a wake-up.
-        let _ = self.wakeups.try_send(());
+        self.wakeups.pass_on(NudgeKind::Work);
     }
 
     /// Makes a connection that passes on the nudges of other processes.
     async fn connect(&self) -> StoreResult<Link> {
         let own_id = self.lease.owner.0.to_string();
         let wakeups = self.wakeups.clone();
-        let on_nudge = move |sender: &str| {
-            if sender != own_id {
-                let _ = wakeups.try_send(());
+        let on_nudge = move |notification: &Notification| {
+            if notification.payload() != own_id {
+                wakeups.pass_on(match notification.channel() {
+                    COMMIT_CHANNEL => NudgeKind::Commit,
+                    _ => NudgeKind::Work,
+                });
             }
         };
         self.server.clone().connect(on_nudge).await
@@ -74,7 +88,8 @@ impl Keeper {
             let was_held = self.lease.is_held();
             let renewal = async {
                 if !is_listening {
-                    link.client.batch_execute("LISTEN ak").await?;
+                    let listen = format!("LISTEN {WORK_CHANNEL}; LISTEN {COMMIT_CHANNEL}");
+                    link.client.batch_execute(&listen).await?;
                 }
                 link.client
                     .execute_typed(&sql, &[(&self.lease.owner.0, Type::INT8)])

@@ -7,7 +7,7 @@ use futures_util::future::poll_fn;
 use tokio::runtime::Handle;
 use tokio_postgres::config::Host;
 use tokio_postgres::error::SqlState;
-use tokio_postgres::{AsyncMessage, Client, Config};
+use tokio_postgres::{AsyncMessage, Client, Config, Notification};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::encryption::{Encryption, is_tls_option};
@@ -135,14 +135,17 @@ impl Server {
         })
     }
 
-    /// Connects, and hands `notified` the payload of each notification. It must run on [`IO`].
-    pub async fn connect(self, notified: impl Fn(&str) + Send + 'static) -> StoreResult<Link> {
+    /// Connects, and hands `notified` each notification. It must run on [`IO`].
+    pub async fn connect(
+        self,
+        notified: impl Fn(&Notification) + Send + 'static,
+    ) -> StoreResult<Link> {
         let connecting = async {
             let (client, mut connection) = self.config.connect(self.tls.clone()).await?;
             let task = tokio::spawn(async move {
                 while let Some(Ok(message)) = poll_fn(|cx| connection.poll_message(cx)).await {
                     if let AsyncMessage::Notification(notification) = message {
-                        notified(notification.payload());
+                        notified(&notification);
                     }
                 }
             });

@@ -12,7 +12,6 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::{maybe_done, poll_immediate};
 use futures_util::{Stream, StreamExt};
-use tokio::sync::mpsc;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Row, Statement};
 
@@ -20,6 +19,7 @@ pub use self::link::Server;
 use self::link::{IO, Link, PATIENCE, wait};
 use self::values::Value;
 use super::batch::{Batch, Group};
+use super::nudge::{NudgeKind, Wakeups};
 use super::presence::Presence;
 use super::sql::postgres as dialect;
 use super::{
@@ -217,7 +217,7 @@ impl Postgres {
     }
 
     fn connect(&mut self) -> StoreResult {
-        let ignore_nudges = |_: &str| ();
+        let ignore_nudges = |_: &tokio_postgres::Notification| ();
         let connecting = IO.spawn(self.server.clone().connect(ignore_nudges));
         let Some(Ok(connected)) = wait(PATIENCE, connecting) else {
             return Err(self.server.silent());
@@ -507,7 +507,7 @@ impl Driver for Postgres {
             .map(crate::model::time::clock::from_micros))
     }
 
-    fn announce(&mut self, owner: OwnerId, wakeups: mpsc::Sender<()>) -> StoreResult<Lease> {
+    fn announce(&mut self, owner: OwnerId, wakeups: Wakeups) -> StoreResult<Lease> {
         let lease = Lease::new(owner);
         lease.renew(Term::from_now(lease::RELIED_ON));
         let sql = format!(
@@ -565,9 +565,12 @@ impl Driver for Postgres {
         self.neighbours.depart(owner);
     }
 
-    fn nudge_others(&mut self) {
-        let sender = self.lease.as_ref().map_or(0, |kept| kept.lease.owner.0);
-        let _ = self.script(&format!("NOTIFY ak, '{sender}'"));
+    fn nudge_others(&mut self, nudge: NudgeKind) {
+        let sender = self
+            .lease
+            .as_ref()
+            .map_or(OwnerId::NOBODY, |kept| kept.lease.owner);
+        let _ = self.script(&format!("NOTIFY {}, '{}'", lease::channel(nudge), sender.0));
     }
 }
 
