@@ -98,7 +98,7 @@ impl Home {
             Ok(channels) => Ok(channels.settings),
             Err(Error::Setting { setting, problem }) => Err(self.invalid(
                 offset_of(text, &setting).map(line_at),
-                format!("{setting}: {problem}"),
+                explain_setting(&setting, problem),
             )),
             Err(error) => Err(error.into()),
         }
@@ -129,8 +129,8 @@ impl Home {
         name: &str,
         keys: &[(&str, String)],
         if_exists: IfExists,
-        outdated: impl FnOnce(&ChannelSettings, &Settings) -> Vec<&'static str>,
-    ) -> Result<Vec<&'static str>> {
+        outdated: impl FnOnce(&ChannelSettings, &Settings) -> Vec<String>,
+    ) -> Result<Vec<String>> {
         let path = fs::canonicalize(&self.config).unwrap_or(self.config.clone());
         let folder = path.parent().unwrap_or(&self.folder);
         let _lock = lock_folder(folder).map_err(Error::file("use the folder", folder))?;
@@ -153,7 +153,7 @@ impl Home {
             .map_err(|_| self.invalid(None, "it is not valid TOML".into()))?;
         edit_channel(&mut document, name, &removed, keys);
         let text = document.to_string();
-        self.check_edited(&text, &removed)?;
+        self.check_edited(&text)?;
 
         // The file now holds a secret, and a crash must leave it whole.
         files::replace(&path, text.as_bytes()).map_err(Error::file("write the config", &path))?;
@@ -161,15 +161,10 @@ impl Home {
     }
 
     /// Checks the config after an edit. A flaw is a usage error, since the file was valid before.
-    fn check_edited(&self, text: &str, removed_keys: &[&str]) -> Result {
+    fn check_edited(&self, text: &str) -> Result {
         match self.parse(text) {
             Ok(_) => Ok(()),
-            Err(Failure::Config { mut problem, .. }) => {
-                if removed_keys.contains(&"token") {
-                    problem += ". The old token is not carried over to another host or kind";
-                }
-                Err(Failure::Usage(problem))
-            }
+            Err(Failure::Config { problem, .. }) => Err(Failure::Usage(problem)),
             Err(other) => Err(other),
         }
     }
@@ -197,7 +192,7 @@ fn lock_folder(folder: &Path) -> io::Result<File> {
     Ok(lock)
 }
 
-fn edit_channel(document: &mut DocumentMut, name: &str, remove: &[&str], set: &[(&str, String)]) {
+fn edit_channel(document: &mut DocumentMut, name: &str, remove: &[String], set: &[(&str, String)]) {
     let channels = document.entry("channels").or_insert_with(|| {
         let mut table = Table::new();
         table.set_implicit(true);
@@ -221,12 +216,27 @@ fn explain(message: &str) -> String {
     if let Some(key) = unknown_field(message)
         && is_top_level_key(key)
     {
-        return format!("`{key}` belongs at the top of the file, above the first [section]");
+        return misplaced(key);
     }
     let message = hide_urls(message);
     explain_unknown(&message)
         .or_else(|| without_quoted_value(&message))
         .unwrap_or(message)
+}
+
+/// Words a flaw that was found after parsing. A channel's keys are checked only then, since they depend on its kind.
+fn explain_setting(setting: &str, problem: String) -> String {
+    if !problem.starts_with("unknown key") {
+        return format!("{setting}: {problem}");
+    }
+    match setting.rsplit_once('.') {
+        Some((_, key)) if is_top_level_key(key) => misplaced(key),
+        _ => problem,
+    }
+}
+
+fn misplaced(top_level_key: &str) -> String {
+    format!("`{top_level_key}` belongs at the top of the file, above the first [section]")
 }
 
 fn unknown_field(message: &str) -> Option<&str> {

@@ -10,9 +10,10 @@ use serde::Serialize;
 
 use crate::model::channel::Destination;
 use crate::model::delivery::lane::{Claim, LaneId, Pacing, Settlement};
+use crate::model::delivery::memory::LaneMemory;
 use crate::model::error::Result;
 use crate::model::owner::{Lease, OwnerId};
-use crate::model::post::{Attempt, Details, NewPost, PostId};
+use crate::model::post::{NewPost, PostId};
 
 /// Which posts a process sends.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,7 +106,8 @@ pub struct Deliver {
     pub lease: Lease,
     pub destination: Arc<Destination>,
     pub pacing: Pacing,
-    /// The queue has saved all of the lane's earlier outcomes, so `pacing` is newer than what the publisher remembers.
+    pub memory: LaneMemory,
+    /// The queue has saved all of the lane's earlier outcomes, so `pacing` and `memory` are newer than what the publisher remembers.
     pub is_up_to_date: bool,
     /// The first wait between probes, should the destination be down.
     pub poll_interval: Duration,
@@ -125,24 +127,46 @@ pub struct LaneReport {
     pub lane: LaneId,
     pub owner: OwnerId,
     pub pacing: Pacing,
+    /// Set if it has changed. It is stored in the same transaction as the settlements.
+    pub memory: Option<LaneMemory>,
     pub settlements: Vec<Settlement>,
     /// That the channel is down, or has recovered. They are queued in the same transaction as that state.
     pub alerts: Vec<NewPost>,
-    /// Set if the channel's patience has run out: the error that its due posts fail with.
+    /// Set if the channel's patience has run out, or it was found closed: the error that its due posts fail with.
     pub given_up: Option<String>,
 }
 
-/// To the publisher: delete the message `remote_ids[index]`. The answer is `None` if its kind cannot.
+/// To the queue: have the lane of a post that has gone out delete its messages.
 #[derive(Message)]
-#[rtype("Option<Attempt>")]
-pub struct Retract {
+#[rtype("Result<()>")]
+pub(crate) struct Retract {
+    pub id: PostId,
+    /// A retraction that cannot work for this destination is refused.
     pub destination: Arc<Destination>,
-    pub details: Details,
-    pub remote_ids: Vec<String>,
-    pub index: usize,
 }
 
-/// To the queue: add a retraction to a post's record.
+/// To the queue: say how far the retraction of a post has come.
 #[derive(Debug, Message)]
-#[rtype("Result<()>")]
-pub struct RecordAttempt(pub PostId, pub Attempt);
+#[rtype("Result<RetractionState>")]
+pub(crate) struct GetRetraction(pub PostId);
+
+#[derive(Debug)]
+pub(crate) enum RetractionState {
+    NotAskedFor,
+    /// No attempt has failed, and it waits for its lane with this many messages `deleted`.
+    Waiting {
+        paused_until: Timestamp,
+        deleted: usize,
+    },
+    UnderWay,
+    /// An attempt failed, and it has more.
+    Retrying {
+        error: String,
+    },
+    Failed {
+        error: String,
+    },
+    Complete {
+        messages: usize,
+    },
+}

@@ -6,6 +6,7 @@ mod connector;
 mod link;
 mod pool;
 mod resources;
+mod target;
 pub(crate) mod tls;
 mod waits;
 
@@ -26,6 +27,7 @@ use self::connection::{Connection, Outgoing};
 use self::connector::Connector;
 use self::pool::{Origin, Pool};
 pub use self::resources::connection_limit;
+pub use self::target::request_target;
 pub use self::waits::{budget_reset, retry_after, seconds};
 use crate::model::config::settings::Settings;
 use crate::model::error::Result;

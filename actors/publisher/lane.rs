@@ -1,6 +1,6 @@
 //! The posts that this process has claimed for one destination.
 //!
-//! When a request cannot be sent, or gets a 500 or 503, the lane does not know yet whether the destination is down or
+//! When a request cannot be sent, or gets a server error, the lane does not know yet whether the destination is down or
 //! the post is at fault. The failure stays *undecided* until the other requests under way have ended. After a single
 //! server error, the lane also sends one more post as a *control*. If any of these gets through, the failed post is at
 //! fault. If none does, the destination is down.
@@ -15,12 +15,15 @@ use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use jiff::Timestamp;
 
-use super::exchange::{self, ExchangeResult, Sent};
+use super::driver::{Finished, Step};
+use super::exchange;
+use super::reporting::{Purpose, Started};
 use super::{LaneKey, log};
 use crate::messages::{Deliver, LaneReport};
 use crate::model::channel::{Channels, Destination};
 use crate::model::delivery::alert::{self, Alerts};
 use crate::model::delivery::lane::{Claim, LEAD, Next, Pacing, Settlement, Waiter};
+use crate::model::delivery::memory::{ChannelState, Closure, LaneMemory};
 use crate::model::delivery::outage::{self, FailedProbe};
 use crate::model::delivery::retry::{self, Report, Trouble};
 use crate::model::owner::Lease;
@@ -42,6 +45,9 @@ pub struct Lane {
     destination: Arc<Destination>,
     lease: Lease,
     pacing: Pacing,
+    memory: LaneMemory,
+    /// The queue has not been told the latest `memory`.
+    is_memory_changed: bool,
     poll_interval: Duration,
     /// The claims whose requests have not started, in the order in which they will.
     waiting: VecDeque<Claim>,
@@ -55,7 +61,7 @@ pub struct Lane {
     /// The outcomes that the queue has not been told yet.
     settled: Vec<Settlement>,
     alerts: Vec<NewPost>,
-    /// The error that the lane's due posts fail with, once the channel's patience has run out.
+    /// The error that the lane's due posts fail with, once the channel's patience has run out or it is found closed.
     given_up: Option<String>,
 }
 
@@ -69,19 +75,19 @@ struct Undecided {
 pub struct InFlight {
     /// It is `None` only once the future has ended.
     pub context: Option<RequestContext>,
-    exchange: LocalBoxFuture<'static, ExchangeResult>,
+    exchange: LocalBoxFuture<'static, Finished>,
 }
 
 pub struct RequestContext {
     pub(super) lane: LaneKey,
     claim: Claim,
-    sent: Sent,
+    started: Started,
     /// How many of the lane's requests had got through when this one left.
     delivered_before: u64,
 }
 
 impl Future for InFlight {
-    type Output = (RequestContext, ExchangeResult);
+    type Output = (RequestContext, Finished);
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let result = ready!(self.exchange.as_mut().poll(cx));
@@ -99,6 +105,8 @@ impl Lane {
             destination: first.destination.clone(),
             lease: first.lease.clone(),
             pacing: first.pacing,
+            memory: first.memory.clone(),
+            is_memory_changed: false,
             poll_interval: first.poll_interval,
             waiting: VecDeque::new(),
             in_flight: 0,
@@ -117,26 +125,44 @@ impl Lane {
         self.poll_interval = deliver.poll_interval;
         if deliver.is_up_to_date {
             self.pacing = deliver.pacing;
+            self.memory = deliver.memory;
             if self.destination.policy.patience.is_zero() {
                 self.pacing.outage = None;
             }
             self.is_probing = self.pacing.outage.is_some();
         }
         let now = shared.clock.now();
-        for claim in deliver.claims {
+        for mut claim in deliver.claims {
+            if claim.interrupted {
+                // A step that readers could not see is simply done again.
+                let saved = exchange::saved_for(&claim, &self.memory, &self.destination);
+                claim.interrupted = exchange::is_publishing(&claim, &saved, &self.destination);
+            }
             // The claim is checked at once, or a pause could release an interrupted post without a record of its attempt.
             let settlement = match deliver.unreadable.remove(&claim.seq) {
                 Some(cause) => Some(retry::refused(
                     &claim,
                     format!("set aside, because {cause}"),
                 )),
-                None => retry::before_sending(&claim, self.destination.policy, now),
+                None => self.before_sending(&claim, now),
             };
             match settlement {
                 Some(settlement) => self.settle(&claim, settlement, shared),
                 None => self.enqueue(claim, now),
             }
         }
+    }
+
+    /// The settlement of a claim that must not be sent, if this is one.
+    fn before_sending(&self, claim: &Claim, now: Timestamp) -> Option<Settlement> {
+        if let Some(settlement) = retry::before_sending(claim, self.destination.policy, now) {
+            return Some(settlement);
+        }
+        let closure = self.memory.closure.as_ref()?;
+        if closure.holds(self.destination.setup_digest(), now) {
+            return Some(retry::refused(claim, closure.error.clone()));
+        }
+        None
     }
 
     /// Puts `claim` behind all that are due no later, or in front if a command is waiting for it.
@@ -215,26 +241,27 @@ impl Lane {
             let Some(mut claim) = self.waiting.pop_front_if(|claim| claim.due_at <= now) else {
                 return self.waiting.front().map(|claim| claim.due_at);
             };
-            if let Some(settlement) = retry::before_sending(&claim, self.destination.policy, now) {
+            if let Some(settlement) = self.before_sending(&claim, now) {
                 self.settle(&claim, settlement, shared);
                 continue;
             }
-            let (sent, exchange) = exchange::begin(
-                &mut claim,
-                &self.destination,
-                &shared.outbound,
-                &self.lease,
-                now,
-            );
+            let step = Step {
+                to: self.destination.clone(),
+                saved: exchange::saved_for(&claim, &self.memory, &self.destination),
+                outbound: shared.outbound.clone(),
+                clock: shared.clock.clone(),
+                public_only: claim.content.details.public_only,
+            };
+            let exchange = exchange::begin(&mut claim, step, &self.lease, now);
             let context = RequestContext {
                 lane,
                 claim,
-                sent,
+                started: exchange.started,
                 delivered_before: self.delivered,
             };
             shared.requests.push(InFlight {
                 context: Some(context),
-                exchange,
+                exchange: exchange.future,
             });
             self.in_flight += 1;
             self.has_sent_control = !self.undecided.is_empty();
@@ -246,16 +273,33 @@ impl Lane {
     pub fn finish_request(
         &mut self,
         request: RequestContext,
-        result: Option<ExchangeResult>,
+        result: Option<Finished>,
         shared: &mut Shared,
     ) {
         let claim = request.claim;
         let now = shared.clock.now();
-        let report = match result {
-            Some(result) => request.sent.report(result, now),
-            None => Report::cut_short(&claim, "the process stopped before the reply came", now),
-        };
+        let started = request.started;
         self.in_flight -= 1;
+        let report = match result {
+            Some(mut finished) => {
+                if let Some(value) = finished.answer.state.take() {
+                    let setup = started.destination.setup_digest();
+                    self.memory.state = Some(Box::new(ChannelState { setup, value }));
+                    self.is_memory_changed = true;
+                }
+                started.report(&claim, finished, now)
+            }
+            None if started.purpose == Purpose::Publish => {
+                Report::cut_short(&claim, "the process stopped before the reply came", now)
+            }
+            None => {
+                self.settled.push(retry::unsent(&claim));
+                return;
+            }
+        };
+        if report.trouble == Some(Trouble::Closed) {
+            self.close(&started, &report, now);
+        }
         if self.may_be_outage(&claim, &report) {
             self.undecided.push(Undecided { claim, report });
             if self.delivered > request.delivered_before {
@@ -275,6 +319,18 @@ impl Lane {
         self.settle(&claim, settlement, shared);
     }
 
+    /// Stops all requests to a destination that is gone, and has the posts that are due fail.
+    fn close(&mut self, started: &Started, report: &Report, now: Timestamp) {
+        let error = format!("no request was made, because {}", report.attempt.summary());
+        self.given_up = Some(error.clone());
+        self.memory.closure = Some(Box::new(Closure {
+            setup: started.destination.setup_digest(),
+            found_at: now,
+            error,
+        }));
+        self.is_memory_changed = true;
+    }
+
     /// Ends an outage if the destination has answered, and prolongs it if a probe got no clear answer.
     fn update_outage(
         &mut self,
@@ -283,13 +339,10 @@ impl Lane {
         shared: &mut Shared,
         now: Timestamp,
     ) {
-        let is_answer = report
-            .attempt
-            .http_status
-            .is_some_and(|status| status < 500);
-        if is_answer {
+        let is_unclear = matches!(report.trouble, None | Some(Trouble::Unexplained));
+        if report.shows_service_is_up() {
             self.recover(shared, now);
-        } else if self.is_probing && report.trouble.is_none() && claim.waiter == Waiter::Nobody {
+        } else if self.is_probing && is_unclear && waits_out_outages(claim) {
             let probe = FailedProbe {
                 at: now,
                 waiting_since: claim.scheduled_at,
@@ -306,11 +359,11 @@ impl Lane {
     }
 
     fn may_be_outage(&self, claim: &Claim, report: &Report) -> bool {
-        if self.destination.policy.patience.is_zero() || claim.waiter != Waiter::Nobody {
+        if self.destination.policy.patience.is_zero() || !waits_out_outages(claim) {
             return false;
         }
         match report.trouble {
-            Some(Trouble::Unreachable) => true,
+            Some(Trouble::Unreachable | Trouble::Unavailable) => true,
             Some(Trouble::ServerError) => {
                 !claim.progress.is_at_fault || self.pacing.outage.is_some()
             }
@@ -321,7 +374,7 @@ impl Lane {
     /// Settles the undecided requests, now that another has got through.
     fn blame_undecided_posts(&mut self, shared: &mut Shared, now: Timestamp) {
         for Undecided { mut claim, report } in std::mem::take(&mut self.undecided) {
-            let settlement = if report.attempt.http_status.is_some() {
+            let settlement = if report.trouble != Some(Trouble::Unreachable) {
                 claim.progress.is_at_fault = true;
                 self.apply_retry_policy(&claim, report, now)
             } else {
@@ -433,7 +486,13 @@ impl Lane {
         if self.settled.is_empty() {
             return None;
         }
+        let mut memory = None;
+        if self.is_memory_changed {
+            self.is_memory_changed = false;
+            memory = Some(self.memory.clone());
+        }
         Some(LaneReport {
+            memory,
             lane,
             owner,
             pacing: self.pacing,
@@ -457,4 +516,9 @@ impl Lane {
             |outage: outage::Outage| now.after(outage.probed_at) < outage::LONGEST_PROBE_WAIT;
         self.is_paused(now) || self.pacing.outage.is_some_and(is_down)
     }
+}
+
+/// A post that a command waits for gets its one attempt whatever the channel's state, and a retraction all of its own.
+fn waits_out_outages(claim: &Claim) -> bool {
+    claim.waiter == Waiter::Nobody && !claim.is_retraction()
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tracing::{error, info, warn};
+use tracing::{debug, error, info, warn};
 
 use crate::metrics::METRICS;
 use crate::model::delivery::lane::{Claim, Next, Pacing, Settlement};
@@ -27,11 +27,25 @@ pub fn settled(
         0 => None,
         ms => Some(ms),
     };
+    if claim.is_retraction() {
+        match (settlement.next, error) {
+            (Next::Published, _) => info!(id, channel, "retracted"),
+            (Next::Failed, _) => error!(id, channel, attempts, error, "retraction failed for good"),
+            (_, Some(_)) => warn!(
+                id,
+                channel, pause_ms, error, "retraction failed, will retry"
+            ),
+            (_, None) => {}
+        }
+        return;
+    }
     let Some(attempt) = &settlement.attempt else {
         if settlement.next == Next::Failed {
             error!(id, channel, attempts, error, "publish failed for good");
-        } else {
+        } else if error.is_some() {
             warn!(id, channel, pause_ms, error, "not sent yet, lane paused");
+        } else {
+            debug!(id, channel, pause_ms, "step done");
         }
         return;
     };

@@ -2,10 +2,13 @@
 
 mod alarm;
 pub mod channels;
+pub mod driver;
 mod exchange;
 mod lane;
 mod log;
+mod preparing;
 pub(crate) mod rehearsal;
+mod reporting;
 
 use std::collections::BTreeSet;
 use std::pin::Pin;
@@ -20,15 +23,13 @@ use jiff::Timestamp;
 use tokio::sync::oneshot;
 
 use self::alarm::Alarm;
-use self::exchange::ExchangeResult;
+use self::driver::Finished;
 use self::lane::{Lane, RequestContext, Shared};
-use crate::messages::{Deliver, Reconfigure, Retract, Settled, WindDown};
+use crate::messages::{Deliver, Reconfigure, Settled, WindDown};
 use crate::model::channel::Channels;
-use crate::model::channel::kind::Retraction;
 use crate::model::delivery::alert::Alerts;
 use crate::model::delivery::lane::LaneId;
 use crate::model::owner::OwnerId;
-use crate::model::post::Attempt;
 use crate::model::time::clock::{Clock, Moment};
 use crate::outbound::Outbound;
 
@@ -143,7 +144,7 @@ impl PublisherActor {
         self.is_report_urgent |= lane.needs_report();
     }
 
-    fn finish_request(&mut self, request: RequestContext, result: Option<ExchangeResult>) {
+    fn finish_request(&mut self, request: RequestContext, result: Option<Finished>) {
         let key = request.lane;
         if let Some(lane) = self.lanes.get_mut(&key) {
             lane.finish_request(request, result, &mut self.shared);
@@ -262,26 +263,6 @@ impl Handler<Deliver> for PublisherActor {
             self.is_pump_running = true;
             ctx.spawn(Pump);
         }
-    }
-}
-
-impl Handler<Retract> for PublisherActor {
-    type Result = ResponseFuture<Option<Attempt>>;
-
-    fn handle(&mut self, retract: Retract, _: &mut Context<Self>) -> Self::Result {
-        let outbound = self.shared.outbound.clone();
-        let clock = self.shared.clock.clone();
-        Box::pin(async move {
-            let what = Retraction {
-                remote_id: retract.remote_ids.get(retract.index)?,
-                all_ids: &retract.remote_ids,
-                details: &retract.details,
-            };
-            let mut attempt =
-                exchange::retract(&what, &retract.destination, &outbound, &clock).await?;
-            attempt.part = retract.index as u32 + 1;
-            Some(attempt)
-        })
     }
 }
 

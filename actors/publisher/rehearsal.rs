@@ -7,9 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::channels::KINDS;
-use crate::model::channel::Destination;
-use crate::model::channel::fit;
-use crate::model::channel::kind::Message;
+use super::driver::{Message, Saved, dry_run};
+use crate::model::channel::{Channels, Destination, fit};
 use crate::model::delivery::lane::Claim;
 use crate::model::post::{Content, PostId};
 use crate::sandbox::{Call, Input, Routine, SandboxError};
@@ -28,6 +27,7 @@ struct Arguments {
     id: PostId,
     content: Content,
     part: u32,
+    checkpoint: serde_json::Value,
 }
 
 pub fn is_needed(claim: &Claim) -> bool {
@@ -35,13 +35,14 @@ pub fn is_needed(claim: &Claim) -> bool {
 }
 
 /// Why building the next request of `claim` would kill this process, if it would.
-pub async fn find_danger(claim: &Claim, to: &Destination) -> Option<String> {
+pub async fn find_danger(claim: &Claim, to: &Destination, saved: &Saved) -> Option<String> {
     let arguments = Arguments {
         kind: to.kind.profile().name.to_owned(),
         max_length: to.max_length,
         id: claim.id.clone(),
         content: claim.content.clone(),
         part: claim.progress.parts_sent,
+        checkpoint: saved.checkpoint.clone(),
     };
     match Call::new(&BUILD, &arguments).run::<()>().await {
         Err(
@@ -59,25 +60,31 @@ fn build(input: &Input) -> Result<String, String> {
         id,
         content,
         part,
+        checkpoint,
     } = input.arguments()?;
     let kind = KINDS
         .iter()
         .find(|known| known.profile().name == kind)
         .ok_or("the kind is unknown")?;
-    let to = Destination::stand_in(*kind, max_length);
+    // The channel's keys and state may hold secrets, which stay out of the sandbox.
+    let mut to = Channels::example(*kind).map_err(|error| error.to_string())?;
+    to.max_length = max_length;
+    let saved = Saved {
+        checkpoint,
+        ..Saved::default()
+    };
     let texts = fit::messages_to_send(&content, &to).map_err(|error| error.to_string())?;
     let message = Message {
         id: &id,
         part,
-        earlier_ids: &[],
+        earlier: &[],
+        saved: &saved,
         text: texts.get(part as usize).ok_or("there is no such part")?,
         title: content.details.title.as_deref(),
         details: &content.details,
         scheduled_at: Timestamp::UNIX_EPOCH,
         now: Timestamp::UNIX_EPOCH,
     };
-    let request = kind.request(http::Request::post(to.endpoint.clone()), &to, &message);
-    request
-        .map(|_| "null".to_owned())
-        .map_err(|error| error.to_string())
+    dry_run(&to, &message).map_err(|error| error.to_string())?;
+    Ok("null".to_owned())
 }

@@ -65,6 +65,8 @@ struct Delivery {
     deliver: Deliver,
     resolved_at: Timestamp,
     chosen: Vec<i64>,
+    /// The one chosen post is to be retracted, not sent.
+    is_retraction: bool,
     costs: HashMap<i64, Cost>,
 }
 
@@ -277,6 +279,9 @@ impl Dispatcher {
 
 fn count_outcomes(tally: &mut Tally, report: &LaneReport) {
     for settlement in &report.settlements {
+        if settlement.is_retraction {
+            continue;
+        }
         let attempt_failed = settlement
             .attempt
             .as_ref()

@@ -1,5 +1,5 @@
-//! Failing all that is due in a lane, a step in each round: after an outage that outlasted the channel's patience, or
-//! because the lane cannot be read.
+//! Failing all that is due in a lane, a step in each round: after an outage that outlasted the channel's patience,
+//! because its destination is closed, or because the lane cannot be read.
 
 use jiff::Timestamp;
 

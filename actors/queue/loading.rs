@@ -28,7 +28,7 @@ impl Files {
 
 /// Only a post's first message carries its files.
 fn needs_files(post: &Loaded) -> bool {
-    post.claim.progress.parts_sent == 0
+    post.claim.progress.parts_sent == 0 && !post.claim.is_retraction()
 }
 
 /// The loading of one round.

@@ -219,7 +219,7 @@ use handle_with;
 
 handle_with!(write: Submit, SubmitNow, Withdraw, Revise, Cancel, RemovePost, Retry, RetryFailed, Prune, Reap, Adopt);
 handle_with!(write: BeginImport, StageImport, CommitImport, AbandonImport, LandStep);
-handle_with!(write: RecordAttempt, SubmitAll, CheckWritable);
+handle_with!(write: SubmitAll, CheckWritable);
 handle_with!(read: GetPost, ListPosts, ListPeriods, FindKnown);
 handle_with!(read: Daemons, Survey, ListLanes, RecentActivity);
 

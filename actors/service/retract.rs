@@ -1,72 +1,90 @@
 //! Deleting the messages of a post that has gone out.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Service;
-use crate::messages::{GetPost, RecordAttempt, Retract};
+use crate::messages::{
+    GetPost, GetRetraction, Reason, Retract, RetractionState, Scope, Tick, Watched, Watcher,
+};
 use crate::model::error::{Error, Result};
-use crate::model::post::{Outcome, Post, PostId, Status};
+use crate::model::post::PostId;
+use crate::model::time::clock::Moment;
+use crate::model::time::when::in_words;
+
+/// How long a caller waits for the post's lane to take up each of its messages.
+const PATIENCE: Duration = Duration::from_secs(45);
 
 impl Service {
     /// Deletes the messages of a post that has gone out, where its service allows that. Returns how many there were.
+    ///
+    /// The retraction is stored first. If it cannot be finished now, the error says whether it is still queued.
     pub async fn retract(&self, id: PostId) -> Result<usize> {
-        let story = self.queue.send(GetPost(id.clone())).await??;
-        let remote_ids = story.remote_ids(Outcome::Delivered);
-        let retracted_ids = story.remote_ids(Outcome::Retracted);
-        let Post { given, status, .. } = story.post;
-        let has_gone_out =
-            status == Status::Published || (status == Status::Failed && !remote_ids.is_empty());
-        if !has_gone_out {
-            return Err(Error::WrongStatus {
-                id,
-                status,
-                action: "retracted",
-            });
-        }
-        let destination = Arc::new(self.channels().resolve(&given.target)?);
-        let refusal = |cause: String| Error::NotRetracted {
+        let post = self.queue.send(GetPost(id.clone())).await??.post;
+        let retract = Retract {
             id: id.clone(),
-            cause,
+            destination: Arc::new(self.channels().resolve(&post.given.target)?),
         };
-        let mut homes = story
-            .history
-            .iter()
-            .filter_map(|attempt| attempt.remote_home);
-        if homes.any(|home| home != destination.fingerprint()) {
-            // There, the same id may belong to another message.
-            return Err(refusal(
-                "its channel now leads somewhere else; set it back, or delete the post by hand"
-                    .into(),
-            ));
+        self.queue.send(retract).await??;
+        match self.await_retraction(&id).await? {
+            Ok(messages) => Ok(messages),
+            Err(cause) => Err(Error::NotRetracted { id, cause }),
         }
-        // The last message goes first, because the first may be what holds a thread. A kind that gave no id is still
-        // asked once, since it may not need one.
-        for index in (0..remote_ids.len().max(1)).rev() {
-            if remote_ids
-                .get(index)
-                .is_some_and(|id| retracted_ids.contains(id))
-            {
-                continue;
-            }
-            let retract = Retract {
-                destination: destination.clone(),
-                details: given.content.details.clone(),
-                remote_ids: remote_ids.clone(),
-                index,
-            };
-            let Some(attempt) = self.publisher.send(retract).await? else {
-                let kind = destination.kind.profile().name;
-                return Err(refusal(format!(
-                    "{kind} gave ak no way to delete it; do that by hand"
-                )));
-            };
-            if attempt.outcome != Outcome::Retracted {
-                return Err(refusal(attempt.summary()));
-            }
-            self.queue
-                .send(RecordAttempt(id.clone(), attempt))
-                .await??;
-        }
-        Ok(remote_ids.len())
     }
+
+    /// Gives the number of deleted messages, or why the retraction is not complete.
+    async fn await_retraction(&self, id: &PostId) -> Result<Result<usize, String>> {
+        let mut watcher = Watcher::new(self.queue.clone(), Watched::Post(id.clone()));
+        let mut give_up_at = self.clock.now().plus(PATIENCE);
+        let mut deleted_so_far = 0;
+        loop {
+            // This process does the work itself if the lane is free.
+            self.queue.do_send(Tick {
+                scope: Scope::Posts(vec![id.clone()]),
+                reason: Reason::Nudge,
+            });
+            let state = self.queue.send(GetRetraction(id.clone())).await??;
+            let now = self.clock.now();
+            let cause = match state {
+                RetractionState::Complete { messages } => return Ok(Ok(messages)),
+                RetractionState::UnderWay => {
+                    watcher.changed().await?;
+                    continue;
+                }
+                RetractionState::Waiting {
+                    paused_until,
+                    deleted,
+                } => {
+                    if deleted > deleted_so_far {
+                        deleted_so_far = deleted;
+                        give_up_at = now.plus(PATIENCE);
+                    }
+                    if paused_until > give_up_at {
+                        let pause = in_words(paused_until.after(now));
+                        still_queued(&format!(
+                            "the destination's rate limit lifts only in {pause}"
+                        ))
+                    } else if now >= give_up_at {
+                        still_queued(&format!("its channel was busy for {}", in_words(PATIENCE)))
+                    } else {
+                        let look_at = if paused_until > now {
+                            paused_until
+                        } else {
+                            give_up_at
+                        };
+                        watcher.changed_within(look_at.after(now)).await?;
+                        continue;
+                    }
+                }
+                RetractionState::Retrying { error } => still_queued(&error),
+                RetractionState::Failed { error } => error,
+                RetractionState::NotAskedFor => "the retraction is no longer in the store".into(),
+            };
+            return Ok(Err(cause));
+        }
+    }
+}
+
+fn still_queued(cause: &str) -> String {
+    format!("{cause}; the retraction stays queued, and a later pass tries it")
 }

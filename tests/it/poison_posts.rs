@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use ak::model::channel::Channels;
 use ak::model::channel::fit::messages_to_send;
-use ak::model::channel::kind::Message;
 use ak::model::draft::{Draft, Overflow};
 use ak::model::post::Mention;
+use ak::publisher::driver::{Message, Saved, dry_run};
 use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -316,8 +316,8 @@ proptest! {
             let details = &post.content.details;
             for text in &messages_to_send(&post.content, &to).unwrap() {
                 let message =
-                    Message { id: &post.id, text, title: None, details, scheduled_at: NOW, now: NOW, part: 0, earlier_ids: &[] };
-                let request = to.kind.request(http::Request::post(to.endpoint.clone()), &to, &message).unwrap();
+                    Message { id: &post.id, text, title: None, details, scheduled_at: NOW, now: NOW, part: 0, earlier: &[], saved: &Saved::default() };
+                let request = dry_run(&to, &message).unwrap().downcast::<http::Request<bytes::Bytes>>().unwrap();
                 prop_assert!(request.body().len() < 100 * text.len() + 10_000, "{}", kind);
             }
         }

@@ -101,7 +101,7 @@ fn an_export_with_secrets_moves_a_queue_whole_and_one_without_is_refused() {
 
     to.write("content/queue.json", export(&from, ""))
         .run("content queue run-pending")
-        .failed(1, "--with-secrets");
+        .failed(1, "made with its secrets");
     let whole = export(&from, "--with-secrets");
     assert!(whole.contains(&url));
     assert_eq!(

@@ -15,9 +15,9 @@ use crate::dag::budget;
 use crate::dag::machine::Failure;
 use crate::dag::spec::shape::{Field, Shape, optional, required};
 use crate::dag::task::{MAX_RESULT_BYTES, Task};
-use crate::model::channel::request_target;
 use crate::model::json::Json;
 use crate::model::secret::{Scrubber, SecretUrl};
+use crate::outbound::request_target;
 use crate::outbound::{Limits, SendError, retry_after};
 
 const MAX_REDIRECTS: usize = 10;

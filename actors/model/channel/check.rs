@@ -1,14 +1,12 @@
 //! The checks on settings that need none of this process's variables and files.
 
-use super::{Channels, configured_options, read_options};
-use crate::model::channel::destination::Options;
+use super::{Channels, open};
+use crate::model::channel::keys::{Setup, unusable_url};
 use crate::model::channel::kind::Kind;
-use crate::model::config::settings::{Api, ChannelSettings};
+use crate::model::config::settings::{Api, ChannelSettings, KeyValue};
 use crate::model::error::{Error, Result};
-use crate::model::secret::{Secret, SecretUrl};
-use crate::model::text::{check_name, suggest};
-
-const VISIBILITIES: [&str; 4] = ["public", "unlisted", "private", "direct"];
+use crate::model::secret::{Secret, SecretError, SecretUrl, hide_urls};
+use crate::model::text::{check_name, excerpt, suggest};
 
 impl Channels {
     pub(super) fn check_settings(&self) -> Result<()> {
@@ -58,30 +56,24 @@ impl Channels {
         };
         let profile = kind.profile();
 
-        // The token may not be at hand, so only its presence is checked.
-        let options = configured_options(channel, channel.token.as_ref().map(|_| String::new()));
-        for key in options.keys() {
-            if !profile.required.contains(key) && !profile.optional.contains(key) {
-                return invalid(key, &format!("{} has no such key; remove it", profile.name));
+        for (key, value) in &channel.keys {
+            let shown = excerpt(&hide_urls(key), 60);
+            if profile.key(key).is_none() {
+                return invalid(&shown, &self.explain_foreign_key(kind, &shown));
+            }
+            if let KeyValue::Invalid = value {
+                return invalid(key, KeyValue::FORMS);
             }
         }
-        if let Secret::Literal(url) = &channel.url
-            && let Err(problem) = check_url(kind, url, options)
-        {
-            return invalid("url", &problem);
-        }
-        if let Some(visibility) = &channel.visibility
-            && !VISIBILITIES.contains(&visibility.as_str())
-        {
-            return invalid(
-                "visibility",
-                "it must be public, unlisted, private or direct",
-            );
-        }
-        if let Some(Secret::Literal(secret)) = &channel.secret
-            && let Err(problem) = kind.signing_key(secret)
-        {
-            return invalid("secret", problem);
+        match check_setup(kind, channel) {
+            Ok(()) => {}
+            Err(SecretError::Unusable { what, problem })
+                if channel.keys.contains_key(what) || what == "url" =>
+            {
+                return invalid(what, problem);
+            }
+            // The key is missing, or stands in the URL's query.
+            Err(error) => return invalid("url", &error.to_string()),
         }
         if profile.chat && channel.concurrency.is_some_and(|n| n.get() > 1) {
             return invalid(
@@ -94,10 +86,39 @@ impl Channels {
         }
         Ok(())
     }
+
+    /// Why a channel of `kind` cannot have the key `name`.
+    fn explain_foreign_key(&self, kind: &dyn Kind, name: &str) -> String {
+        let profile = kind.profile();
+        if self
+            .kinds
+            .iter()
+            .any(|other| other.profile().key(name).is_some())
+        {
+            return format!("{} has no such key; remove it", profile.name);
+        }
+        let mut known = ChannelSettings::COMMON_KEYS.to_vec();
+        known.extend(profile.keys.iter().map(|key| key.name));
+        format!("unknown key `{name}`; {}", suggest(name, &known))
+    }
 }
 
-fn check_url(kind: &dyn Kind, url: &str, options: Options) -> Result<(), String> {
-    let url = SecretUrl::parse(url)?;
-    read_options(kind, &url, options).map_err(|error| error.to_string())?;
-    Ok(())
+/// Opens `channel`, with its kind's examples in place of whatever is in a variable or a file.
+fn check_setup(kind: &dyn Kind, channel: &ChannelSettings) -> Result<(), SecretError> {
+    let profile = kind.profile();
+    let written_url = match &channel.url {
+        Secret::Literal(url) => Some(url.as_str()),
+        Secret::Env(_) | Secret::File(_) => None,
+    };
+    let url = SecretUrl::parse(written_url.unwrap_or(profile.example_url)).map_err(unusable_url)?;
+    let mut setup = Setup::new(url.expose().clone());
+    for key in profile.keys {
+        match channel.keys.get(key.name) {
+            Some(value) => setup.set(key, value.as_written().unwrap_or(key.example)),
+            // The key may be in the query of the URL that is not at hand.
+            None if written_url.is_none() => setup.set(key, key.example),
+            None => {}
+        }
+    }
+    open(kind, &mut setup).map(drop)
 }

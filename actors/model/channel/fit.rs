@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::model::channel::Destination;
+use crate::model::channel::destination::Destination;
+use crate::model::channel::keys::Purpose;
 use crate::model::channel::kind::Kind;
 use crate::model::draft::{MAX_BODY_BYTES, MAX_PARTS, MAX_TITLE_CHARS, Overflow};
 use crate::model::error::{ContentError, Result};
@@ -68,7 +69,7 @@ fn check_supported(details: &Details, kind: &dyn Kind) -> Result<(), ContentErro
     if let Some(key) = details
         .extras
         .keys()
-        .find(|key| !profile.extras.contains(&key.as_str()))
+        .find(|key| profile.extra(key).is_none())
     {
         return Err(ContentError::Unsupported {
             kind: profile.name,
@@ -165,18 +166,24 @@ fn check_any_content(content: &Content, kind: &dyn Kind) -> Result<(), ContentEr
     check_supported(details, kind)?;
     if content.body.trim().is_empty()
         && details.attachments.is_empty()
-        && !details.extras.contains_key("embeds")
+        && !purposes_of_extras(details, kind).any(|purpose| purpose == Purpose::Content)
     {
         return Err(ContentError::Blank);
     }
     Ok(())
 }
 
+fn purposes_of_extras(details: &Details, kind: &dyn Kind) -> impl Iterator<Item = Purpose> {
+    let profile = kind.profile();
+    let extras = details.extras.keys().filter_map(|name| profile.extra(name));
+    extras.map(|extra| extra.purpose)
+}
+
 fn check_payload(content: &Content, kind: &dyn Kind) -> Result<(), ContentError> {
     let details = &content.details;
     if details.title.is_some()
         || !details.mentions.is_empty()
-        || details.extras.keys().any(|key| key != "thread_id")
+        || purposes_of_extras(details, kind).any(|purpose| purpose != Purpose::Routing)
     {
         return Err(ContentError::Payload(
             "it goes out as it is, so put the title, mentions and the like inside it".into(),

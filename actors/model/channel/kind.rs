@@ -1,22 +1,23 @@
 //! What ak needs to know about one kind of destination.
 
+use std::any::Any;
 use std::borrow::Cow;
-use std::time::Duration;
 
-use bytes::Bytes;
-use http::request::Builder;
-use jiff::Timestamp;
 use url::Url;
 
-use crate::model::channel::Destination;
+use crate::model::channel::keys::{Extra, Key, Setup};
 use crate::model::error::ContentError;
-use crate::model::post::{Content, Details, PostId};
+use crate::model::post::{Content, Details};
+use crate::model::secret::SecretError;
 use crate::model::text::split::{self, Unit};
 
 /// The fixed facts of a kind.
 #[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Profile {
     pub name: &'static str,
+    /// A URL that the kind accepts. It stands in wherever the real one is not at hand, and is never called.
+    pub example_url: &'static str,
     /// The longest message, in `unit`.
     pub limit: usize,
     pub unit: Unit,
@@ -24,71 +25,51 @@ pub struct Profile {
     pub chat: bool,
     /// The destination can tell a resend from a new post.
     pub idempotent: bool,
-    pub user_agent: &'static str,
-    /// The keys of its own that a channel must have, and may have. Each may also stand in the URL's query.
-    pub required: &'static [&'static str],
-    pub optional: &'static [&'static str],
+    /// Its driver can delete a message.
+    pub retracts: bool,
+    /// The keys of its own that a channel may have.
+    pub keys: &'static [Key],
     /// The keys that a post's `extras` may have.
-    pub extras: &'static [&'static str],
+    pub extras: &'static [Extra],
     pub takes_attachments: bool,
 }
 
 /// The defaults for a chat service. A kind's profile ends in `..CHAT`.
 pub const CHAT: Profile = Profile {
     name: "",
+    example_url: "https://service.invalid/hook",
     limit: 0,
     unit: Unit::CodePoints,
     chat: true,
     idempotent: false,
-    user_agent: concat!("ak/", env!("CARGO_PKG_VERSION")),
-    required: &[],
-    optional: &[],
+    retracts: false,
+    keys: &[],
     extras: &[],
     takes_attachments: false,
 };
 
-/// One message of a post, ready for its kind to wrap.
-#[derive(Debug)]
-pub struct Message<'a> {
-    pub id: &'a PostId,
-    pub text: &'a str,
-    /// Only the first message of a post has it.
-    pub title: Option<&'a str>,
-    pub details: &'a Details,
-    pub scheduled_at: Timestamp,
-    pub now: Timestamp,
-    /// Which message of the post this is, from 0.
-    pub part: u32,
-    /// The destination's ids for the messages before it.
-    pub earlier_ids: &'a [String],
-}
+impl Profile {
+    /// The key of a channel that is called `name`.
+    pub fn key(&self, name: &str) -> Option<&Key> {
+        self.keys.iter().find(|key| key.name == name)
+    }
 
-impl Message<'_> {
-    pub fn idempotency_key(&self) -> String {
-        format!("{}-{}", self.id, self.part)
+    /// The key of a post's `extras` that is called `name`.
+    pub fn extra(&self, name: &str) -> Option<&Extra> {
+        self.extras.iter().find(|extra| extra.name == name)
     }
 }
 
-/// One message to delete.
-#[derive(Debug)]
-pub struct Retraction<'a> {
-    pub remote_id: &'a str,
-    pub all_ids: &'a [String],
-    pub details: &'a Details,
-}
+/// A channel's [`Driver`](crate::publisher::driver::Driver), made with `driver.into()`. Drivers do I/O, so the model
+/// only carries one to the publisher.
+pub struct DriverHandle(pub(crate) Box<dyn Any + Send + Sync>);
 
-/// What a reply means beyond its status and the standard headers.
-#[derive(Debug, Default)]
-pub struct Reading {
-    pub remote_id: Option<String>,
-    pub gone: bool,
-    pub retry_after: Option<Duration>,
-    /// The message that was to be deleted is not there.
-    pub already_retracted: bool,
-}
-
+/// The rules of one kind of destination. They do no I/O.
 pub trait Kind: Send + Sync + std::fmt::Debug {
     fn profile(&self) -> &'static Profile;
+
+    /// The driver for a channel, or what is wrong with its URL or keys. All required keys are there.
+    fn open(&self, setup: &Setup) -> Result<DriverHandle, SecretError>;
 
     /// Whether `url` is plainly one of this kind's.
     fn recognises(&self, _url: &Url) -> bool {
@@ -100,23 +81,10 @@ pub trait Kind: Send + Sync + std::fmt::Debug {
         url
     }
 
-    /// The key that a channel's `secret` stands for.
-    fn signing_key(&self, _secret: &str) -> Result<aws_lc_rs::hmac::Key, &'static str> {
-        Err("this kind signs nothing; remove `secret`")
-    }
-
-    /// A key that this URL makes necessary.
-    fn also_requires(&self, _url: &Url) -> Option<&'static str> {
-        None
-    }
-
-    /// What is plainly wrong with a channel's URL or keys, and what to give instead.
-    fn mistake<'a>(
-        &self,
-        _url: &Url,
-        _option: &dyn Fn(&str) -> Option<&'a str>,
-    ) -> Option<&'static str> {
-        None
+    /// Corrects or refuses what people paste by mistake. It sees only a channel that is being added, with the keys
+    /// that were given for it.
+    fn correct(&self, _pasted: &mut Setup) -> Result<(), SecretError> {
+        Ok(())
     }
 
     /// How much of the first message `title` takes up.
@@ -134,11 +102,6 @@ pub trait Kind: Send + Sync + std::fmt::Debug {
         self.profile().unit.measure(text)
     }
 
-    /// The pause that the service wants between messages, where its replies do not say so.
-    fn spacing(&self, _to: &Destination) -> Option<Duration> {
-        None
-    }
-
     /// Refuses what the destination is known to refuse, apart from long text.
     fn check(
         &self,
@@ -151,37 +114,6 @@ pub trait Kind: Send + Sync + std::fmt::Debug {
     /// Refuses Markdown that this kind would convert, and cannot.
     fn check_markdown(&self, _markdown: &str) -> Result<(), ContentError> {
         Ok(())
-    }
-
-    /// Completes `request`, a JSON POST to the endpoint, so that it carries `message`.
-    fn request(
-        &self,
-        request: Builder,
-        to: &Destination,
-        message: &Message<'_>,
-    ) -> http::Result<http::Request<Bytes>>;
-
-    fn read(&self, _reply: &http::Response<Bytes>) -> Reading {
-        Reading::default()
-    }
-
-    /// The request to make instead, if `reply` says that nothing was posted because the destination has moved.
-    fn redirect(
-        &self,
-        _request: http::Request<Bytes>,
-        _reply: &http::Response<Bytes>,
-    ) -> Option<http::Request<Bytes>> {
-        None
-    }
-
-    /// Completes `request` so that it deletes a message, if the service allows that.
-    fn retract(
-        &self,
-        _request: Builder,
-        _to: &Destination,
-        _what: &Retraction<'_>,
-    ) -> Option<http::Result<http::Request<Bytes>>> {
-        None
     }
 }
 

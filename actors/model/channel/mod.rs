@@ -3,23 +3,24 @@
 mod check;
 mod destination;
 pub mod fit;
+pub mod keys;
 pub mod kind;
 
 use std::collections::HashMap;
 use std::fmt::Write;
 use std::time::Duration;
 
-use http::HeaderValue;
 use serde::{Deserialize, Serialize};
-use url::Url;
 
-use crate::model::channel::destination::Options;
-pub use crate::model::channel::destination::{Destination, request_target};
-use crate::model::channel::kind::Kind;
-use crate::model::config::settings::{ChannelSettings, Settings};
+pub use crate::model::channel::destination::Destination;
+use crate::model::channel::keys::{Role, Setup, unusable_url};
+use crate::model::channel::kind::{DriverHandle, Kind};
+use crate::model::config::settings::{ChannelSettings, KeyValue, Settings};
 use crate::model::delivery::retry::Policy;
 use crate::model::error::{ContentError, Error, Result};
-use crate::model::secret::{Scrubber, Secret, SecretError, SecretUrl, hide_urls};
+use crate::model::secret::{
+    Scrubber, Secret, SecretError, SecretUrl, basic_credentials, hide_urls,
+};
 use crate::model::text::{excerpt, suggest};
 
 const DEFAULT_CONCURRENCY: usize = 32;
@@ -71,16 +72,42 @@ impl Channels {
                 .entry(name.to_ascii_lowercase())
                 .or_insert_with(|| name.clone());
         }
-        let this = Self {
+        let mut this = Self {
             settings,
             kinds,
             names,
         };
         this.check_settings()?;
+        this.mark_plain_keys();
         Ok(this)
     }
 
-    fn kind(&self, name: &str) -> Option<&'static dyn Kind> {
+    /// Notes which of the channels' keys are no secrets. Only their kinds know that.
+    fn mark_plain_keys(&mut self) {
+        let mut channels = std::mem::take(&mut self.settings.channels);
+        for channel in channels.values_mut() {
+            let Some(kind) = self.kind(&channel.kind) else {
+                continue;
+            };
+            for key in kind.profile().keys {
+                if key.role != Role::Secret
+                    && let Some(value) = channel.keys.get_mut(key.name)
+                    && let KeyValue::Secret(Secret::Literal(text)) = value
+                {
+                    *value = KeyValue::Plain(std::mem::take(text));
+                }
+            }
+        }
+        self.settings.channels = channels;
+    }
+
+    /// Every kind that a channel may have.
+    pub fn kinds(&self) -> &'static [&'static dyn Kind] {
+        self.kinds
+    }
+
+    /// The kind called `name`, in any letter case.
+    pub fn kind(&self, name: &str) -> Option<&'static dyn Kind> {
         self.kinds
             .iter()
             .copied()
@@ -180,70 +207,80 @@ impl Channels {
         })
     }
 
-    fn reveal(&self, secret: Option<&Secret>) -> Result<Option<String>, SecretError> {
-        secret
-            .map(|secret| secret.reveal(&self.settings.folder))
-            .transpose()
-    }
-
     fn destination(
         &self,
         channel: &str,
         settings: &ChannelSettings,
     ) -> Result<Destination, SecretError> {
-        let unusable = |what| move |problem| SecretError::Unusable { what, problem };
+        let folder = &self.settings.folder;
         let kind = self
             .kind(&settings.kind)
             .ok_or(SecretError::NotConfigured)?;
-        let url = SecretUrl::parse(&settings.url.reveal(&self.settings.folder)?)
-            .map_err(unusable("url"))?;
-        let secret = self.reveal(settings.secret.as_ref())?;
-        let signing_key = match &secret {
-            Some(secret) => Some(kind.signing_key(secret).map_err(unusable("secret"))?),
-            None => None,
-        };
-        let token = self.reveal(settings.token.as_ref())?;
-        let (endpoint, options) = read_options(kind, &url, configured_options(settings, token))?;
-        let (endpoint, authorization) =
-            request_target(kind.endpoint(endpoint)).map_err(unusable("url"))?;
-        let scrubber = scrubber_for(&url, secret.as_deref(), &options, authorization.as_ref());
-
-        let default_concurrency = if kind.profile().chat {
-            1
-        } else {
-            DEFAULT_CONCURRENCY
-        };
-        Ok(Destination {
-            channel: channel.to_owned(),
-            kind,
-            url,
-            endpoint,
-            authorization,
-            signing_key,
-            concurrency: settings
-                .concurrency
-                .map_or(default_concurrency, |n| n.get() as usize),
-            timeout: settings.timeout.unwrap_or(DEFAULT_TIMEOUT),
-            max_length: settings.max_length.map(|length| length.get() as usize),
-            policy: Policy {
-                max_attempts: settings
-                    .max_attempts
-                    .map_or(DEFAULT_MAX_ATTEMPTS, Into::into),
-                backoff: settings.backoff,
-                unknown_outcome: settings.unknown_outcome,
-                patience: settings.patience(),
-            },
-            scrubber,
-            options,
-        })
+        let url = SecretUrl::parse(&settings.url.reveal(folder)?).map_err(unusable_url)?;
+        let mut setup = Setup::new(url.expose().clone());
+        for key in kind.profile().keys {
+            if let Some(value) = settings.keys.get(key.name) {
+                setup.set(key, value.reveal(folder)?);
+            }
+        }
+        destination(channel, kind, url, setup, settings)
     }
+
+    /// A destination of `kind` that is made of its examples. It holds no secret, and is for preparing what is not sent.
+    pub fn example(kind: &'static dyn Kind) -> Result<Destination, SecretError> {
+        let profile = kind.profile();
+        let url = SecretUrl::parse(profile.example_url).map_err(unusable_url)?;
+        let mut setup = Setup::new(url.expose().clone());
+        for key in profile.keys {
+            setup.set(key, key.example);
+        }
+        let settings =
+            ChannelSettings::new(profile.name, Secret::Literal(profile.example_url.into()));
+        destination(profile.name, kind, url, setup, &settings)
+    }
+}
+
+fn destination(
+    channel: &str,
+    kind: &'static dyn Kind,
+    url: SecretUrl,
+    mut setup: Setup,
+    settings: &ChannelSettings,
+) -> Result<Destination, SecretError> {
+    let driver = open(kind, &mut setup)?;
+    let default_concurrency = if kind.profile().chat {
+        1
+    } else {
+        DEFAULT_CONCURRENCY
+    };
+    Ok(Destination {
+        channel: channel.to_owned(),
+        kind,
+        concurrency: settings
+            .concurrency
+            .map_or(default_concurrency, |n| n.get() as usize),
+        timeout: settings.timeout.unwrap_or(DEFAULT_TIMEOUT),
+        max_length: settings.max_length.map(|length| length.get() as usize),
+        policy: Policy {
+            max_attempts: settings
+                .max_attempts
+                .map_or(DEFAULT_MAX_ATTEMPTS, Into::into),
+            backoff: settings.backoff,
+            unknown_outcome: settings.unknown_outcome,
+            patience: settings.patience(),
+        },
+        scrubber: scrubber_for(kind, &url, &setup),
+        url,
+        driver,
+        setup,
+    })
 }
 
 /// The target of a post that brings its own URL.
 fn target_with_url(kind: &dyn Kind, url: &str) -> Result<Target> {
     let channel = kind.profile().name.to_owned();
     let url = SecretUrl::parse(url).map_err(Error::BadUrl)?;
-    if let Err(source) = read_options(kind, &url, Options::new()) {
+    if let Err(source) = open(kind, &mut Setup::new(url.expose().clone())) {
         return Err(Error::Unresolved { channel, source });
     }
     Ok(Target {
@@ -252,90 +289,35 @@ fn target_with_url(kind: &dyn Kind, url: &str) -> Result<Target> {
     })
 }
 
-fn configured_options(settings: &ChannelSettings, token: Option<String>) -> Options {
-    let mut options: Options = settings
-        .options()
-        .map(|(key, value)| (key, value.to_owned()))
-        .collect();
-    if let Some(token) = token {
-        options.insert("token", token);
-    }
-    options
-}
-
 /// A scrubber that knows every secret which a destination could echo in a reply.
-fn scrubber_for(
-    url: &SecretUrl,
-    signing_secret: Option<&str>,
-    options: &Options,
-    authorization: Option<&HeaderValue>,
-) -> Scrubber {
+fn scrubber_for(kind: &dyn Kind, url: &SecretUrl, setup: &Setup) -> Scrubber {
     let mut scrubber = Scrubber::default();
     scrubber.add_webhook(url.expose());
-    if let Some(secret) = signing_secret {
-        scrubber.add(secret);
+    for key in kind.profile().keys {
+        if key.role == Role::Secret
+            && let Some(secret) = setup.get(key)
+        {
+            scrubber.add(secret);
+        }
     }
-    if let Some(token) = options.get("token") {
-        scrubber.add(token);
-    }
-    if let Some(header) = authorization
-        && let Ok(header) = header.to_str()
-        && let Some(credentials) = header.strip_prefix("Basic ")
-    {
-        scrubber.add(credentials);
+    if let Some(credentials) = basic_credentials(url.expose()) {
+        scrubber.add(&credentials);
     }
     scrubber
 }
 
-/// Moves the kind's own keys from the query of `url` into `options`, and checks them. Returns the URL without them.
-fn read_options(
-    kind: &dyn Kind,
-    url: &SecretUrl,
-    mut options: Options,
-) -> Result<(Url, Options), SecretError> {
-    let mut url = url.expose().clone();
-    for (name, value) in url.query_pairs() {
-        if let Some(key) = own_key(kind, &name) {
-            options.entry(key).or_insert(value.into_owned());
-        }
-    }
-    let is_foreign =
-        |pair: &&str| own_key(kind, pair.split('=').next().unwrap_or_default()).is_none();
-    let pairs = url.query().unwrap_or_default().split('&');
-    let other_pairs = pairs.filter(is_foreign).collect::<Vec<_>>().join("&");
-    if other_pairs.is_empty() {
-        url.set_query(None);
-    } else {
-        url.set_query(Some(&other_pairs));
-    }
-    check_options(kind, &url, &options)?;
-    Ok((url, options))
-}
-
-/// The key of `kind` that a query parameter called `name` stands for. `access_token` stands for `token`.
-fn own_key(kind: &dyn Kind, name: &str) -> Option<&'static str> {
-    let profile = kind.profile();
-    let name = name.trim_start_matches("access_");
-    let keys = profile.required.iter().chain(profile.optional);
-    keys.copied().find(|key| *key == name)
-}
-
-fn check_options(kind: &dyn Kind, url: &Url, options: &Options) -> Result<(), SecretError> {
-    let required = kind
-        .profile()
-        .required
+/// Completes `setup` with the keys in its URL's query, and makes its driver.
+fn open(kind: &dyn Kind, setup: &mut Setup) -> Result<DriverHandle, SecretError> {
+    let keys = kind.profile().keys;
+    setup.take_from_query(keys);
+    setup.url = kind.endpoint(setup.url.clone());
+    let missing: Vec<&str> = keys
         .iter()
-        .copied()
-        .chain(kind.also_requires(url));
-    let missing: Vec<_> = required.filter(|key| !options.contains_key(key)).collect();
+        .filter(|key| key.is_required && setup.get(key).is_none())
+        .map(|key| key.name)
+        .collect();
     if !missing.is_empty() {
         return Err(SecretError::Missing(missing));
     }
-    if let Some(problem) = kind.mistake(url, &|key| options.get(key).map(String::as_str)) {
-        return Err(SecretError::Unusable {
-            what: "set-up",
-            problem,
-        });
-    }
-    Ok(())
+    kind.open(setup)
 }

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::model::delivery::retry::{Backoff, UnknownOutcome};
 use crate::model::error::{Error, Result};
-use crate::model::secret::Secret;
+use crate::model::secret::{Secret, SecretError};
 use crate::model::time::when;
 
 const DEFAULT_MAX_IN_FLIGHT: usize = 2048;
@@ -50,11 +51,8 @@ impl Settings {
 
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
         let channels = self.channels.values().flat_map(|channel| {
-            [
-                Some(&channel.url),
-                channel.secret.as_ref(),
-                channel.token.as_ref(),
-            ]
+            let own_keys = channel.keys.values().map(KeyValue::as_secret);
+            own_keys.chain([Some(&channel.url)])
         });
         let models = self
             .models
@@ -86,23 +84,11 @@ impl Settings {
     }
 }
 
+/// One `[channels.NAME]` table.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct ChannelSettings {
     pub kind: String,
     pub url: Secret,
-    /// Signs each request, for kinds that can.
-    pub secret: Option<Secret>,
-    /// The access token, for kinds that need one.
-    pub token: Option<Secret>,
-    #[serde(default, deserialize_with = "text_or_number")]
-    pub chat_id: Option<String>,
-    #[serde(default, deserialize_with = "text_or_number")]
-    pub thread_id: Option<String>,
-    pub room: Option<String>,
-    pub visibility: Option<String>,
-    pub username: Option<String>,
-    pub avatar_url: Option<String>,
     /// The longest message, for a server that takes more or less than its kind usually does.
     pub max_length: Option<NonZeroU32>,
     pub concurrency: Option<NonZeroU32>,
@@ -116,38 +102,79 @@ pub struct ChannelSettings {
     pub backoff: Backoff,
     #[serde(default)]
     pub unknown_outcome: UnknownOutcome,
+    /// All other keys, which must be those that the kind declares.
+    #[serde(flatten)]
+    pub keys: BTreeMap<String, KeyValue>,
 }
 
-fn text_or_number<'de, D: serde::Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<String>, D::Error> {
-    serde_json::Value::deserialize(deserializer)
-        .map(|value| Some(crate::model::text::value_as_text(&value).into_owned()))
+/// The value of a key that only some kinds have.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "Value")]
+pub enum KeyValue {
+    /// Every value is taken for a secret until its kind has said otherwise.
+    Secret(Secret),
+    Plain(String),
+    /// The value has none of the forms that a key may have. That is reported once the key is known to exist.
+    Invalid,
+}
+
+impl From<Value> for KeyValue {
+    fn from(value: Value) -> Self {
+        if value.is_number() {
+            return Self::Secret(Secret::Literal(value.to_string()));
+        }
+        match Secret::deserialize(value) {
+            Ok(secret) => Self::Secret(secret),
+            Err(_) => Self::Invalid,
+        }
+    }
+}
+
+impl KeyValue {
+    pub(crate) const FORMS: &str =
+        "it must be text, or a table with exactly one of `env` and `file`";
+
+    fn as_secret(&self) -> Option<&Secret> {
+        match self {
+            Self::Secret(secret) => Some(secret),
+            Self::Plain(_) | Self::Invalid => None,
+        }
+    }
+
+    /// The value, if it stands in the config itself.
+    pub(crate) fn as_written(&self) -> Option<&str> {
+        match self {
+            Self::Plain(text) | Self::Secret(Secret::Literal(text)) => Some(text),
+            Self::Secret(_) | Self::Invalid => None,
+        }
+    }
+
+    /// The value now. A relative file is looked for in `folder`.
+    pub(crate) fn reveal(&self, folder: &Path) -> Result<String, SecretError> {
+        match self {
+            Self::Secret(secret) => secret.reveal(folder),
+            Self::Plain(text) => Ok(text.clone()),
+            Self::Invalid => Err(SecretError::Unusable {
+                what: "key",
+                problem: Self::FORMS,
+            }),
+        }
+    }
 }
 
 impl ChannelSettings {
-    /// The keys that only some kinds have, where they are set, apart from `token`.
-    pub fn options(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let Self {
-            chat_id,
-            thread_id,
-            room,
-            visibility,
-            username,
-            avatar_url,
-            ..
-        } = self;
-        let all = [
-            ("chat_id", chat_id),
-            ("thread_id", thread_id),
-            ("room", room),
-            ("visibility", visibility),
-            ("username", username),
-            ("avatar_url", avatar_url),
-        ];
-        all.into_iter()
-            .filter_map(|(key, value)| Some((key, value.as_deref()?)))
-    }
+    /// The keys that every kind has, from which one is suggested for a misspelt key.
+    pub(crate) const COMMON_KEYS: &[&str] = &[
+        "kind",
+        "url",
+        "max_length",
+        "concurrency",
+        "timeout",
+        "max_attempts",
+        "patience",
+        "backoff",
+        "unknown_outcome",
+    ];
 
     /// How long the channel may be down. It is zero if only `max_attempts` is set, since that user wants every error to count.
     pub fn patience(&self) -> Duration {
@@ -163,14 +190,7 @@ impl ChannelSettings {
         Self {
             kind: kind.to_owned(),
             url,
-            secret: None,
-            token: None,
-            chat_id: None,
-            thread_id: None,
-            room: None,
-            visibility: None,
-            username: None,
-            avatar_url: None,
+            keys: BTreeMap::new(),
             max_length: None,
             concurrency: None,
             timeout: None,

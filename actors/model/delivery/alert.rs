@@ -27,7 +27,7 @@ pub struct Alerts {
 }
 
 impl Alerts {
-    /// The alert for a post that failed for good. An alert that fails raises none.
+    /// The alert for a post, or its retraction, that failed for good. An alert that fails raises none.
     pub fn post_failed(
         &mut self,
         channels: &Channels,
@@ -36,13 +36,18 @@ impl Alerts {
         error: &str,
         now: Timestamp,
     ) -> Option<NewPost> {
+        let id = &claim.id;
+        if claim.is_retraction() {
+            let text = format!("Post {id} to {channel} was not retracted: {error}");
+            let more = format!("More retractions from {channel} are failing.");
+            return self.raise(channels, channel, text, more, now);
+        }
         if matches!(
             claim.content.details.origin,
             Some(Origin::Alert | Origin::ChannelTest)
         ) {
             return None;
         }
-        let id = &claim.id;
         let start = excerpt(&claim.content.body, QUOTED_BODY_CHARS);
         let text = format!(
             "Post {id} to {channel} failed: {error}\n> {start}\nSend it again with `ak content queue retry {id}`."
@@ -144,7 +149,7 @@ pub fn channel_recovered(channels: &Channels, channel: &str, now: Timestamp) -> 
     )
 }
 
-/// The one alert for all the posts that fail when a channel's patience runs out.
+/// The one alert for all the posts that fail when a channel's patience runs out, or it is found closed.
 pub fn channel_given_up(
     channels: &Channels,
     channel: &str,

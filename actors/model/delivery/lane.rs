@@ -5,7 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::model::channel::Destination;
+use crate::model::delivery::memory::{Checkpoint, Remote, RemoteDetails};
 use crate::model::delivery::outage::Outage;
+use crate::model::delivery::retraction::SentPart;
 use crate::model::post::{Attempt, Content, NewPost, PostId};
 use crate::model::time::clock::Moment;
 
@@ -38,9 +40,19 @@ pub enum Waiter {
     Gone,
 }
 
-/// A post that is marked in the store as being sent.
+/// What a post was claimed for.
+#[derive(Clone, Debug, Default)]
+pub enum Work {
+    #[default]
+    Send,
+    /// Deleting these messages of it, one in each claim.
+    Retract(Vec<SentPart>),
+}
+
+/// A post that is marked in the store as being worked on, for one step.
 #[derive(Clone, Debug)]
 pub struct Claim {
+    pub work: Work,
     /// The post's row in the store.
     pub seq: i64,
     pub id: PostId,
@@ -55,13 +67,21 @@ pub struct Claim {
     /// How many owners have died while sending the post.
     pub deaths: u32,
     pub waiter: Waiter,
-    /// The destination's ids for the parts that have arrived.
-    pub earlier_ids: Vec<String>,
+    /// The parts that have arrived.
+    pub earlier: Vec<Remote>,
+    pub checkpoint: Option<Box<Checkpoint>>,
+}
+
+impl Claim {
+    pub fn is_retraction(&self) -> bool {
+        matches!(self.work, Work::Retract(_))
+    }
 }
 
 /// Where a post goes after its claim.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Next {
+    /// All its messages are out. For a retraction, all are deleted.
     Published,
     Failed,
     /// The post returns to its lane, and is due at this time.
@@ -74,8 +94,14 @@ pub enum Next {
 #[derive(Clone, Debug)]
 pub struct Settlement {
     pub seq: i64,
+    /// The claim was for a retraction, which `next` and `progress` then describe in place of the post.
+    pub is_retraction: bool,
     pub next: Next,
     pub progress: Progress,
+    /// What the post's next step starts from.
+    pub checkpoint: Option<Box<Checkpoint>>,
+    /// What is stored with `attempt` about the message that it delivered.
+    pub remote: Option<Box<RemoteDetails>>,
     /// `None` if no request was made.
     pub attempt: Option<Attempt>,
     pub error: Option<String>,

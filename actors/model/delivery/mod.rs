@@ -4,6 +4,8 @@ pub mod activity;
 pub mod alert;
 pub mod budget;
 pub mod lane;
+pub mod memory;
 pub mod outage;
+pub mod retraction;
 pub mod retry;
 pub mod wait;

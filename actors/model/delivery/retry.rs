@@ -6,12 +6,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::delivery::lane::{Claim, Next, Pacing, Progress, Settlement, Waiter};
+use crate::model::delivery::memory::{Checkpoint, RemoteDetails};
 use crate::model::post::{Attempt, Origin, Outcome};
 use crate::model::time::clock::Moment;
 
 pub const MIN_PAUSE: Duration = Duration::from_millis(100);
 pub const MAX_PAUSE: Duration = Duration::from_secs(3600);
-/// A post fails after this many pauses in a row for a 429, once the pauses also add up to [`LONGEST_RATE_LIMIT`].
+/// A post fails after this many pauses in a row for a rate limit, once the pauses also add up to [`LONGEST_RATE_LIMIT`].
 pub const MAX_STRIKES: u32 = 10;
 pub const LONGEST_RATE_LIMIT: Duration = Duration::from_secs(10 * 60);
 /// The longest pause that ak chooses by itself.
@@ -20,6 +21,9 @@ const FIRST_BACKOFF: Duration = Duration::from_secs(2);
 pub const MAX_BACKOFF: Duration = Duration::from_secs(3600);
 /// This many doublings are far past [`MAX_BACKOFF`], and more could overflow.
 const MAX_DOUBLINGS: u32 = 20;
+
+/// A message fails if its driver has not finished it after this many steps.
+pub const MAX_STEPS: u32 = 1000;
 
 /// A lane is ordered by due time, so this time puts a post ahead of every scheduled one.
 pub const URGENT: Timestamp = Timestamp::constant(-200_000_000_000, 0);
@@ -57,10 +61,18 @@ pub struct Policy {
 /// What kind of trouble a request met, where that decides whether it uses an attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trouble {
-    /// The request could not leave, or the server said that it is unavailable and when to come back.
+    /// The request could not leave.
     Unreachable,
-    /// A 500 or 503, which may be an outage or this post's own fault.
+    /// The service said that it is unavailable.
+    Unavailable,
+    /// The service had an error, which may be an outage or this post's own fault.
     ServerError,
+    /// The service failed in a way that shows neither an outage nor its end.
+    Unexplained,
+    /// The service will never take this message.
+    Rejected,
+    /// The destination is gone, and its lane must make no more requests.
+    Closed,
     /// This process ran out of files, memory or ports, and nothing left.
     Exhausted,
     /// No request can be made of this post, now or later.
@@ -78,9 +90,22 @@ pub struct Report {
     /// How long the destination asked to be left alone.
     pub wait: Option<Duration>,
     pub trouble: Option<Trouble>,
+    /// What is stored about a delivered message besides its id.
+    pub remote: Option<Box<RemoteDetails>>,
+    /// Set if the message needs another step. Then `attempt` is not recorded.
+    pub checkpoint: Option<Box<Checkpoint>>,
 }
 
 impl Report {
+    /// Whether the service has shown that it is up, whatever it made of the request.
+    pub fn shows_service_is_up(&self) -> bool {
+        match self.trouble {
+            None => self.attempt.outcome != Outcome::Unknown,
+            Some(trouble) => matches!(trouble, Trouble::Rejected | Trouble::Closed),
+        }
+    }
+
+    /// The report for a step that this process, or the one before it, did not see the end of.
     pub fn cut_short(claim: &Claim, why: &str, now: Timestamp) -> Self {
         let attempt = Attempt {
             at: now,
@@ -97,6 +122,8 @@ impl Report {
             more_parts: false,
             wait: None,
             trouble: Some(Trouble::CutShort),
+            remote: None,
+            checkpoint: None,
         }
     }
 }
@@ -110,8 +137,11 @@ fn same_place(claim: &Claim) -> Next {
 pub fn unsent(claim: &Claim) -> Settlement {
     Settlement {
         seq: claim.seq,
+        is_retraction: claim.is_retraction(),
         next: same_place(claim),
         progress: claim.progress,
+        checkpoint: claim.checkpoint.clone(),
+        remote: None,
         attempt: None,
         error: None,
         late: None,
@@ -173,29 +203,80 @@ pub fn after_sending(
     now: Timestamp,
     jitter: f64,
 ) -> Settlement {
-    match report.trouble {
-        Some(Trouble::Unsendable) => {
-            return refused(claim, format!("not sent: {}", report.attempt.reply));
+    if report.trouble == Some(Trouble::Unsendable) {
+        let why = report.attempt.reply;
+        if claim.is_retraction() {
+            return refused(claim, why);
         }
-        Some(Trouble::Exhausted) => {
-            pause(pacing, (pacing.paused_for / 2).min(LONGEST_OWN_PAUSE), now);
-            return Settlement {
-                error: Some(report.attempt.reply),
-                ..unsent(claim)
-            };
-        }
-        Some(Trouble::Unreachable | Trouble::ServerError | Trouble::CutShort) | None => {}
+        return refused(claim, format!("not sent: {why}"));
     }
-    let outcome = report.attempt.outcome;
-    pace(pacing, outcome, report.wait, now);
-    let mut progress = claim.progress;
-    progress.records += 1;
-    let was_cut_short = report.trouble == Some(Trouble::CutShort);
+    if report.trouble == Some(Trouble::Exhausted) {
+        pause(pacing, (pacing.paused_for / 2).min(LONGEST_OWN_PAUSE), now);
+        return Settlement {
+            error: Some(report.attempt.reply),
+            ..unsent(claim)
+        };
+    }
+    if let Some(checkpoint) = report.checkpoint {
+        pace(pacing, Outcome::Delivered, report.wait, now);
+        return go_on(claim, checkpoint);
+    }
 
-    let next = match outcome {
-        Outcome::Delivered if report.more_parts => {
+    pace(pacing, report.attempt.outcome, report.wait, now);
+    let mut settlement = unsent(claim);
+    settlement.progress.records += 1;
+    let next = next_after(claim, &report, policy, &mut settlement.progress, pacing);
+    settlement.next = next.unwrap_or_else(|| next_try(settlement.progress, policy, now, jitter));
+    let attempt = report.attempt;
+    if matches!(attempt.outcome, Outcome::Delivered | Outcome::Retracted) {
+        settlement.checkpoint = None;
+    } else {
+        settlement.error = Some(attempt.summary());
+    }
+    if settlement.next == Next::Published && !claim.is_retraction() {
+        settlement.late = Some(attempt.at.after(claim.scheduled_at));
+    }
+    settlement.remote = report.remote;
+    settlement.attempt = Some(attempt);
+    settlement
+}
+
+/// The claim at the front of its lane, for the step that starts from `checkpoint`.
+fn go_on(claim: &Claim, mut checkpoint: Box<Checkpoint>) -> Settlement {
+    if checkpoint.steps >= MAX_STEPS {
+        let why = format!("the service had not finished with it after {MAX_STEPS} steps");
+        return Settlement {
+            checkpoint: None,
+            ..refused(claim, why)
+        };
+    }
+    if claim.is_retraction() {
+        checkpoint.value = serde_json::Value::Null;
+    }
+    Settlement {
+        next: Next::Due(FRONT),
+        checkpoint: Some(checkpoint),
+        ..unsent(claim)
+    }
+}
+
+/// Counts the request in `progress`, and says where the post goes. `None` means that it waits for another attempt.
+fn next_after(
+    claim: &Claim,
+    report: &Report,
+    policy: Policy,
+    progress: &mut Progress,
+    pacing: &mut Pacing,
+) -> Option<Next> {
+    let was_cut_short = report.trouble == Some(Trouble::CutShort);
+    let next = match report.attempt.outcome {
+        Outcome::Delivered | Outcome::Retracted if report.more_parts => {
             progress.parts_sent += 1;
             Next::Due(FRONT)
+        }
+        Outcome::Delivered | Outcome::Retracted => {
+            progress.attempts += 1;
+            Next::Published
         }
         Outcome::RateLimited if has_been_limited_too_long(pacing) => {
             progress.attempts += 1;
@@ -208,40 +289,15 @@ pub fn after_sending(
         // The end of our own process is not the post's fault, so it uses no attempt.
         Outcome::Unknown if was_cut_short && may_resend(claim, policy) => same_place(claim),
         Outcome::Unknown if was_cut_short => Next::Failed,
-        Outcome::Delivered => {
+        Outcome::Failed | Outcome::Gone | Outcome::Unknown => {
             progress.attempts += 1;
-            Next::Published
-        }
-        Outcome::Failed | Outcome::Gone | Outcome::Unknown | Outcome::Retracted => {
-            progress.attempts += 1;
-            if may_try_again(claim, outcome, progress, policy) {
-                next_try(progress, policy, now, jitter)
-            } else {
-                Next::Failed
+            if may_try_again(claim, report, *progress, policy) {
+                return None;
             }
+            Next::Failed
         }
     };
-
-    let attempt = report.attempt;
-    let error = if outcome == Outcome::Delivered {
-        None
-    } else {
-        Some(attempt.summary())
-    };
-    let late = if next == Next::Published {
-        Some(attempt.at.after(claim.scheduled_at))
-    } else {
-        None
-    };
-    Settlement {
-        seq: claim.seq,
-        next,
-        progress,
-        attempt: Some(attempt),
-        error,
-        late,
-        alert: None,
-    }
+    Some(next)
 }
 
 fn has_been_limited_too_long(pacing: &Pacing) -> bool {
@@ -258,9 +314,12 @@ fn spent_attempts(progress: Progress) -> u32 {
     progress.attempts - progress.forgiven
 }
 
-fn may_try_again(claim: &Claim, outcome: Outcome, progress: Progress, policy: Policy) -> bool {
-    let is_final =
-        outcome == Outcome::Gone || (outcome == Outcome::Unknown && !may_resend(claim, policy));
+fn may_try_again(claim: &Claim, report: &Report, progress: Progress, policy: Policy) -> bool {
+    let is_final = match report.attempt.outcome {
+        Outcome::Gone => true,
+        Outcome::Unknown => !may_resend(claim, policy),
+        _ => report.trouble == Some(Trouble::Rejected),
+    };
     !is_final && claim.waiter == Waiter::Nobody && spent_attempts(progress) < policy.max_attempts
 }
 

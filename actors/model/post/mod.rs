@@ -135,7 +135,7 @@ pub struct Details {
     pub made_for: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<Attachment>,
-    /// What only its kind knows, such as Discord's `embeds`.
+    /// The values that only its kind knows. The kind's profile declares them.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub extras: BTreeMap<String, serde_json::Value>,
     /// Whom the post may ping. An empty list leaves that to the destination.

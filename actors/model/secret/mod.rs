@@ -7,7 +7,8 @@ mod scrubber;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use url::Url;
 
@@ -48,9 +49,9 @@ pub enum SecretError {
         what: &'static str,
         problem: &'static str,
     },
-    #[error("it is not in this process's config; add it with `ak content channel add`")]
+    #[error("it is not in this process's config; add it there")]
     NotConfigured,
-    #[error("this kind also needs `{}`; give `channel add` --{}, or put that in the config", .0.join("` and `"), .0.join(" and --").replace('_', "-"))]
+    #[error("this kind also needs the key `{}`", .0.join("` and the key `"))]
     Missing(Vec<&'static str>),
 }
 
@@ -135,7 +136,7 @@ impl SecretUrl {
 
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         if text.contains(REDACTED) {
-            return Err("it was redacted; export again with --with-secrets");
+            return Err("it was redacted; use an export that was made with its secrets");
         }
         if text.len() > Self::MAX_BYTES {
             return Err("it is longer than 8192 bytes");
@@ -163,6 +164,16 @@ impl fmt::Debug for SecretUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
+}
+
+/// The user name and password in `url`, encoded as basic authentication sends them.
+pub(crate) fn basic_credentials(url: &Url) -> Option<String> {
+    if url.username().is_empty() && url.password().is_none() {
+        return None;
+    }
+    let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    let decoded: Vec<u8> = percent_decode_str(&pair).collect();
+    Some(BASE64_STANDARD.encode(decoded))
 }
 
 /// `message` with every URL in it reduced to its scheme, for errors that quote what a user typed.

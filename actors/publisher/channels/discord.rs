@@ -4,20 +4,22 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
-use http::request::Builder;
-use http::{Method, Request, Response};
+use http::{HeaderValue, Method, Request, Response};
 use serde_json::{Value, json};
 use url::Url;
 
+use super::common::{is_number, is_under, json_body, segment, segments};
 use super::markup::escape_markdown;
-use super::segment;
-use crate::model::channel::Destination;
-use crate::model::channel::kind::{CHAT, Kind, Message, Profile, Reading, Retraction};
+use crate::model::channel::keys::{Extra, Form, Key, Purpose, Role, Setup, unusable_url};
+use crate::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
 use crate::model::error::ContentError;
 use crate::model::post::attachment::Attachment;
 use crate::model::post::{Content, Details, Mention};
+use crate::model::secret::SecretError;
 use crate::model::text::value_as_text;
 use crate::outbound::RestOfBody;
+use crate::publisher::driver::over_http::{self, Address, Endpoint, Reading};
+use crate::publisher::driver::{Answer, Driver, Message, Retraction, Step, Unsendable, Verdict};
 
 const UNKNOWN_MESSAGE: u64 = 10008;
 const UNKNOWN_WEBHOOK: u64 = 10015;
@@ -30,6 +32,78 @@ const MAX_EMBEDS: usize = 10;
 const MAX_FIELDS_OF_AN_EMBED: usize = 25;
 const MAX_CHARS_OF_ALL_EMBEDS: usize = 6000;
 
+/// Cloudflare may block a user agent of any other form.
+const USER_AGENT: &str = concat!("DiscordBot (ak-scheduler, ", env!("CARGO_PKG_VERSION"), ")");
+
+const USERNAME: Key = Key {
+    name: "username",
+    help: "the name to post under",
+    role: Role::Preference,
+    is_required: false,
+    query_names: &["username"],
+    example: "ak",
+};
+const AVATAR_URL: Key = Key {
+    name: "avatar_url",
+    help: "the picture to post under",
+    role: Role::Preference,
+    is_required: false,
+    query_names: &["avatar_url"],
+    example: "https://service.invalid/ak.png",
+};
+/// Each message's thread is stored as its address, so this key may change without harm to a retraction.
+const THREAD_ID: Key = Key {
+    name: "thread_id",
+    help: "post in this thread",
+    role: Role::Preference,
+    is_required: false,
+    query_names: &["thread_id"],
+    example: "7",
+};
+
+const EXTRAS: &[Extra] = &[
+    Extra {
+        name: "embeds",
+        flag: "embed",
+        value_name: "JSON|@FILE",
+        help: "add this embed; may be repeated",
+        form: Form::JsonList,
+        purpose: Purpose::Content,
+    },
+    Extra {
+        name: "username",
+        flag: "username",
+        value_name: "USERNAME",
+        help: "the name to post under",
+        form: Form::Text,
+        purpose: Purpose::Appearance,
+    },
+    Extra {
+        name: "avatar_url",
+        flag: "avatar-url",
+        value_name: "URL",
+        help: "the picture to post under",
+        form: Form::Text,
+        purpose: Purpose::Appearance,
+    },
+    Extra {
+        name: "thread_id",
+        flag: "thread-id",
+        value_name: "THREAD_ID",
+        help: "post in this thread",
+        form: Form::Text,
+        purpose: Purpose::Routing,
+    },
+    Extra {
+        name: "thread_name",
+        flag: "thread-name",
+        value_name: "THREAD_NAME",
+        help: "start a thread with this name, in a forum",
+        form: Form::Text,
+        purpose: Purpose::Appearance,
+    },
+];
+
 #[derive(Debug)]
 pub struct Discord;
 
@@ -38,28 +112,60 @@ impl Kind for Discord {
         &Profile {
             name: "discord",
             limit: MAX_CONTENT_CHARS,
-            // Cloudflare may block a user agent of any other form.
-            user_agent: concat!("DiscordBot (ak-scheduler, ", env!("CARGO_PKG_VERSION"), ")"),
-            optional: &["username", "avatar_url", "thread_id"],
-            extras: &[
-                "username",
-                "avatar_url",
-                "thread_id",
-                "thread_name",
-                "embeds",
-            ],
+            retracts: true,
+            keys: &[USERNAME, AVATAR_URL, THREAD_ID],
+            extras: EXTRAS,
             takes_attachments: true,
             ..CHAT
         }
     }
 
+    fn open(&self, setup: &Setup) -> Result<DriverHandle, SecretError> {
+        let mut endpoint = Endpoint::new(setup)?;
+        endpoint.user_agent = HeaderValue::from_static(USER_AGENT);
+        let hook = Hook {
+            endpoint,
+            base: setup.base(),
+            username: setup.get(&USERNAME).map(str::to_owned),
+            avatar_url: setup.get(&AVATAR_URL).map(str::to_owned),
+            thread_id: setup.get(&THREAD_ID).map(str::to_owned),
+        };
+        Ok(hook.into())
+    }
+
     fn recognises(&self, url: &Url) -> bool {
-        let host = url.host_str().unwrap_or_default();
-        let domain = ["ptb.", "canary.", "www."]
+        ["discord.com", "discordapp.com", "discord.gg"]
             .iter()
-            .find_map(|prefix| host.strip_prefix(prefix))
-            .unwrap_or(host);
-        ["discord.com", "discordapp.com"].contains(&domain)
+            .any(|domain| is_under(url, domain))
+    }
+
+    fn correct(&self, pasted: &mut Setup) -> Result<(), SecretError> {
+        if let Some(thread) = pasted.get(&THREAD_ID) {
+            let id = thread_in_link(thread)
+                .ok_or(THREAD_ID.unusable("it must be the thread's id, which is a number"))?;
+            pasted.set(&THREAD_ID, id);
+        }
+        let parts = segments(&pasted.url);
+        let is_page = matches!(parts[..], ["channels", server, _, ..] if is_number(server) || server == "@me");
+        if !is_page && !self.recognises(&pasted.url) {
+            return Ok(());
+        }
+        let hook_at = parts.iter().position(|part| *part == "webhooks");
+        match hook_at.map(|at| &parts[at..]) {
+            Some([_, _id, _token]) => Ok(()),
+            // What follows the token asks for another service's format, or names a message.
+            Some([_, id, token, ..]) => {
+                let path = format!("/api/webhooks/{id}/{token}");
+                pasted.url.set_path(&path);
+                Ok(())
+            }
+            Some(_) => Err(unusable_url(
+                "its token is missing; copy the whole URL of the webhook",
+            )),
+            None => Err(unusable_url(
+                "it is not a webhook; copy the webhook's URL from Integrations in the channel's settings",
+            )),
+        }
     }
 
     fn endpoint(&self, mut url: Url) -> Url {
@@ -103,83 +209,6 @@ impl Kind for Discord {
         checked_length("username", &body["username"], 80)?;
         checked_length("thread's name", &body["thread_name"], 100)?;
         check_embeds(list(&body["embeds"]))
-    }
-
-    fn request(
-        &self,
-        request: Builder,
-        to: &Destination,
-        message: &Message<'_>,
-    ) -> http::Result<Request<Bytes>> {
-        let details = message.details;
-        // Without `wait`, Discord answers 204 even when it did not save the message.
-        let has_components = details.payload && message.text.contains("\"components\"");
-        let options = if has_components {
-            "wait=true&with_components=true"
-        } else {
-            "wait=true"
-        };
-        let mut request = request.uri(uri(
-            to,
-            "",
-            details,
-            message.earlier_ids.first(),
-            Some(options),
-        ));
-
-        let mut body = message_body(to, message);
-        if message.part > 0 || details.attachments.is_empty() {
-            return request.body(super::json_body(message, &body));
-        }
-        let files = details.attachments.iter().enumerate();
-        body["attachments"] = files
-            .map(|(id, file)| json!({ "id": id, "filename": file.name }))
-            .collect();
-        let boundary = uuid::Uuid::now_v7().simple().to_string();
-        let form = multipart(
-            &boundary,
-            super::json_body(message, &body),
-            &details.attachments,
-        );
-        if let Some(headers) = request.headers_mut() {
-            headers.remove(CONTENT_TYPE);
-        }
-        request
-            .header(
-                CONTENT_TYPE,
-                format!("multipart/form-data; boundary={boundary}"),
-            )
-            .extension(RestOfBody(form))
-            .body(Bytes::new())
-    }
-
-    fn read(&self, reply: &Response<Bytes>) -> Reading {
-        let body = super::json(reply);
-        Reading {
-            remote_id: body["id"].as_str().map(str::to_owned),
-            gone: matches!(
-                body["code"].as_u64(),
-                Some(UNKNOWN_WEBHOOK | INVALID_WEBHOOK_TOKEN)
-            ),
-            retry_after: body["retry_after"].as_f64().map(crate::outbound::seconds),
-            already_retracted: body["code"] == UNKNOWN_MESSAGE,
-        }
-    }
-
-    fn retract(
-        &self,
-        request: Builder,
-        to: &Destination,
-        what: &Retraction<'_>,
-    ) -> Option<http::Result<Request<Bytes>>> {
-        let uri = uri(
-            to,
-            &format!("/messages/{}", segment(what.remote_id)),
-            what.details,
-            what.all_ids.first(),
-            None,
-        );
-        Some(request.method(Method::DELETE).uri(uri).body(Bytes::new()))
     }
 }
 
@@ -248,77 +277,170 @@ fn check_embeds(embeds: &[Value]) -> Result<(), ContentError> {
     )
 }
 
-fn message_body(to: &Destination, message: &Message<'_>) -> Value {
-    let details = message.details;
-    let content = message.title.map(heading).unwrap_or_default() + message.text;
-    let mut body = json!({ "content": content });
-    let keys: &[&str] = if message.part == 0 {
-        &["username", "avatar_url", "thread_name", "embeds"]
-    } else {
-        &["username", "avatar_url"]
+/// The id of a thread that was given as its id or as a link to it.
+fn thread_in_link(text: &str) -> Option<String> {
+    let id = match text.split_once("/channels/") {
+        Some((_, path)) => path.split('/').nth(1)?,
+        None => text,
     };
-    for &key in keys {
-        if let Some(value) = details.extras.get(key) {
-            body[key] = value.clone();
-        } else if let Some(value) = to.option(key) {
-            body[key] = value.into();
+    if is_number(id) {
+        Some(id.to_owned())
+    } else {
+        None
+    }
+}
+
+struct Hook {
+    endpoint: Endpoint,
+    base: String,
+    username: Option<String>,
+    avatar_url: Option<String>,
+    thread_id: Option<String>,
+}
+
+impl Driver for Hook {
+    type Prepared = Request<Bytes>;
+
+    fn prepare(&self, message: &Message<'_>) -> Result<Request<Bytes>, Unsendable> {
+        let details = message.details;
+        let first_id = message.earlier.first().map(|first| first.id.as_str());
+        let thread = self.thread(details, first_id);
+        // Without `wait`, Discord answers 204 even when it did not save the message.
+        let mut parameters = vec!["wait=true"];
+        if details.payload && message.text.contains("\"components\"") {
+            parameters.push("with_components=true");
+        }
+        // Unlike `base`, this keeps a slash at the end.
+        let endpoint = self.endpoint.uri.to_string();
+        let url = endpoint.split('?').next().unwrap_or_default();
+        let mut request = self
+            .endpoint
+            .post()
+            .uri(self.with_query(url, thread.as_deref(), &parameters))
+            .extension(Address(json!({ "thread_id": thread })));
+
+        let mut body = self.body(message);
+        if message.part > 0 || details.attachments.is_empty() {
+            return Ok(request.body(json_body(message, &body))?);
+        }
+        let files = details.attachments.iter().enumerate();
+        body["attachments"] = files
+            .map(|(id, file)| json!({ "id": id, "filename": file.name }))
+            .collect();
+        let boundary = uuid::Uuid::now_v7().simple().to_string();
+        let form = multipart(&boundary, json_body(message, &body), &details.attachments);
+        if let Some(headers) = request.headers_mut() {
+            headers.remove(CONTENT_TYPE);
+        }
+        let request = request
+            .header(
+                CONTENT_TYPE,
+                format!("multipart/form-data; boundary={boundary}"),
+            )
+            .extension(RestOfBody(form));
+        Ok(request.body(Bytes::new())?)
+    }
+
+    async fn send(&self, request: Request<Bytes>, step: &Step) -> Answer {
+        over_http::send(request, step, read).await
+    }
+
+    async fn retract(&self, what: &Retraction, step: &Step) -> Answer {
+        let address = &what.remote.address;
+        let thread = if address.is_null() || what.details.extras.contains_key("thread_name") {
+            self.thread(&what.details, Some(&what.first_id))
+        } else {
+            address["thread_id"].as_str().map(str::to_owned)
+        };
+        let url = format!("{}/messages/{}", self.base, segment(&what.remote.id));
+        let request = self
+            .endpoint
+            .post()
+            .method(Method::DELETE)
+            .uri(self.with_query(&url, thread.as_deref(), &[]))
+            .body(Bytes::new());
+        over_http::send_built(request, step, read).await
+    }
+}
+
+impl Hook {
+    fn body(&self, message: &Message<'_>) -> Value {
+        let details = message.details;
+        let content = message.title.map(heading).unwrap_or_default() + message.text;
+        let mut body = json!({ "content": content });
+        for (key, of_channel) in [
+            ("username", &self.username),
+            ("avatar_url", &self.avatar_url),
+        ] {
+            if let Some(value) = details.extras.get(key) {
+                body[key] = value.clone();
+            } else if let Some(value) = of_channel {
+                body[key] = value.as_str().into();
+            }
+        }
+        for key in ["thread_name", "embeds"] {
+            if message.part == 0
+                && let Some(value) = details.extras.get(key)
+            {
+                body[key] = value.clone();
+            }
+        }
+        if !details.mentions.is_empty() {
+            let groups: Vec<_> = [Mention::Users, Mention::Roles, Mention::Everyone]
+                .into_iter()
+                .filter(|group| details.may_ping(*group))
+                .collect();
+            body["allowed_mentions"] = json!({ "parse": groups });
+        }
+        body
+    }
+
+    /// The id of the thread that a post goes to, given that of its first message if that is out.
+    fn thread(&self, details: &Details, first_id: Option<&str>) -> Option<String> {
+        if details.extras.contains_key("thread_name") {
+            // A thread that a post has made has the id of the post's first message.
+            return first_id.map(str::to_owned);
+        }
+        match details.extras.get("thread_id") {
+            Some(id) => Some(value_as_text(id).into_owned()),
+            None => self.thread_id.clone(),
         }
     }
-    if !details.mentions.is_empty() {
-        let groups: Vec<_> = [Mention::Users, Mention::Roles, Mention::Everyone]
-            .into_iter()
-            .filter(|group| details.may_ping(*group))
-            .collect();
-        body["allowed_mentions"] = json!({ "parse": groups });
+
+    /// `url` with the webhook's own query, the `thread` and more `parameters`.
+    fn with_query(&self, url: &str, thread: Option<&str>, parameters: &[&str]) -> String {
+        let thread = thread.map(|id| format!("thread_id={}", segment(id)));
+        let own_parameters = self.endpoint.uri.query().unwrap_or_default().split('&');
+        let query = own_parameters
+            .filter(|pair| !pair.is_empty() && !pair.starts_with("wait="))
+            .chain(thread.as_deref())
+            .chain(parameters.iter().copied())
+            .collect::<Vec<_>>()
+            .join("&");
+        if query.is_empty() {
+            url.to_owned()
+        } else {
+            format!("{url}?{query}")
+        }
     }
-    body
 }
 
-/// The webhook's URL plus `path`, in the post's thread.
-fn uri(
-    to: &Destination,
-    path: &str,
-    details: &Details,
-    first_id: Option<&String>,
-    options: Option<&str>,
-) -> String {
-    let thread = thread_parameter(to, details, first_id);
-    let own_parameters = to.endpoint.query().unwrap_or_default().split('&');
-    let query = own_parameters
-        .filter(|pair| !pair.is_empty() && !pair.starts_with("wait="))
-        .chain(thread.as_deref())
-        .chain(options)
-        .collect::<Vec<_>>()
-        .join("&");
-
-    let mut uri = if path.is_empty() {
-        // Unlike `base`, this keeps a slash at the end.
-        let endpoint = to.endpoint.to_string();
-        endpoint.split('?').next().unwrap_or_default().to_owned()
-    } else {
-        to.base("?") + path
+fn read(reply: &Response<Bytes>) -> Reading {
+    let body = over_http::json(reply);
+    let error = match body["code"].as_u64() {
+        // Discord bans an address that goes on calling such a webhook.
+        Some(UNKNOWN_WEBHOOK | INVALID_WEBHOOK_TOKEN) => Some(Verdict::Closed),
+        Some(UNKNOWN_MESSAGE) => Some(Verdict::Missing),
+        // All of Discord's codes for a refused message have five digits or more.
+        Some(10_000..) => Some(Verdict::Refused),
+        _ => None,
     };
-    if !query.is_empty() {
-        uri.push('?');
-        uri.push_str(&query);
+    Reading {
+        remote_id: body["id"].as_str().map(str::to_owned),
+        error,
+        retry_after: body["retry_after"].as_f64().map(crate::outbound::seconds),
+        ..Reading::default()
     }
-    uri
-}
-
-fn thread_parameter(
-    to: &Destination,
-    details: &Details,
-    first_id: Option<&String>,
-) -> Option<String> {
-    let id = if details.extras.contains_key("thread_name") {
-        // A thread that a post has made has the id of the post's first message.
-        segment(first_id?)
-    } else if let Some(id) = details.extras.get("thread_id") {
-        segment(&value_as_text(id))
-    } else {
-        segment(to.option("thread_id")?)
-    };
-    Some(format!("thread_id={id}"))
 }
 
 /// `title` as a bold line, with its own Markdown made literal.

@@ -4,19 +4,57 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use http::header::AUTHORIZATION;
-use http::request::Builder;
 use http::{Method, Request, Response, StatusCode};
+use serde::Serialize;
 use serde_json::json;
 use url::Url;
 
+use super::common::{ACCESS_TOKEN, bearer, correct_token, json_body, segment, segments};
 use super::markup::{PLAIN, without_pings};
-use crate::model::channel::Destination;
-use crate::model::channel::kind::{CHAT, Kind, Message, Profile, Reading, Retraction};
+use crate::model::channel::keys::{Key, Role, Setup, unusable_url};
+use crate::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
 use crate::model::error::ContentError;
 use crate::model::post::Content;
+use crate::model::secret::SecretError;
 use crate::model::text::split::Unit;
+use crate::publisher::driver::over_http::{self, Endpoint, Reading};
+use crate::publisher::driver::{Answer, Driver, Message, Retraction, Step, Unsendable, Verdict};
 
 const STATUSES: &str = "/api/v1/statuses";
+
+/// How the paths of a server's own pages and API start.
+const PAGES: [&str; 11] = [
+    "about",
+    "api",
+    "auth",
+    "deck",
+    "explore",
+    "home",
+    "notifications",
+    "public",
+    "settings",
+    "users",
+    "web",
+];
+
+const VISIBILITY: Key = Key {
+    name: "visibility",
+    help: "public, unlisted, private or direct",
+    role: Role::Preference,
+    is_required: false,
+    query_names: &["visibility"],
+    example: "unlisted",
+};
+
+#[derive(Clone, Copy, Serialize, strum::EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+enum Visibility {
+    Public,
+    Unlisted,
+    Private,
+    Direct,
+}
 
 #[derive(Debug)]
 pub struct Mastodon;
@@ -28,17 +66,39 @@ impl Kind for Mastodon {
             limit: 500,
             unit: Unit::Toot,
             idempotent: true,
-            required: &["token"],
-            optional: &["visibility"],
+            retracts: true,
+            keys: &[ACCESS_TOKEN, VISIBILITY],
             ..CHAT
         }
     }
 
-    fn mistake<'a>(&self, url: &Url, _: &dyn Fn(&str) -> Option<&'a str>) -> Option<&'static str> {
-        if url.path().starts_with("/@") {
-            return Some("the URL must be the server's, not a profile's");
+    fn open(&self, setup: &Setup) -> Result<DriverHandle, SecretError> {
+        if setup.url.path().starts_with("/@") {
+            return Err(unusable_url(
+                "the URL must be the server's, not a profile's",
+            ));
         }
-        None
+        let account = Account {
+            endpoint: Endpoint::new(setup)?,
+            statuses: setup.base_before(STATUSES) + STATUSES,
+            authorization: bearer(setup.require(&ACCESS_TOKEN)?),
+            visibility: setup.parse(
+                &VISIBILITY,
+                "it must be public, unlisted, private or direct",
+            )?,
+        };
+        Ok(account.into())
+    }
+
+    fn correct(&self, pasted: &mut Setup) -> Result<(), SecretError> {
+        correct_token(pasted);
+        let is_page = segments(&pasted.url)
+            .first()
+            .is_some_and(|first| PAGES.contains(first));
+        if is_page && pasted.url.path() != STATUSES {
+            pasted.url.set_path("");
+        }
+        Ok(())
     }
 
     fn recognises(&self, url: &Url) -> bool {
@@ -61,60 +121,68 @@ impl Kind for Mastodon {
     fn check_markdown(&self, markdown: &str) -> Result<(), ContentError> {
         super::markup::check(markdown)
     }
+}
 
-    fn request(
-        &self,
-        request: Builder,
-        to: &Destination,
-        message: &Message<'_>,
-    ) -> http::Result<Request<Bytes>> {
+struct Account {
+    endpoint: Endpoint,
+    /// The URL under which the server has its statuses.
+    statuses: String,
+    authorization: String,
+    visibility: Option<Visibility>,
+}
+
+impl Driver for Account {
+    type Prepared = Request<Bytes>;
+
+    fn prepare(&self, message: &Message<'_>) -> Result<Request<Bytes>, Unsendable> {
         // The title goes into the text, because `spoiler_text` would hide the post behind a warning.
         let heading = message
             .title
             .map(|title| format!("{}\n\n", without_pings(title, message.details)))
             .unwrap_or_default();
         let mut body = json!({ "status": heading + message.text });
-        if let Some(visibility) = to.option("visibility") {
-            body["visibility"] = visibility.into();
+        if let Some(visibility) = self.visibility {
+            body["visibility"] = json!(visibility);
         }
-        if let Some(previous_id) = message.earlier_ids.last() {
-            body["in_reply_to_id"] = previous_id.as_str().into();
+        if let Some(previous) = message.earlier.last() {
+            body["in_reply_to_id"] = previous.id.as_str().into();
         }
-        let request = request
-            .uri(to.base(STATUSES) + STATUSES)
-            .header(AUTHORIZATION, to.bearer());
-        request
-            .header("idempotency-key", message.idempotency_key())
-            .body(super::json_body(message, &body))
+        let request = self
+            .endpoint
+            .post()
+            .uri(&self.statuses)
+            .header(AUTHORIZATION, &self.authorization)
+            .header("idempotency-key", message.idempotency_key());
+        Ok(request.body(json_body(message, &body))?)
     }
 
-    fn read(&self, reply: &Response<Bytes>) -> Reading {
-        let status = reply.status();
-        Reading {
-            remote_id: super::json(reply)["id"].as_str().map(str::to_owned),
-            gone: status == StatusCode::UNAUTHORIZED,
-            already_retracted: status == StatusCode::NOT_FOUND,
-            ..Reading::default()
-        }
+    async fn send(&self, request: Request<Bytes>, step: &Step) -> Answer {
+        over_http::send(request, step, read).await
     }
 
-    fn retract(
-        &self,
-        request: Builder,
-        to: &Destination,
-        what: &Retraction<'_>,
-    ) -> Option<http::Result<Request<Bytes>>> {
-        let uri = format!(
-            "{}{STATUSES}/{}",
-            to.base(STATUSES),
-            super::segment(what.remote_id)
-        );
-        Some(
-            request
-                .method(Method::DELETE)
-                .uri(uri)
-                .header(AUTHORIZATION, to.bearer())
-                .body(Bytes::new()),
-        )
+    async fn retract(&self, what: &Retraction, step: &Step) -> Answer {
+        let request = self
+            .endpoint
+            .post()
+            .method(Method::DELETE)
+            .uri(format!("{}/{}", self.statuses, segment(&what.remote.id)))
+            .header(AUTHORIZATION, &self.authorization)
+            .body(Bytes::new());
+        over_http::send_built(request, step, read).await
+    }
+}
+
+fn read(reply: &Response<Bytes>) -> Reading {
+    let body = over_http::json(reply);
+    let error = match reply.status() {
+        StatusCode::UNAUTHORIZED => Some(Verdict::Gone),
+        StatusCode::NOT_FOUND => Some(Verdict::Missing),
+        _ if body["error"].is_string() => Some(Verdict::Refused),
+        _ => None,
+    };
+    Reading {
+        remote_id: body["id"].as_str().map(str::to_owned),
+        error,
+        ..Reading::default()
     }
 }

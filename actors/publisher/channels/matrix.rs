@@ -3,36 +3,38 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use http::header::AUTHORIZATION;
+use http::header::{AUTHORIZATION, RETRY_AFTER};
 use http::request::Builder;
 use http::{Method, Request, Response};
+use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use url::Url;
 
+use super::common::{ACCESS_TOKEN, bearer, correct_token, is_under, json_body, segment};
 use super::markup::{self, PLAIN, escape_html};
-use super::segment;
-use crate::model::channel::Destination;
-use crate::model::channel::kind::{CHAT, Kind, Message, Profile, Reading, Retraction};
+use crate::model::channel::keys::{Key, Role, Setup, unusable_url};
+use crate::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
 use crate::model::error::ContentError;
 use crate::model::post::{Details, Mention};
+use crate::model::secret::SecretError;
 use crate::model::text::split::Unit;
+use crate::publisher::driver::over_http::{self, Endpoint, Reading};
+use crate::publisher::driver::{Answer, Driver, Message, Retraction, Step, Unsendable, Verdict};
 
 /// Of an event's 65,536 bytes, the server's own fields need some.
 const MAX_CONTENT_BYTES: usize = 62_000;
 
+const ROOM: Key = Key {
+    name: "room",
+    help: "the room's id, which starts with !",
+    role: Role::Place,
+    is_required: true,
+    query_names: &["room"],
+    example: "!room:service.invalid",
+};
+
 #[derive(Debug)]
 pub struct Matrix;
-
-fn in_room(request: Builder, to: &Destination, path: &str) -> Builder {
-    let room = segment(to.option("room").unwrap_or_default());
-    request
-        .method(Method::PUT)
-        .uri(format!(
-            "{}/_matrix/client/v3/rooms/{room}/{path}",
-            to.base("/_matrix")
-        ))
-        .header(AUTHORIZATION, to.bearer())
-}
 
 /// The value of `m.mentions`: those whom `text` names and `details` allows it to ping.
 fn mentions(text: &str, details: &Details) -> Value {
@@ -68,20 +70,40 @@ impl Kind for Matrix {
             limit: 16_000,
             unit: Unit::Bytes,
             idempotent: true,
-            required: &["token", "room"],
+            retracts: true,
+            keys: &[ACCESS_TOKEN, ROOM],
             ..CHAT
         }
     }
 
-    fn mistake<'a>(
-        &self,
-        _: &Url,
-        option: &dyn Fn(&str) -> Option<&'a str>,
-    ) -> Option<&'static str> {
-        if option("room")?.starts_with('!') {
-            return None;
+    fn open(&self, setup: &Setup) -> Result<DriverHandle, SecretError> {
+        let id = setup.require(&ROOM)?;
+        if !id.starts_with('!') {
+            return Err(ROOM.unusable(
+                "it must be the room's id, which starts with `!`; see its advanced settings",
+            ));
         }
-        Some("`room` must be the room's id, which starts with `!`; see its advanced settings")
+        let server = setup.base_before("/_matrix");
+        let room = Room {
+            endpoint: Endpoint::new(setup)?,
+            url: format!("{server}/_matrix/client/v3/rooms/{}", segment(id)),
+            authorization: bearer(setup.require(&ACCESS_TOKEN)?),
+        };
+        Ok(room.into())
+    }
+
+    fn correct(&self, pasted: &mut Setup) -> Result<(), SecretError> {
+        if is_under(&pasted.url, "matrix.to") || pasted.url.host_str() == Some("app.element.io") {
+            return Err(unusable_url(
+                "it is a link to a room; give the URL of the account's homeserver",
+            ));
+        }
+        correct_token(pasted);
+        if let Some(room) = pasted.get(&ROOM) {
+            let id = room_in_link(room);
+            pasted.set(&ROOM, id);
+        }
+        Ok(())
     }
 
     fn recognises(&self, url: &Url) -> bool {
@@ -94,13 +116,39 @@ impl Kind for Matrix {
     fn check_markdown(&self, markdown: &str) -> Result<(), ContentError> {
         super::markup::check(markdown)
     }
+}
 
-    fn request(
-        &self,
-        request: Builder,
-        to: &Destination,
-        message: &Message<'_>,
-    ) -> http::Result<Request<Bytes>> {
+/// The room in a link such as `https://matrix.to/#/!id:example.org?via=example.org`. Other text stays as it is.
+fn room_in_link(text: &str) -> String {
+    let Some((_, route)) = text.split_once("/#/") else {
+        return text.to_owned();
+    };
+    let route = route.strip_prefix("room/").unwrap_or(route);
+    let room = route.split(['/', '?']).next().unwrap_or_default();
+    percent_decode_str(room).decode_utf8_lossy().into_owned()
+}
+
+struct Room {
+    endpoint: Endpoint,
+    /// The URL under which the homeserver has the room.
+    url: String,
+    authorization: String,
+}
+
+impl Room {
+    fn put(&self, path: &str) -> Builder {
+        self.endpoint
+            .post()
+            .method(Method::PUT)
+            .uri(format!("{}/{path}", self.url))
+            .header(AUTHORIZATION, &self.authorization)
+    }
+}
+
+impl Driver for Room {
+    type Prepared = Request<Bytes>;
+
+    fn prepare(&self, message: &Message<'_>) -> Result<Request<Bytes>, Unsendable> {
         let Message {
             details,
             title,
@@ -126,35 +174,36 @@ impl Kind for Matrix {
             "send/m.room.message/{}",
             segment(&message.idempotency_key())
         );
-        in_room(request, to, &path).body(super::json_body(message, &body))
+        Ok(self.put(&path).body(json_body(message, &body))?)
     }
 
-    fn read(&self, reply: &Response<Bytes>) -> Reading {
-        let body = super::json(reply);
-        // Only older servers give the wait in the body alone.
-        let wait_ms = if reply.headers().contains_key(http::header::RETRY_AFTER) {
-            None
-        } else {
-            body["retry_after_ms"].as_f64()
-        };
-        Reading {
-            remote_id: body["event_id"].as_str().map(str::to_owned),
-            gone: matches!(
-                body["errcode"].as_str(),
-                Some("M_UNKNOWN_TOKEN" | "M_FORBIDDEN" | "M_USER_DEACTIVATED")
-            ),
-            retry_after: wait_ms.map(|ms| crate::outbound::seconds(ms / 1e3)),
-            ..Reading::default()
-        }
+    async fn send(&self, request: Request<Bytes>, step: &Step) -> Answer {
+        over_http::send(request, step, read).await
     }
 
-    fn retract(
-        &self,
-        request: Builder,
-        to: &Destination,
-        what: &Retraction<'_>,
-    ) -> Option<http::Result<Request<Bytes>>> {
-        let path = format!("redact/{0}/retract-{0}", segment(what.remote_id));
-        Some(in_room(request, to, &path).body(Bytes::from_static(b"{}")))
+    async fn retract(&self, what: &Retraction, step: &Step) -> Answer {
+        let path = format!("redact/{0}/retract-{0}", segment(&what.remote.id));
+        let request = self.put(&path).body(Bytes::from_static(b"{}"));
+        over_http::send_built(request, step, read).await
+    }
+}
+
+fn read(reply: &Response<Bytes>) -> Reading {
+    let body = over_http::json(reply);
+    // Only older servers give the wait in the body alone.
+    let wait_ms = if reply.headers().contains_key(RETRY_AFTER) {
+        None
+    } else {
+        body["retry_after_ms"].as_f64()
+    };
+    let error = body["errcode"].as_str().map(|code| match code {
+        "M_UNKNOWN_TOKEN" | "M_FORBIDDEN" | "M_USER_DEACTIVATED" => Verdict::Gone,
+        _ => Verdict::Refused,
+    });
+    Reading {
+        remote_id: body["event_id"].as_str().map(str::to_owned),
+        error,
+        retry_after: wait_ms.map(|ms| crate::outbound::seconds(ms / 1e3)),
+        ..Reading::default()
     }
 }

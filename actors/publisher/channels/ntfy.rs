@@ -3,16 +3,34 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::AUTHORIZATION;
-use http::request::Builder;
+use http::header::{AUTHORIZATION, RETRY_AFTER};
 use http::{Request, Response, StatusCode};
-use serde_json::json;
+use serde_json::{Value, json};
 use url::Url;
 
-use crate::model::channel::Destination;
-use crate::model::channel::kind::{CHAT, Kind, Message, Profile, Reading};
+use super::common::{
+    ACCESS_TOKEN, bearer, check_is_object, correct_token, json_body, segments, with_missing_fields,
+};
+use crate::model::channel::keys::{Key, Setup, unusable_url};
+use crate::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
 use crate::model::delivery::retry::MAX_PAUSE;
+use crate::model::error::ContentError;
+use crate::model::post::Details;
+use crate::model::secret::SecretError;
 use crate::model::text::split::Unit;
+use crate::publisher::driver::over_http::{self, Endpoint, Reading};
+use crate::publisher::driver::{Answer, Driver, Message, Step, Unsendable, Verdict};
+
+/// Only a protected topic needs a token.
+const TOKEN: Key = Key {
+    is_required: false,
+    ..ACCESS_TOKEN
+};
+
+/// What follows the topic in the URLs that subscribe to it or trigger it.
+const ACTIONS: [&str; 7] = ["json", "sse", "raw", "ws", "publish", "send", "trigger"];
+/// The pages of ntfy's web app, which look like topics.
+const PAGES: [&str; 6] = ["app", "docs", "settings", "account", "login", "signup"];
 
 const FORBIDDEN: [u64; 2] = [40101, 40301];
 const DAILY_QUOTA: u64 = 42908;
@@ -28,16 +46,49 @@ impl Kind for Ntfy {
             name: "ntfy",
             limit: 4095,
             unit: Unit::Bytes,
-            optional: &["token"],
+            example_url: "https://service.invalid/topic",
+            keys: &[TOKEN],
             ..CHAT
         }
     }
 
-    fn mistake<'a>(&self, url: &Url, _: &dyn Fn(&str) -> Option<&'a str>) -> Option<&'static str> {
-        if url.path().trim_matches('/').is_empty() {
-            return Some("the URL must end in the topic, as in https://ntfy.sh/alerts");
+    fn open(&self, setup: &Setup) -> Result<DriverHandle, SecretError> {
+        if segments(&setup.url).is_empty() {
+            return Err(unusable_url(
+                "the URL must end in the topic, as in https://ntfy.sh/alerts",
+            ));
         }
-        None
+        let base = setup.base();
+        let (root, name) = base.rsplit_once('/').unwrap_or_default();
+        let query = setup.url.query().map(|query| format!("?{query}"));
+        let topic = Topic {
+            endpoint: Endpoint::new(setup)?,
+            server: format!("{root}/{}", query.unwrap_or_default()),
+            name: name.to_owned(),
+            token: setup.get(&TOKEN).map(str::to_owned),
+        };
+        Ok(topic.into())
+    }
+
+    fn correct(&self, pasted: &mut Setup) -> Result<(), SecretError> {
+        correct_token(pasted);
+        match segments(&pasted.url)[..] {
+            [topic, action] if ACTIONS.contains(&action) => {
+                let path = topic.to_owned();
+                pasted.url.set_path(&path);
+            }
+            [page, ..] if self.recognises(&pasted.url) && PAGES.contains(&page) => {
+                return Err(unusable_url(
+                    "it is a page of ntfy's site; give the topic's URL, as in https://ntfy.sh/alerts",
+                ));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn check(&self, _: &Details, payload: Option<&Value>) -> Result<(), ContentError> {
+        check_is_object(payload)
     }
 
     fn recognises(&self, url: &Url) -> bool {
@@ -47,50 +98,63 @@ impl Kind for Ntfy {
     fn title_length(&self, _: &str) -> usize {
         0
     }
+}
 
-    fn request(
-        &self,
-        mut request: Builder,
-        to: &Destination,
-        message: &Message<'_>,
-    ) -> http::Result<Request<Bytes>> {
-        // JSON goes to the server's root; at the topic's URL it would be shown as the message.
-        let base = to.base("?");
-        let (root, topic) = base.rsplit_once('/').unwrap_or_default();
-        let mut body =
-            json!({ "topic": topic, "message": message.text, "markdown": !message.details.plain });
-        if let Some(title) = message.title {
-            body["title"] = title.into();
+struct Topic {
+    endpoint: Endpoint,
+    /// JSON goes to the server's root. At the topic's URL it would be shown as the message.
+    server: String,
+    name: String,
+    token: Option<String>,
+}
+
+impl Driver for Topic {
+    type Prepared = Request<Bytes>;
+
+    fn prepare(&self, message: &Message<'_>) -> Result<Request<Bytes>, Unsendable> {
+        let body = if message.details.payload {
+            with_missing_fields(message.text, &[("topic", json!(self.name))])
+        } else {
+            let mut body = json!({ "topic": self.name, "message": message.text, "markdown": !message.details.plain });
+            if let Some(title) = message.title {
+                body["title"] = title.into();
+            }
+            json_body(message, &body)
+        };
+        let mut request = self.endpoint.post().uri(&self.server);
+        if let Some(token) = &self.token {
+            request = request.header(AUTHORIZATION, bearer(token));
         }
-        if to.option("token").is_some() {
-            request = request.header(AUTHORIZATION, to.bearer());
-        }
-        let query = to
-            .endpoint
-            .query()
-            .map(|query| format!("?{query}"))
-            .unwrap_or_default();
-        request
-            .uri(format!("{root}/{query}"))
-            .body(super::json_body(message, &body))
+        Ok(request.body(body)?)
     }
 
-    fn read(&self, reply: &Response<Bytes>) -> Reading {
-        let body = super::json(reply);
-        let code = body["code"].as_u64().unwrap_or(0);
-        let names_wait = reply.headers().contains_key(http::header::RETRY_AFTER);
-        let retry_after = if reply.status() != StatusCode::TOO_MANY_REQUESTS || names_wait {
-            None
-        } else if code == DAILY_QUOTA {
-            Some(MAX_PAUSE)
-        } else {
-            Some(REFILL)
-        };
-        Reading {
-            remote_id: body["id"].as_str().map(str::to_owned),
-            gone: FORBIDDEN.contains(&code),
-            retry_after,
-            ..Reading::default()
-        }
+    async fn send(&self, request: Request<Bytes>, step: &Step) -> Answer {
+        over_http::send(request, step, read).await
+    }
+}
+
+fn read(reply: &Response<Bytes>) -> Reading {
+    let body = over_http::json(reply);
+    let code = body["code"].as_u64().unwrap_or(0);
+    let names_wait = reply.headers().contains_key(RETRY_AFTER);
+    let retry_after = if reply.status() != StatusCode::TOO_MANY_REQUESTS || names_wait {
+        None
+    } else if code == DAILY_QUOTA {
+        Some(MAX_PAUSE)
+    } else {
+        Some(REFILL)
+    };
+    let error = if FORBIDDEN.contains(&code) {
+        Some(Verdict::Gone)
+    } else if code != 0 && body["error"].is_string() {
+        Some(Verdict::Refused)
+    } else {
+        None
+    };
+    Reading {
+        remote_id: body["id"].as_str().map(str::to_owned),
+        error,
+        retry_after,
+        ..Reading::default()
     }
 }

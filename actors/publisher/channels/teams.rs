@@ -1,16 +1,19 @@
 //! Microsoft Teams, through a Workflows webhook. Its 202 only means that the flow has started.
 
 use bytes::Bytes;
-use http::request::Builder;
 use http::{Request, Response};
 use serde_json::{Value, json};
 use url::Url;
 
+use super::common::{is_under, json_body};
 use super::markup::{Dialect, Marks, PLAIN, escape_markdown};
-use crate::model::channel::Destination;
-use crate::model::channel::kind::{CHAT, Kind, Message, Profile, Reading};
+use crate::model::channel::keys::{Setup, unusable_url};
+use crate::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
 use crate::model::error::ContentError;
+use crate::model::secret::SecretError;
 use crate::model::text::split::Unit;
+use crate::publisher::driver::over_http::{self, Endpoint, Reading};
+use crate::publisher::driver::{Answer, Driver, Message, Step, Unsendable, Verdict};
 
 /// The part of Markdown that a card's text block shows.
 const CARD: Dialect = Dialect {
@@ -70,22 +73,55 @@ impl Kind for Teams {
         }
     }
 
+    fn open(&self, setup: &Setup) -> Result<DriverHandle, SecretError> {
+        let endpoint = Endpoint::new(setup)?;
+        Ok(Workflow { endpoint }.into())
+    }
+
     fn recognises(&self, url: &Url) -> bool {
-        url.host_str().is_some_and(|host| {
-            host.ends_with(".logic.azure.com") || host.ends_with(".api.powerplatform.com")
-        })
+        is_workflow(url) || is_app(url)
+    }
+
+    fn correct(&self, pasted: &mut Setup) -> Result<(), SecretError> {
+        if is_app(&pasted.url) {
+            return Err(unusable_url(
+                "it is a link to a channel; create a workflow there, and copy its webhook link",
+            ));
+        }
+        // A link that was copied from JSON has its `&` escaped.
+        if let Some(query) = pasted.url.query() {
+            let query = query.replace("\\u0026", "&");
+            pasted.url.set_query(Some(&query));
+        }
+        if is_workflow(&pasted.url) && !pasted.url.query_pairs().any(|(name, _)| name == "sig") {
+            return Err(unusable_url(
+                "it has no `sig`; put the whole link in quotes, and let anyone call the workflow",
+            ));
+        }
+        Ok(())
     }
 
     fn check_markdown(&self, markdown: &str) -> Result<(), ContentError> {
         super::markup::check(markdown)
     }
+}
 
-    fn request(
-        &self,
-        request: Builder,
-        _: &Destination,
-        message: &Message<'_>,
-    ) -> http::Result<Request<Bytes>> {
+fn is_workflow(url: &Url) -> bool {
+    is_under(url, "logic.azure.com") || is_under(url, "api.powerplatform.com")
+}
+
+fn is_app(url: &Url) -> bool {
+    is_under(url, "teams.microsoft.com") || is_under(url, "teams.cloud.microsoft")
+}
+
+struct Workflow {
+    endpoint: Endpoint,
+}
+
+impl Driver for Workflow {
+    type Prepared = Request<Bytes>;
+
+    fn prepare(&self, message: &Message<'_>) -> Result<Request<Bytes>, Unsendable> {
         let mut blocks = Vec::new();
         if let Some(title) = message.title {
             blocks.push(literal_block(title, "Bolder"));
@@ -103,13 +139,22 @@ impl Kind for Teams {
                 "content": { "type": "AdaptiveCard", "version": "1.4", "body": blocks },
             }],
         });
-        request.body(super::json_body(message, &body))
+        Ok(self.endpoint.post().body(json_body(message, &body))?)
     }
 
-    fn read(&self, reply: &Response<Bytes>) -> Reading {
-        Reading {
-            gone: super::json(reply)["error"]["code"] == "WorkflowNotFound",
-            ..Reading::default()
-        }
+    async fn send(&self, request: Request<Bytes>, step: &Step) -> Answer {
+        over_http::send(request, step, read).await
+    }
+}
+
+fn read(reply: &Response<Bytes>) -> Reading {
+    let error = match over_http::json(reply)["error"]["code"].as_str() {
+        Some("WorkflowNotFound") => Some(Verdict::Gone),
+        Some(_) => Some(Verdict::Refused),
+        None => None,
+    };
+    Reading {
+        error,
+        ..Reading::default()
     }
 }

@@ -3,19 +3,32 @@
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use bytes::Bytes;
-use http::request::Builder;
 use http::{HeaderName, Request};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::channel::Destination;
-use crate::model::channel::kind::{CHAT, Kind, Message, Profile};
+use super::common::json_body;
+use crate::model::channel::keys::{Key, Role, Setup};
+use crate::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
 use crate::model::draft::MAX_BODY_BYTES;
+use crate::model::secret::SecretError;
 use crate::model::text::split::Unit;
+use crate::publisher::driver::over_http::{self, Endpoint, Reading};
+use crate::publisher::driver::{Answer, Driver, Message, Step, Unsendable};
 
 const ID: HeaderName = HeaderName::from_static("webhook-id");
 const TIMESTAMP: HeaderName = HeaderName::from_static("webhook-timestamp");
 const SIGNATURE: HeaderName = HeaderName::from_static("webhook-signature");
+
+const SECRET: Key = Key {
+    name: "secret",
+    help: "sign each request with this whsec_ secret",
+    role: Role::Secret,
+    is_required: false,
+    // A `secret` in the URL's query is the receiver's own.
+    query_names: &[],
+    example: "whsec_ZXhhbXBsZQ",
+};
 
 #[derive(Debug)]
 pub struct Webhook;
@@ -42,34 +55,46 @@ impl Kind for Webhook {
             unit: Unit::Bytes,
             chat: false,
             idempotent: true,
+            keys: &[SECRET],
             ..CHAT
         }
+    }
+
+    fn open(&self, setup: &Setup) -> Result<DriverHandle, SecretError> {
+        let receiver = Receiver {
+            endpoint: Endpoint::new(setup)?,
+            signing_key: setup.get(&SECRET).map(signing_key).transpose()?,
+        };
+        Ok(receiver.into())
     }
 
     fn title_length(&self, _: &str) -> usize {
         0
     }
+}
 
-    fn signing_key(&self, secret: &str) -> Result<hmac::Key, &'static str> {
-        let encoded = secret
-            .strip_prefix("whsec_")
-            .unwrap_or(secret)
-            .trim_end_matches('=');
-        let key = BASE64_STANDARD_NO_PAD
-            .decode(encoded)
-            .ok()
-            .filter(|key| !key.is_empty());
-        let key =
-            key.ok_or("it must be whsec_ followed by base64; make one with `echo whsec_$(openssl rand -base64 32)`")?;
-        Ok(hmac::Key::new(hmac::HMAC_SHA256, &key))
+fn signing_key(secret: &str) -> Result<hmac::Key, SecretError> {
+    let encoded = secret
+        .strip_prefix("whsec_")
+        .unwrap_or(secret)
+        .trim_end_matches('=');
+    match BASE64_STANDARD_NO_PAD.decode(encoded) {
+        Ok(key) if !key.is_empty() => Ok(hmac::Key::new(hmac::HMAC_SHA256, &key)),
+        _ => Err(SECRET.unusable(
+            "it must be whsec_ followed by base64; make one with `echo whsec_$(openssl rand -base64 32)`",
+        )),
     }
+}
 
-    fn request(
-        &self,
-        request: Builder,
-        to: &Destination,
-        message: &Message<'_>,
-    ) -> http::Result<Request<Bytes>> {
+struct Receiver {
+    endpoint: Endpoint,
+    signing_key: Option<hmac::Key>,
+}
+
+impl Driver for Receiver {
+    type Prepared = Request<Bytes>;
+
+    fn prepare(&self, message: &Message<'_>) -> Result<Request<Bytes>, Unsendable> {
         let id = &*message.id.0;
         let sent_at = message.now.as_second();
 
@@ -78,7 +103,7 @@ impl Kind for Webhook {
             title: message.title,
             body: message.text,
         };
-        let body = super::json_body(
+        let body = json_body(
             message,
             &Event {
                 r#type: "post.published",
@@ -86,8 +111,12 @@ impl Kind for Webhook {
                 data,
             },
         );
-        let mut request = request.header(ID, id).header(TIMESTAMP, sent_at);
-        if let Some(key) = &to.signing_key {
+        let mut request = self
+            .endpoint
+            .post()
+            .header(ID, id)
+            .header(TIMESTAMP, sent_at);
+        if let Some(key) = &self.signing_key {
             let mut signature = hmac::Context::with_key(key);
             signature.update(format!("{id}.{sent_at}.").as_bytes());
             signature.update(&body);
@@ -96,6 +125,10 @@ impl Kind for Webhook {
                 format!("v1,{}", BASE64_STANDARD.encode(signature.sign())),
             );
         }
-        request.body(body)
+        Ok(request.body(body)?)
+    }
+
+    async fn send(&self, request: Request<Bytes>, step: &Step) -> Answer {
+        over_http::send(request, step, |_| Reading::default()).await
     }
 }

@@ -66,8 +66,15 @@ impl Dispatcher {
                 self.lead().end,
             );
 
+            // A retraction goes ahead of the backlog, since what it deletes is there to be read meanwhile.
+            let mut retraction = None;
+            if lane.has_retractions && quota.limit > 0 {
+                retraction = tx.choose_retraction(lane.id, sending, horizon, listed)?;
+            }
             let chosen = if quota.limit == 0 {
                 Vec::new()
+            } else if let Some(seq) = retraction {
+                vec![seq]
             } else if let Some(ids) = listed {
                 tx.choose_listed(&lane, sending, ids, quota.limit)?
             } else if let Some(outage) = lane.pacing.outage {
@@ -87,6 +94,7 @@ impl Dispatcher {
                 lease: lease.clone(),
                 destination,
                 pacing: lane.pacing,
+                memory: lane.memory,
                 is_up_to_date: sending.seqs.is_empty(),
                 poll_interval,
                 claims: Vec::with_capacity(chosen.len()),
@@ -96,6 +104,7 @@ impl Dispatcher {
                 deliver,
                 resolved_at,
                 chosen,
+                is_retraction: retraction.is_some(),
                 costs: HashMap::new(),
             });
         }
@@ -240,6 +249,9 @@ impl Delivery {
             let Some(mut post) = posts.remove(seq) else {
                 continue;
             };
+            if self.is_retraction {
+                tx.claim_as_retraction(&mut post.claim)?;
+            }
             if !is_probe && !loader.has_room_for(&post, lane_bytes) {
                 return Ok(false);
             }

@@ -64,6 +64,9 @@ impl Dispatcher {
             for alert in &report.alerts {
                 tx.queue_alert(alert)?;
             }
+            if let Some(memory) = &report.memory {
+                tx.set_memory(report.lane, memory)?;
+            }
             pacings.insert(report.lane, report.pacing);
         }
         for (lane, pacing) in &pacings {

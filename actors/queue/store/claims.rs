@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::codes::{ASIDE, ATTEMPT_DELIVERED, IN_LINE, POST_PENDING};
+use super::codes::{ASIDE, IN_LINE, POST_PENDING};
 use super::contents::{self, Reader, Size};
 use super::post_rows::Stage;
 use super::{DueLane, Horizon, Sending, Tx, sql};
-use crate::model::delivery::lane::{Claim, LaneId, Progress, Quota, Waiter};
+use crate::model::delivery::lane::{Claim, LaneId, Progress, Quota, Waiter, Work};
 use crate::model::owner::OwnerId;
 use crate::model::post::PostId;
 use crate::model::time::clock::Moment;
@@ -44,6 +44,7 @@ fn read_claim(row: &mut Columns<'_>) -> StoreResult<Loaded> {
     let id = PostId(row.take("id"));
     let (content, size) = row.content();
     let claim = Claim {
+        work: Work::Send,
         seq,
         id,
         content,
@@ -60,7 +61,8 @@ fn read_claim(row: &mut Columns<'_>) -> StoreResult<Loaded> {
         interrupted: row.take("progress"),
         deaths: row.take("progress"),
         waiter: Waiter::Nobody,
-        earlier_ids: Vec::new(),
+        earlier: Vec::new(),
+        checkpoint: row.json("checkpoint"),
     };
     let waiter = row.take("progress");
     Ok(Loaded {
@@ -195,7 +197,8 @@ impl Tx<'_> {
         }
         let sql = sql!(
             "SELECT p.seq, c.id, {}, p.scheduled_at, p.due_at, p.expires_at,
-                p.attempts, p.forgiven, p.parts_sent, p.records, p.at_fault, p.interrupted, p.deaths, p.waiter
+                p.attempts, p.forgiven, p.parts_sent, p.records, p.at_fault, p.interrupted, p.deaths,
+                p.checkpoint, p.waiter
             FROM posts p LEFT JOIN contents c ON c.seq = p.seq WHERE p.seq IN LIST(?1)",
             contents::columns()
         );
@@ -212,20 +215,18 @@ impl Tx<'_> {
                 };
             }
             if claim.progress.parts_sent > 0 {
-                claim.earlier_ids = self.remote_ids(claim.seq)?;
+                let parts = self.sent_parts(claim.seq)?;
+                claim.earlier = parts.into_iter().filter_map(|sent| sent.remote).collect();
             }
             claims.insert(claim.seq, row);
         }
         Ok(claims)
     }
 
-    /// The ids that the destination gave to the parts of the post `seq` that were delivered.
-    fn remote_ids(&mut self, seq: i64) -> StoreResult<Vec<String>> {
-        let sql = sql!(
-            "SELECT remote_id FROM attempts
-            WHERE post = ?1 AND outcome = {ATTEMPT_DELIVERED} AND remote_id IS NOT NULL ORDER BY number"
-        );
-        self.rows(sql, params![seq], |row| Ok(row.take().unwrap_or_default()))
+    /// Makes the next message of the post `seq` start from its first step.
+    pub(super) fn forget_checkpoint(&mut self, seq: i64) -> StoreResult {
+        let sql = "UPDATE posts SET checkpoint = NULL WHERE seq = ?1 AND checkpoint IS NOT NULL";
+        self.db.write(sql, params![seq])
     }
 
     pub fn load_large_claim(&mut self, loaded: &mut Loaded) -> StoreResult {

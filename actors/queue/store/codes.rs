@@ -19,6 +19,7 @@ pub const ASIDE: i64 = Stage::Aside as i64;
 
 // The column `attempts.outcome`.
 pub const ATTEMPT_DELIVERED: i64 = Outcome::Delivered as i64;
+pub const ATTEMPT_RETRACTED: i64 = Outcome::Retracted as i64;
 pub const ATTEMPT_UNKNOWN: i64 = Outcome::Unknown as i64;
 
 // The column `imports.committed`.

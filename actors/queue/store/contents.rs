@@ -81,6 +81,17 @@ impl<'r, 'a> Reader<'r, 'a> {
         }
     }
 
+    /// Like [`take`](Self::take), for a JSON column.
+    pub fn json<T: serde::de::DeserializeOwned + Default>(&mut self, what: &str) -> T {
+        match self.row.json() {
+            Ok(value) => value,
+            Err(error) => {
+                self.note(what, error);
+                T::default()
+            }
+        }
+    }
+
     /// Takes a column for which no default will do, because the row could not be found again without it.
     pub fn require<T: Cell<'a>>(&mut self) -> StoreResult<T> {
         self.row.take()

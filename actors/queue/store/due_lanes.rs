@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::codes::IMPORT_COMMITTED;
+use super::codes::{ASIDE, IMPORT_COMMITTED, IN_LINE};
 use super::lanes::Heads;
 use super::{Tx, outages, sql};
 use crate::model::delivery::lane::{LaneId, Pacing};
+use crate::model::delivery::memory::LaneMemory;
 use crate::model::owner::OwnerId;
 use crate::queue::drivers::{Columns, StoreResult, params};
 
@@ -27,6 +28,9 @@ pub struct DueLane {
     pub id: LaneId,
     pub pacing: Pacing,
     pub heads: Heads,
+    pub memory: LaneMemory,
+    /// Some retraction waits in the lane, and may be due.
+    pub has_retractions: bool,
 }
 
 /// When a scheduler should look at the lanes again.
@@ -44,7 +48,9 @@ pub struct Ahead {
 }
 
 /// Selects the lanes that the owner `?2` may send to at the time `?1`.
-const FREE_LANES: &str = "SELECT id, next_due, first_aside, paused_until, strikes, paused_for,
+const FREE_LANES: &str = "SELECT id, next_due, first_aside, state, closure,
+        (SELECT post FROM retractions WHERE lane = lanes.id AND stage IS NOT NULL LIMIT 1),
+        paused_until, strikes, paused_for,
         down_since, down_for, probed_at, next_probe, down_alerted, suspect
     FROM lanes WHERE +paused_until <= ?1 AND held = 0 AND coalesce(owner, ?2) = ?2";
 
@@ -54,17 +60,35 @@ fn read_due_lane(row: &mut Columns<'_>) -> StoreResult<DueLane> {
         in_line: row.take()?,
         aside: row.take()?,
     };
+    // A driver can do without what it stored, so that is left out if it cannot be read.
+    let memory = LaneMemory {
+        state: row.json().unwrap_or_default(),
+        closure: row.json().unwrap_or_default(),
+    };
+    let has_retractions = row.take::<Option<i64>>()?.is_some();
     let pacing = Pacing {
         paused_until: row.take()?,
         strikes: row.take().unwrap_or_default(),
         paused_for: Duration::from_millis(row.take().unwrap_or_default()),
         outage: outages::read(row),
     };
-    Ok(DueLane { id, pacing, heads })
+    Ok(DueLane {
+        id,
+        pacing,
+        heads,
+        memory,
+        has_retractions,
+    })
+}
+
+/// The earlier of a time for posts and a time for retractions.
+fn take_earlier_of_two(row: &mut Columns<'_>) -> StoreResult<Option<Timestamp>> {
+    let times: [Option<Timestamp>; 2] = [row.take()?, row.take()?];
+    Ok(times.into_iter().flatten().min())
 }
 
 impl Tx<'_> {
-    /// The lanes with a due post that `me` may send to now, longest waiting first.
+    /// The lanes with a due post or retraction that `me` may send to now, longest waiting first.
     pub fn due_lanes(
         &mut self,
         me: OwnerId,
@@ -86,12 +110,23 @@ impl Tx<'_> {
             params![self.now, me, due_by, limit, probe_by],
             read_due_lane,
         )?;
-        let due_only_aside = sql!(
-            "{FREE_LANES} AND first_aside <= ?3 AND coalesce(next_due > ?5, TRUE) AND coalesce(next_probe <= ?6, TRUE)
-            ORDER BY first_aside LIMIT ?4"
+        // The lanes with a due retraction share this statement, so that they cost a round no query of their own.
+        let due_otherwise = sql!(
+            "SELECT * FROM (
+                {FREE_LANES} AND first_aside <= ?3 AND coalesce(next_due > ?5, TRUE) AND coalesce(next_probe <= ?6, TRUE)
+                ORDER BY first_aside LIMIT ?4
+            ) aside
+            UNION ALL {FREE_LANES} AND id IN (
+                SELECT lane FROM retractions WHERE (stage = {IN_LINE} AND due_at <= ?5) OR (stage = {ASIDE} AND due_at <= ?3)
+            )"
         );
         let params = params![self.now, me, failed_by, limit, due_by, probe_by];
-        lanes.extend(self.rows(due_only_aside, params, read_due_lane)?);
+        for lane in self.rows(due_otherwise, params, read_due_lane)? {
+            let is_listed = lane.has_retractions && lanes.iter().any(|listed| listed.id == lane.id);
+            if !is_listed {
+                lanes.push(lane);
+            }
+        }
         Ok(lanes)
     }
 
@@ -107,8 +142,13 @@ impl Tx<'_> {
         // Another owner is looked for below and above `me`, because `<>` could not use the index.
         let sql = sql!(
             "SELECT (SELECT min(next_due) FROM lanes WHERE next_due > ?1),
+                (SELECT min(due_at) FROM retractions WHERE stage = {IN_LINE} AND due_at > ?1),
                 (SELECT min(first_aside) FROM lanes WHERE first_aside > ?2),
-                (SELECT min(paused_until) FROM lanes WHERE paused_until > ?3 AND (+next_due <= ?1 OR +first_aside <= ?2)),
+                (SELECT min(due_at) FROM retractions WHERE stage = {ASIDE} AND due_at > ?2),
+                (SELECT min(paused_until) FROM lanes WHERE paused_until > ?3 AND (
+                    +next_due <= ?1 OR +first_aside <= ?2
+                    OR EXISTS (SELECT 1 FROM retractions WHERE lane = lanes.id AND stage IS NOT NULL)
+                )),
                 (SELECT min(next_probe) FROM lanes WHERE next_probe > ?3),
                 coalesce(
                     (SELECT owner FROM lanes WHERE owner < ?4 LIMIT 1),
@@ -119,8 +159,8 @@ impl Tx<'_> {
         let params = params![horizon.due_by, horizon.failed_by, self.now, me];
         let ahead = self.row(sql, params, |row| {
             Ok(Ahead {
-                next_due: row.take()?,
-                next_aside: row.take()?,
+                next_due: take_earlier_of_two(row)?,
+                next_aside: take_earlier_of_two(row)?,
                 resumes_at: row.take()?,
                 next_probe: row.take()?,
                 is_contested: row.take::<Option<OwnerId>>()?.is_some(),

@@ -13,6 +13,7 @@ use super::post_rows::{Stage, StoredStatus};
 use super::{Sending, Tx, sql, to_json};
 use crate::model::channel::Target;
 use crate::model::delivery::lane::{LaneId, Pacing};
+use crate::model::delivery::memory::LaneMemory;
 use crate::model::owner::OwnerId;
 use crate::queue::drivers::{StoreResult, params};
 
@@ -224,9 +225,9 @@ impl Tx<'_> {
             }
         }
         if !shrunk.is_empty() {
-            // A pause is worth keeping, but not at the price of keeping a URL, which is a secret.
+            // A pause or a driver's state is worth keeping, but not at the price of keeping a URL, which is a secret.
             let sql = "DELETE FROM lanes WHERE id IN LIST(?1) AND pending + published + failed = 0 AND owner IS NULL
-                AND (+paused_until <= ?2 OR url IS NOT NULL)";
+                AND ((+paused_until <= ?2 AND state IS NULL) OR url IS NOT NULL)";
             self.db.write(sql, params![&shrunk[..], self.now])?;
             self.lane_ids.clear();
         }
@@ -274,6 +275,14 @@ impl Tx<'_> {
         }
         let sql = "UPDATE lanes SET owner = ?2, sending = ?3 WHERE id = ?1";
         self.db.write_row(sql, params![lane, owner, json.as_ref()])
+    }
+
+    pub fn set_memory(&mut self, lane: LaneId, memory: &LaneMemory) -> StoreResult {
+        let state = memory.state.as_ref().map(to_json).transpose()?;
+        let closure = memory.closure.as_ref().map(to_json).transpose()?;
+        let sql = "UPDATE lanes SET state = ?2, closure = ?3 WHERE id = ?1";
+        self.db
+            .write(sql, params![lane, state.as_ref(), closure.as_ref()])
     }
 
     /// Stores what differs between a lane's `old` pacing and its `new` one.

@@ -21,6 +21,7 @@ mod owners;
 mod post_commands;
 mod post_rows;
 mod posts;
+mod retractions;
 mod schedules;
 mod seen;
 mod sending;

@@ -84,10 +84,11 @@ impl Tx<'_> {
         self.db.write(sql, params![lane])
     }
 
-    /// Makes the next probe of `lane` due now, if it is down.
+    /// Makes the next probe of `lane` due now if it is down, and lets it make requests again if it is closed.
     pub(super) fn probe_now(&mut self, lane: LaneId) -> StoreResult {
         self.db.write(
-            "UPDATE lanes SET next_probe = ?2 WHERE id = ?1 AND next_probe > ?2",
+            "UPDATE lanes SET next_probe = CASE WHEN next_probe > ?2 THEN ?2 ELSE next_probe END, closure = NULL
+            WHERE id = ?1 AND (next_probe > ?2 OR closure IS NOT NULL)",
             params![lane, self.now],
         )
     }

@@ -290,6 +290,9 @@ impl Tx<'_> {
                 &new.content.body
             ],
         )?;
+        if old.post.given.content != new.content {
+            self.forget_checkpoint(old.seq)?;
+        }
         if old.post.given.content.details.attachments != new.content.details.attachments {
             self.release_files(std::slice::from_ref(&new.id.0))?;
             self.hold_files(&new.id.0, &new.content.details.attachments)?;
@@ -309,6 +312,7 @@ impl Tx<'_> {
     pub(super) fn remove_posts(&mut self, posts: &[PostRef]) -> StoreResult {
         let seqs: Vec<i64> = posts.iter().map(|post| post.seq).collect();
         self.remove_contents(&seqs)?;
+        self.remove_retractions(&seqs)?;
         self.db.write(
             "DELETE FROM attempts WHERE post IN LIST(?1)",
             params![&seqs[..]],

@@ -2,14 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::codes::POST_PENDING;
 use super::lanes::{HeadsUpdate, LastTry};
 use super::post_rows::{Stage, StoredStatus};
 use super::posts::Placing;
-use super::{Sending, Tx, Write, sql};
-use crate::messages::RecordAttempt;
+use super::{Sending, Tx, sql, to_json};
 use crate::model::delivery::lane::{LaneId, Next, Settlement};
-use crate::model::error::Result;
+use crate::model::delivery::memory::RemoteDetails;
 use crate::model::post::{Attempt, NewPost};
 use crate::queue::drivers::{Param, StoreResult, params};
 
@@ -53,7 +51,9 @@ impl Position {
 
 /// Whether two settlements leave their posts with the same values, so that one statement can update both.
 fn are_alike(one: &Settlement, other: &Settlement) -> bool {
-    one.next == Next::Published && other.next == Next::Published && one.progress == other.progress
+    let is_published =
+        |settlement: &Settlement| settlement.next == Next::Published && !settlement.is_retraction;
+    is_published(one) && is_published(other) && one.progress == other.progress
 }
 
 impl Tx<'_> {
@@ -66,21 +66,27 @@ impl Tx<'_> {
     ) -> StoreResult {
         let heads = self.heads_after(lane, settlements, still_sending);
         for alike in settlements.chunk_by(are_alike) {
-            self.update_settled_posts(lane, alike)?;
+            match alike {
+                [settlement] if settlement.is_retraction => self.settle_retraction(settlement)?,
+                _ => self.update_settled_posts(lane, alike)?,
+            }
         }
-        for settlement in settlements {
+        let of_posts = || {
+            settlements
+                .iter()
+                .filter(|settlement| !settlement.is_retraction)
+        };
+        for settlement in of_posts() {
             if let Some(attempt) = &settlement.attempt {
-                self.insert_attempt(settlement.seq, settlement.progress.records, attempt)?;
+                let remote = settlement.remote.as_deref();
+                self.insert_attempt(settlement.seq, settlement.progress.records, attempt, remote)?;
             }
             self.activity.count(settlement);
         }
 
         let change = self.lane_changes.entry(lane).or_default();
         change.heads = heads;
-        if let Some(last) = settlements
-            .iter()
-            .rfind(|settlement| settlement.attempt.is_some())
-        {
+        if let Some(last) = of_posts().rfind(|settlement| settlement.attempt.is_some()) {
             change.last_try = Some(LastTry {
                 at: self.now,
                 error: last.error.clone(),
@@ -119,10 +125,12 @@ impl Tx<'_> {
     /// Updates the rows of posts whose settlements are all [alike](are_alike).
     fn update_settled_posts(&mut self, lane: LaneId, alike: &[Settlement]) -> StoreResult {
         const UPDATE: &str = "UPDATE posts SET status = ?2, stage = ?3, due_at = ?4, interrupted = 0, attempts = ?5,
-            parts_sent = ?6, records = ?7, last_error = CASE WHEN ?8 = 1 THEN last_error ELSE ?9 END, at_fault = ?10";
+            parts_sent = ?6, records = ?7, last_error = CASE WHEN ?8 = 1 THEN last_error ELSE ?9 END, at_fault = ?10,
+            checkpoint = ?11";
         let first = &alike[0];
         let position = Position::of(first.next, self.now);
         let keeps_error = first.attempt.is_none() && first.error.is_none();
+        let checkpoint = first.checkpoint.as_ref().map(to_json).transpose()?;
         let params_for = |posts| -> [Param<'_>; _] {
             *params![
                 posts,
@@ -134,7 +142,8 @@ impl Tx<'_> {
                 first.progress.records,
                 keeps_error,
                 first.error.as_ref(),
-                first.progress.is_at_fault
+                first.progress.is_at_fault,
+                checkpoint.as_ref()
             ]
         };
         for _ in alike {
@@ -156,9 +165,16 @@ impl Tx<'_> {
         Ok(())
     }
 
-    fn insert_attempt(&mut self, post: i64, number: u32, attempt: &Attempt) -> StoreResult {
-        let sql = "INSERT INTO attempts (post, number, at, outcome, part, duration_ms, http_status, reply, remote_id, remote_home)
-            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)";
+    pub(super) fn insert_attempt(
+        &mut self,
+        post: i64,
+        number: u32,
+        attempt: &Attempt,
+        remote: Option<&RemoteDetails>,
+    ) -> StoreResult {
+        let remote = remote.map(to_json).transpose()?;
+        let sql = "INSERT INTO attempts (post, number, at, outcome, part, duration_ms, http_status, reply, remote_id, remote_home, remote)
+            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)";
         let params = params![
             post,
             number,
@@ -169,7 +185,8 @@ impl Tx<'_> {
             attempt.http_status,
             &attempt.reply,
             attempt.remote_id.as_ref(),
-            attempt.remote_home
+            attempt.remote_home,
+            remote.as_ref()
         ];
         self.db.write_row(sql, params)
     }
@@ -177,33 +194,5 @@ impl Tx<'_> {
     /// Queues `alert` ahead of any backlog.
     pub fn queue_alert(&mut self, alert: &NewPost) -> StoreResult {
         self.insert_post(alert, Placing::urgent(None))
-    }
-}
-
-/// Where a new row of `attempts` goes.
-struct AttemptKey {
-    post: i64,
-    number: u32,
-}
-
-impl Write for RecordAttempt {
-    type Answer = ();
-
-    fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
-        let Self(id, attempt) = self;
-        let sql = sql!(
-            "UPDATE posts SET records = records + 1
-            WHERE seq = (SELECT seq FROM contents WHERE id = ?1) AND +status <> {POST_PENDING} RETURNING seq, records"
-        );
-        let key = tx.row(sql, params![id], |row| {
-            Ok(AttemptKey {
-                post: row.take()?,
-                number: row.take()?,
-            })
-        })?;
-        if let Some(key) = key {
-            tx.insert_attempt(key.post, key.number, attempt)?;
-        }
-        Ok(())
     }
 }

@@ -2,10 +2,13 @@
 
 use std::path::Path;
 
-use ak::model::channel::kind::Profile;
-use ak::model::channel::{Channels, Target};
+use ak::model::channel::Channels;
+use ak::model::channel::keys::{Key, Role, Setup};
+use ak::model::channel::kind::{Kind, Profile};
 use ak::model::config::settings::{ChannelSettings, Settings};
-use ak::model::secret::SecretUrl;
+use ak::model::secret::{SecretError, SecretUrl};
+use ak::publisher::channels::KINDS;
+use indexmap::IndexMap;
 use serde_json::json;
 
 use crate::cli::{Session, input};
@@ -23,88 +26,120 @@ pub struct AddArgs {
     #[arg(long)]
     kind: Option<String>,
     #[command(flatten)]
-    keys: Keys,
+    keys: KeyFlags,
     /// Change the channel if it exists
     #[arg(long)]
     replace: bool,
 }
 
-#[derive(clap::Args)]
-struct Keys {
-    /// webhook: sign each request with this whsec_ secret
-    #[arg(long)]
-    secret: Option<String>,
-    /// telegram, mastodon, matrix, ntfy: the access token
-    #[arg(long)]
-    token: Option<String>,
-    /// telegram: the chat's number or @name
-    #[arg(long, allow_hyphen_values = true)]
-    chat_id: Option<String>,
-    /// matrix: the room's id, which starts with !
-    #[arg(long)]
-    room: Option<String>,
-    /// discord, telegram: post in this thread or topic
-    #[arg(long)]
-    thread_id: Option<String>,
-    /// discord: the name to post under
-    #[arg(long)]
-    username: Option<String>,
-    /// discord: the picture to post under
-    #[arg(long, value_name = "URL")]
-    avatar_url: Option<String>,
-    /// mastodon: public, unlisted, private or direct
-    #[arg(long)]
-    visibility: Option<String>,
+/// The kinds' own keys that were given, by their names in the config. There is a flag for each key of any kind.
+struct KeyFlags(IndexMap<&'static str, String>);
+
+/// For each key's name, the kinds that have it, grouped by what they say about it.
+fn kinds_by_key() -> IndexMap<&'static str, IndexMap<&'static str, Vec<&'static str>>> {
+    let mut keys: IndexMap<_, IndexMap<_, Vec<_>>> = IndexMap::new();
+    for kind in KINDS {
+        let profile = kind.profile();
+        for key in profile.keys {
+            let helps = keys.entry(key.name).or_default();
+            helps.entry(key.help).or_default().push(profile.name);
+        }
+    }
+    keys
 }
 
-impl Keys {
-    /// The keys that were given, by their names in the config.
-    fn into_pairs(self) -> impl Iterator<Item = (&'static str, String)> {
-        let all = [
-            ("secret", self.secret),
-            ("token", self.token),
-            ("chat_id", self.chat_id),
-            ("room", self.room),
-            ("thread_id", self.thread_id),
-            ("username", self.username),
-            ("avatar_url", self.avatar_url),
-            ("visibility", self.visibility),
-        ];
-        all.into_iter()
-            .filter_map(|(key, value)| Some((key, value?)))
+fn flag_of(key_name: &str) -> String {
+    key_name.replace('_', "-")
+}
+
+impl clap::Args for KeyFlags {
+    fn augment_args(mut command: clap::Command) -> clap::Command {
+        for (name, helps) in kinds_by_key() {
+            let helps: Vec<String> = helps
+                .iter()
+                .map(|(help, kinds)| format!("{}: {help}", kinds.join(", ")))
+                .collect();
+            // The names of flags must last as long as the process.
+            let flag: &str = flag_of(name).leak();
+            let value_name: &str = name.to_uppercase().leak();
+            let arg = clap::Arg::new(name)
+                .long(flag)
+                .value_name(value_name)
+                .help(helps.join("; "))
+                .allow_negative_numbers(true);
+            command = command.arg(arg);
+        }
+        command
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for KeyFlags {
+    fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
+        let mut given = IndexMap::new();
+        for name in kinds_by_key().into_keys() {
+            if let Some(value) = matches.get_one::<String>(name) {
+                given.insert(name, value.trim().to_owned());
+            }
+        }
+        Ok(Self(given))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
+        self.0.extend(Self::from_arg_matches(matches)?.0);
+        Ok(())
     }
 }
 
 pub fn run(args: AddArgs, session: &Session) -> Result {
     let name = &args.name;
-    let url_text = if args.url == "-" {
+    let pasted_url = if args.url == "-" {
         input::text(Path::new("-"))?
     } else {
         args.url.clone()
     };
+    let url_text = without_wrapping(&pasted_url);
     let url = SecretUrl::parse(&url_text)
         .map_err(|problem| Failure::Usage(format!("the URL is not usable: {problem}")))?;
     let kinds = ak::channels(Settings::default())?;
     let kind = choose_kind(&args, &url, &kinds, session);
+    // An unknown kind is reported with the other flaws of the edited config.
+    let new_kind = kinds.kind(&kind);
 
-    let mut keys = vec![("kind", kind.clone()), ("url", url_text.trim().to_owned())];
-    keys.extend(args.keys.into_pairs());
+    let mut keys = IndexMap::from([("kind", kind.clone()), ("url", url_text)]);
+    keys.extend(args.keys.0);
+    let mut corrected = Vec::new();
+    if let Some(new_kind) = new_kind {
+        corrected =
+            correct(new_kind, &url, &mut keys).map_err(|error| Failure::Usage(explain(error)))?;
+    }
     let if_exists = if args.replace {
         IfExists::Replace
     } else {
         IfExists::Fail
     };
-    let new_kind = kinds.kind_of(&Target {
-        channel: kind.clone(),
-        url: Some(url.clone()),
-    });
-    let outdated = |old: &ChannelSettings, settings: &Settings| match new_kind {
-        Some(new_kind) => outdated_keys(old, settings, new_kind.profile(), &url),
-        None => Vec::new(),
+    let mut is_secret_dropped = false;
+    let outdated = |old: &ChannelSettings, settings: &Settings| {
+        let Some(profile) = new_kind.map(Kind::profile) else {
+            return Vec::new();
+        };
+        let outdated = outdated_keys(old, settings, profile, &url);
+        is_secret_dropped = outdated.iter().any(|name| is_secret(profile.key(name)));
+        outdated
     };
-    let removed = session
+    let saved = session
         .home
-        .save_channel(name, &keys, if_exists, outdated)?;
+        .save_channel(name, &Vec::from_iter(keys), if_exists, outdated);
+    let removed = saved.map_err(|failure| with_advice(failure, is_secret_dropped))?;
+    if !corrected.is_empty() {
+        let keys = corrected.join("`, `");
+        session
+            .out
+            .warn(format!("corrected what was given for `{keys}`"));
+    }
     if !removed.is_empty() {
         let keys = removed.join("`, `");
         session.out.warn(format!(
@@ -120,6 +155,87 @@ pub fn run(args: AddArgs, session: &Session) -> Result {
              Try it with `ak content channel test {name}`."
         )
     })
+}
+
+/// A URL without the brackets, quotes and escapes that it gets in a chat, a mail or a web page.
+fn without_wrapping(url: &str) -> String {
+    let mut url = url.trim();
+    for (opening, closing) in [('<', '>'), ('"', '"'), ('\'', '\''), ('`', '`')] {
+        if let Some(inner) = url
+            .strip_prefix(opening)
+            .and_then(|rest| rest.strip_suffix(closing))
+        {
+            url = inner;
+        }
+    }
+    url.replace("&amp;", "&")
+}
+
+/// Lets `kind` correct the `keys` that were given with `url`. Returns the names of those that it changed.
+fn correct(
+    kind: &dyn Kind,
+    url: &SecretUrl,
+    keys: &mut IndexMap<&'static str, String>,
+) -> Result<Vec<&'static str>, SecretError> {
+    let own_keys = kind.profile().keys;
+    let mut pasted = Setup::new(url.expose().clone());
+    for key in own_keys {
+        if let Some(value) = keys.get(key.name) {
+            pasted.set(key, value);
+        }
+    }
+    kind.correct(&mut pasted)?;
+
+    let mut corrected = Vec::new();
+    if pasted.url != *url.expose() {
+        keys.insert("url", pasted.url.to_string());
+        corrected.push("url");
+    }
+    for key in own_keys {
+        if let Some(value) = pasted.get(key)
+            && keys.get(key.name).is_none_or(|given| given != value)
+        {
+            keys.insert(key.name, value.to_owned());
+            corrected.push(key.name);
+        }
+    }
+    Ok(corrected)
+}
+
+fn explain(error: SecretError) -> String {
+    match error {
+        SecretError::Unusable {
+            what: "url",
+            problem,
+        } => format!("the URL is not usable: {problem}"),
+        SecretError::Unusable { what, problem } => {
+            format!("--{} is not usable: {problem}", flag_of(what))
+        }
+        other => other.to_string(),
+    }
+}
+
+/// Adds the flags to give, if `failure` says that the edited channel lacks keys.
+fn with_advice(failure: Failure, is_secret_dropped: bool) -> Failure {
+    let Failure::Usage(mut problem) = failure else {
+        return failure;
+    };
+    let flags: Vec<String> = kinds_by_key()
+        .into_keys()
+        .filter(|name| problem.contains(&format!("the key `{name}`")))
+        .map(|name| format!("--{}", flag_of(name)))
+        .collect();
+    if !flags.is_empty() {
+        problem += &format!("; give {}", flags.join(" and "));
+        if is_secret_dropped {
+            problem += ". The old one is not carried over to another host or kind";
+        }
+    }
+    Failure::Usage(problem)
+}
+
+fn is_secret(key: Option<&Key>) -> bool {
+    key.is_some_and(|key| key.role == Role::Secret)
 }
 
 /// The kind that was given, else the one that the URL shows, else the one that the channel has.
@@ -141,7 +257,7 @@ fn outdated_keys(
     settings: &Settings,
     new: &Profile,
     url: &SecretUrl,
-) -> Vec<&'static str> {
+) -> Vec<String> {
     // An old URL that this process cannot read counts as another host.
     let old_url = old
         .url
@@ -150,22 +266,20 @@ fn outdated_keys(
         .and_then(|text| SecretUrl::parse(&text).ok());
     let is_same_host =
         old_url.is_some_and(|old_url| old_url.expose().origin() == url.expose().origin());
-    let keeps_credentials = is_same_host && old.kind.eq_ignore_ascii_case(new.name);
+    let is_same_kind = old.kind.eq_ignore_ascii_case(new.name);
 
     let mut outdated = Vec::new();
-    if old.token.is_some() && !keeps_credentials {
-        outdated.push("token");
+    for name in old.keys.keys() {
+        // Two kinds may have a key of the same name, but one's value is of no use to the other.
+        if !is_same_kind || (is_secret(new.key(name)) && !is_same_host) {
+            outdated.push(name.clone());
+        }
     }
-    if old.secret.is_some() && !keeps_credentials {
-        outdated.push("secret");
+    if !is_same_kind && old.max_length.is_some() {
+        outdated.push("max_length".to_owned());
     }
     if new.chat && old.concurrency.is_some_and(|at_once| at_once.get() > 1) {
-        outdated.push("concurrency");
-    }
-    for (key, _) in old.options() {
-        if !new.required.contains(&key) && !new.optional.contains(&key) {
-            outdated.push(key);
-        }
+        outdated.push("concurrency".to_owned());
     }
     outdated
 }

@@ -96,6 +96,8 @@ pub fn claim(seq: i64) -> Claim {
         interrupted: false,
         deaths: 0,
         waiter: Waiter::Nobody,
-        earlier_ids: Vec::new(),
+        earlier: Vec::new(),
+        checkpoint: None,
+        work: Default::default(),
     }
 }

@@ -4,13 +4,17 @@ use std::time::Duration;
 use actix::prelude::*;
 use ak::PublisherActor;
 use ak::messages::{Deliver, Settled, WindDown};
-use ak::model::channel::kind::{CHAT, Kind, Message, Profile, Reading};
-use ak::model::channel::{Channels, Destination, Target};
+use ak::model::channel::keys::Setup;
+use ak::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
+use ak::model::channel::{Channels, Target};
 use ak::model::delivery::lane::{LaneId, Next, Pacing, Settlement};
 use ak::model::owner::{Lease, OwnerId};
 use ak::model::post::Outcome;
+use ak::model::secret::SecretError;
 use ak::model::time::clock::{Clock, Moment};
 use ak::outbound::Outbound;
+use ak::publisher::driver::over_http::{self, Endpoint};
+use ak::publisher::driver::{self, Driver, Message, Step, Unsendable};
 use bytes::Bytes;
 use testkit::{Answer, Receiver};
 
@@ -53,6 +57,7 @@ fn deliver_through(
         lease,
         destination,
         pacing: Pacing::default(),
+        memory: Default::default(),
         is_up_to_date: true,
         poll_interval: Duration::from_secs(60),
         claims: (0..count).map(claim).collect(),
@@ -172,18 +177,23 @@ impl Kind for Buggy {
         }
     }
 
-    fn request(
-        &self,
-        request: http::request::Builder,
-        _: &Destination,
-        message: &Message<'_>,
-    ) -> http::Result<http::Request<Bytes>> {
+    fn open(&self, setup: &Setup) -> Result<DriverHandle, SecretError> {
+        Ok(BuggyDriver(Endpoint::new(setup)?).into())
+    }
+}
+
+struct BuggyDriver(Endpoint);
+
+impl Driver for BuggyDriver {
+    type Prepared = http::Request<Bytes>;
+
+    fn prepare(&self, message: &Message<'_>) -> Result<Self::Prepared, Unsendable> {
         assert!(message.text != "0", "a bug in building");
-        request.body(Bytes::new())
+        Ok(self.0.post().body(Bytes::new())?)
     }
 
-    fn read(&self, _: &http::Response<Bytes>) -> Reading {
-        panic!("a bug in reading")
+    async fn send(&self, request: Self::Prepared, step: &Step) -> driver::Answer {
+        over_http::send(request, step, |_| panic!("a bug in reading")).await
     }
 }
 

@@ -95,6 +95,7 @@ impl Rig {
             lane: deliver.lane,
             owner: deliver.lease.owner,
             pacing: deliver.pacing,
+            memory: None,
             settlements,
             alerts: Vec::new(),
             given_up: None,

@@ -9,12 +9,12 @@ use ak::dag::{Dag, plot};
 use ak::go_template::engine as template;
 use ak::import::{self, DateSorter, Layout};
 use ak::model::channel::Channels;
-use ak::model::channel::kind::Message;
 use ak::model::draft::{Draft, Overflow};
 use ak::model::error::Class;
 use ak::model::post::{Mention, NewPost};
 use ak::model::time::cron::Cron;
 use ak::model::time::when;
+use ak::publisher::driver::{Message, Saved, dry_run};
 use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -215,8 +215,8 @@ proptest! {
         for text in to.kind.messages(&post.content) {
             prop_assert!(to.kind.length(&text, details) <= to.kind.profile().limit, "{}", text);
             let (id, text) = (&post.id, &*text);
-            let message = Message { id, text, title: None, details, scheduled_at: NOW, now: NOW, part: 0, earlier_ids: &[] };
-            prop_assert!(to.kind.request(http::Request::post(to.endpoint.clone()), &to, &message).is_ok());
+            let message = Message { id, text, title: None, details, scheduled_at: NOW, now: NOW, part: 0, earlier: &[], saved: &Saved::default() };
+            prop_assert!(dry_run(&to, &message).is_ok());
         }
     }
 
