@@ -3,7 +3,7 @@
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::machine::Failure;
+use super::attempt::Failure;
 use crate::model::panics;
 
 /// The limits of the categories bound the memory of things up to this size.

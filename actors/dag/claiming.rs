@@ -1,16 +1,16 @@
-//! Looking in the store: for the requests to this process's jobs and, as a daemon, for jobs that are due.
+//! Checking the store: for the requests to this process's jobs and, as a daemon, for jobs that are due.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 use actix::prelude::*;
 use jiff::Timestamp;
 use tracing::{error, info, warn};
 
 use super::DagRegistryActor;
-use super::intake::Footing;
-use super::live::{Asker, Live};
-use crate::messages::{ClaimJobs, Claimed, LoadJob, Look, Reason};
+use super::intake::Disposition;
+use super::live::{Asker, LiveJob};
+use super::loading::Purpose;
+use crate::messages::{ClaimJobs, Claimed, Look, Reason, StoredRequest, TakenJob};
 use crate::model::error::Error;
 use crate::model::job::{JobId, JobRecord, Parked, StoredJob};
 use crate::model::owner::{Lease, OwnerId};
@@ -19,25 +19,24 @@ use crate::model::owner::{Lease, OwnerId};
 const CLAIM_AT_ONCE: usize = 16;
 /// While so many jobs have a task at work, no more are claimed.
 const MAX_BUSY_JOBS: usize = 1024;
-const LOAD_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum LookProgress {
+enum CheckProgress {
     #[default]
     Idle,
-    /// A look is to start at the end of the present commit.
+    /// A check is to start at the end of the present commit.
     Wanted,
     UnderWay,
     /// Something has happened since it started, so another follows it.
     UnderWayAndOutdated,
 }
 
-/// What the last look found, and whether another is needed.
+/// What the last check found, and whether another is needed.
 #[derive(Default)]
 pub struct Claims {
-    progress: LookProgress,
+    progress: CheckProgress,
     more_to_claim: bool,
-    /// Who this process was at its last look.
+    /// Who this process was at its last check.
     owner: Option<OwnerId>,
     pub next_wake: Option<Timestamp>,
     pub contested: bool,
@@ -48,23 +47,23 @@ pub struct Claims {
     pub lacking: HashSet<Parked>,
     /// Jobs that another daemon cannot run for another reason. The two would otherwise pass them to and fro.
     declined: HashSet<JobId>,
-    /// Large jobs that have been claimed, and are being read.
-    loading: HashSet<JobId>,
+    /// Jobs that have been taken, and are being read.
+    pub loading: HashSet<JobId>,
 }
 
 impl Claims {
-    pub fn is_looking(&self) -> bool {
+    pub fn is_checking(&self) -> bool {
         matches!(
             self.progress,
-            LookProgress::UnderWay | LookProgress::UnderWayAndOutdated
+            CheckProgress::UnderWay | CheckProgress::UnderWayAndOutdated
         )
     }
 
-    pub fn want_look(&mut self) {
-        self.progress = if self.is_looking() {
-            LookProgress::UnderWayAndOutdated
+    pub fn want_check(&mut self) {
+        self.progress = if self.is_checking() {
+            CheckProgress::UnderWayAndOutdated
         } else {
-            LookProgress::Wanted
+            CheckProgress::Wanted
         };
     }
 
@@ -88,7 +87,7 @@ impl Claims {
     pub fn note_release(&mut self, job: &JobRecord) {
         self.parked.extend(job.parked.clone());
         if job.wake_at.is_some() || self.more_to_claim {
-            self.want_look();
+            self.want_check();
         }
     }
 
@@ -115,12 +114,12 @@ impl DagRegistryActor {
         MAX_BUSY_JOBS.saturating_sub(busy).min(CLAIM_AT_ONCE)
     }
 
-    /// Looks if a job has been released, or there is room now for one that is parked.
-    pub(super) fn look_if_worthwhile(&mut self, ctx: &mut Context<Self>) {
+    /// Checks the store if a job has been released, or there is room now for one that is parked.
+    pub(super) fn check_store_if_worthwhile(&mut self, ctx: &mut Context<Self>) {
         if self.is_daemon
-            && (self.claims.progress == LookProgress::Wanted || self.has_room_for_parked_job())
+            && (self.claims.progress == CheckProgress::Wanted || self.has_room_for_parked_job())
         {
-            self.look(ctx);
+            self.check_store(ctx);
         }
     }
 
@@ -136,12 +135,12 @@ impl DagRegistryActor {
             && self.claim_limit() > 0
     }
 
-    pub(super) fn look(&mut self, ctx: &mut Context<Self>) {
-        if self.claims.is_looking() {
-            self.claims.want_look();
+    pub(super) fn check_store(&mut self, ctx: &mut Context<Self>) {
+        if self.claims.is_checking() {
+            self.claims.want_check();
             return;
         }
-        self.claims.progress = LookProgress::UnderWay;
+        self.claims.progress = CheckProgress::UnderWay;
         let limit = self.claim_limit();
         let claim = ClaimJobs {
             limit,
@@ -156,12 +155,12 @@ impl DagRegistryActor {
                 Ok(claimed) => this.take_in(claimed, ctx),
                 Err(error) => this.claims.note_failure(&error),
             }
-            let is_outdated = this.claims.progress == LookProgress::UnderWayAndOutdated;
-            this.claims.progress = LookProgress::Idle;
+            let is_outdated = this.claims.progress == CheckProgress::UnderWayAndOutdated;
+            this.claims.progress = CheckProgress::Idle;
             this.tell_scheduler();
             this.tell_drained();
             if is_outdated || (this.claims.more_to_claim && limit > 0) {
-                this.look(ctx);
+                this.check_store(ctx);
             }
         }));
     }
@@ -198,7 +197,7 @@ impl DagRegistryActor {
         let has_rejoined = claims.owner.is_some_and(|before| before != owner);
         claims.owner = Some(owner);
         if has_rejoined {
-            claims.want_look();
+            claims.want_check();
         }
         self.isolation.suspect_dags = claimed.suspect_dags;
 
@@ -206,15 +205,19 @@ impl DagRegistryActor {
             self.take_up(stored, claimed.lease.clone(), ctx);
         }
         for record in claimed.to_load {
-            self.bytes_held += record.bytes;
-            self.claims.loading.insert(record.id.clone());
-            self.load(record, claimed.lease.clone(), ctx);
+            let lease = claimed.lease.clone();
+            self.load(TakenJob { lease, record }, Purpose::Run, ctx);
         }
         for record in claimed.to_isolate {
             self.isolate(record, owner, ctx);
         }
         let now = self.resources.clock.now();
-        for (id, number, request) in claimed.requests {
+        for StoredRequest {
+            job: id,
+            number,
+            request,
+        } in claimed.requests
+        {
             if let Some(job) = self
                 .jobs
                 .get_mut(&id)
@@ -226,44 +229,20 @@ impl DagRegistryActor {
         }
     }
 
-    /// Reads a job that has been claimed as `record`, and then runs it.
-    fn load(&mut self, record: JobRecord, lease: Lease, ctx: &mut Context<Self>) {
-        let answer = self
-            .resources
-            .store
-            .load
-            .send(LoadJob(record.id.clone()))
-            .into_actor(self);
-        ctx.spawn(answer.map(|answer, this, ctx| {
-            if let Ok(Err(Error::Store(_))) = answer {
-                ctx.run_later(LOAD_AGAIN_AFTER, |this, ctx| this.load(record, lease, ctx));
-                return;
-            }
-            this.bytes_held -= record.bytes;
-            this.claims.loading.remove(&record.id);
-            if let Ok(Ok(mut stored)) = answer {
-                // The stored record already counts this process's death, and has lost the reason why it was parked.
-                stored.record = JobRecord {
-                    error: stored.record.error,
-                    ..record
-                };
-                stored.reset_running_tasks();
-                this.take_up(stored, lease, ctx);
-            }
-        }));
-    }
-
     /// Runs a job that this process has claimed, or parks it with what this process lacks.
     pub(super) fn take_up(
         &mut self,
         stored: StoredJob,
         lease: Lease,
         ctx: &mut Context<Self>,
-    ) -> &mut Live {
+    ) -> &mut LiveJob {
         let dag = self.dag_of(&stored);
         let id = stored.record.id.clone();
-        let footing = match self.prepare(&dag, &stored.context) {
-            Ok(secrets) => Footing::Runs(secrets, event_on_loading(&stored)),
+        let disposition = match self.prepare(&dag, &stored.context) {
+            Ok(secrets) => Disposition::Run {
+                secrets,
+                event: event_on_loading(&stored),
+            },
             Err(Error::CannotRun { lacks, .. }) => {
                 let reason = Parked::Lacks(lacks.replace("\n  ", "; "));
                 let is_news = self
@@ -276,11 +255,11 @@ impl DagRegistryActor {
                         "job is waiting for {reason}"
                     );
                 }
-                Footing::Parks(reason)
+                Disposition::Park(reason)
             }
-            Err(_) => Footing::Passes(None),
+            Err(_) => Disposition::Release { event: None },
         };
-        self.admit(self.revive(stored, dag, Some(lease)), footing, ctx)
+        self.admit(self.revive(stored, dag, Some(lease)), disposition, ctx)
     }
 }
 
@@ -289,7 +268,7 @@ fn event_on_loading(StoredJob { record, tasks, .. }: &StoredJob) -> Option<&'sta
     if matches!(record.parked, Some(Parked::Category(_) | Parked::Memory)) {
         return None;
     }
-    let has_begun = tasks.iter().any(|(_, state)| state.attempts > 0);
+    let has_begun = tasks.iter().any(|task| task.state.attempts > 0);
     if !has_begun {
         return Some("started");
     }
@@ -320,7 +299,7 @@ impl Handler<Look> for DagRegistryActor {
             .iter_mut()
             .filter(|(_, job)| job.lease_has_lapsed() && !job.leaving)
         {
-            job.let_go(now);
+            job.hand_over(now);
             job.interrupt(|_| true);
             lapsed.push(id.clone());
         }
@@ -329,7 +308,7 @@ impl Handler<Look> for DagRegistryActor {
         }
         self.told = None;
         if self.is_daemon || !self.jobs.is_empty() {
-            self.look(ctx);
+            self.check_store(ctx);
         }
     }
 }

@@ -6,68 +6,17 @@ use actix::prelude::*;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::live::Caller;
+use super::DagRegistryActor;
+use super::live::Asker;
+use super::loading::{Purpose, hand_in};
 use super::messages::{Ask, CreateJob, Define, FindJob, GetStatus, ListJobs, RetryJob};
-use super::{DagRegistryActor, Store};
+use super::resources::Store;
 use crate::messages::{AcquireJob, LoadJob, Watched, Watcher};
 use crate::model::error::{Error, Result};
-use crate::model::job::{Job, JobId, JobRecord, JobStatus, Request, StoredJob};
-use crate::model::owner::Lease;
+use crate::model::job::{Job, JobId, JobRecord, JobStatus, Request};
 
 /// How long an asker waits for the job's owner to apply its request.
 const OWNER_PATIENCE: Duration = Duration::from_secs(20);
-
-/// To the registry itself: this process has taken a job from the store for `purpose`, and `caller` awaits the outcome.
-#[derive(Message)]
-#[rtype("()")]
-struct Acquired {
-    lease: Lease,
-    job: StoredJob,
-    purpose: Purpose,
-    caller: Caller,
-}
-
-pub(super) enum Purpose {
-    Request(Request),
-    Retry(RetryJob),
-    /// The outcome is the job's record when it leaves this process.
-    RunIsolated,
-}
-
-/// Hands the registry a job that has been taken from the store, and waits for the outcome.
-pub(super) async fn hand_in(
-    registry: &Addr<DagRegistryActor>,
-    lease: Lease,
-    job: StoredJob,
-    purpose: Purpose,
-) -> Result<JobRecord> {
-    let (caller, outcome) = oneshot::channel();
-    registry.do_send(Acquired {
-        lease,
-        job,
-        purpose,
-        caller,
-    });
-    outcome.await.map_err(|_| Error::Stopped)?
-}
-
-impl Handler<Acquired> for DagRegistryActor {
-    type Result = ();
-
-    fn handle(&mut self, acquired: Acquired, ctx: &mut Context<Self>) {
-        let Acquired {
-            lease,
-            job,
-            purpose,
-            caller,
-        } = acquired;
-        match purpose {
-            Purpose::Request(request) => self.apply_to_stored(request, lease, job, caller, ctx),
-            Purpose::Retry(retry) => self.retry(retry, lease, job, caller, ctx),
-            Purpose::RunIsolated => self.take_up(job, lease, ctx).told_on_leaving.push(caller),
-        }
-    }
-}
 
 impl Handler<CreateJob> for DagRegistryActor {
     type Result = ResponseFuture<Result<JobId>>;
@@ -86,7 +35,7 @@ impl Handler<Define> for DagRegistryActor {
         self.define(&dag);
         self.claims.forget_lacks();
         if self.is_daemon {
-            self.look(ctx);
+            self.check_store(ctx);
         }
     }
 }
@@ -151,11 +100,7 @@ impl Handler<Ask> for DagRegistryActor {
             ));
         };
         let (caller, answer) = oneshot::channel();
-        job.ask(
-            request,
-            super::live::Asker::Here(caller),
-            self.resources.clock.now(),
-        );
+        job.ask(request, Asker::Here(caller), self.resources.clock.now());
         self.touch(&id, ctx);
         Box::pin(async move { answer.await.map_err(|_| Error::Stopped)? })
     }
@@ -184,20 +129,26 @@ async fn ask_through_the_store(
             id: id.clone(),
             request: Some(request.clone()),
         };
-        let Some((lease, job)) = store.acquire.send(acquire).await?? else {
+        let Some(taken) = store.acquire.send(acquire).await?? else {
             is_left_for_owner = true;
             watcher
                 .changed_within(OWNER_PATIENCE.saturating_sub(started.elapsed()))
                 .await?;
             continue;
         };
-        // The owner may have done as asked, and let go, since the job was loaded. Then a refusal is no failure.
-        let was_met_meanwhile = is_left_for_owner && request.is_met_by(&job);
-        let record = job.record.clone();
-        return match hand_in(&registry, lease, job, Purpose::Request(request)).await {
-            Err(_) if was_met_meanwhile => Ok(record),
-            outcome => outcome,
+        let purpose_for = |caller| Purpose::Request {
+            request: request.clone(),
+            caller,
         };
+        let outcome = hand_in(&registry, taken, purpose_for).await;
+        if outcome.is_err() && is_left_for_owner {
+            // The owner may have done as asked, and let go, since the job was loaded. Then a refusal is no failure.
+            let job = store.load.send(LoadJob(id)).await??;
+            if request.is_met_by(&job) {
+                return Ok(job.record);
+            }
+        }
+        return outcome;
     }
 }
 
@@ -215,7 +166,7 @@ impl Handler<RetryJob> for DagRegistryActor {
         });
         Box::pin(async move {
             match acquired.await?? {
-                Some((lease, job)) => hand_in(&registry, lease, job, Purpose::Retry(retry))
+                Some(taken) => hand_in(&registry, taken, |caller| Purpose::Retry { retry, caller })
                     .await
                     .map(drop),
                 // It is going on already, which is all that a plain retry asks for.

@@ -6,14 +6,14 @@ use actix::prelude::*;
 use tracing::warn;
 
 use super::DagRegistryActor;
+use super::attempt::TaskId;
 use super::budget::Share;
-use super::live::{Caller, Live, log_events};
-use super::machine::TaskId;
+use super::live::{Caller, LiveJob, log_events};
 use super::slots::Taker;
-use super::task::{News, TaskEvent, TaskReport};
+use super::task::{TaskEvent, TaskReport, TaskUpdate};
 use crate::messages::JobChange;
-use crate::model::error::{Error, Result};
-use crate::model::job::{JobId, JobStatus};
+use crate::model::error::Error;
+use crate::model::job::JobId;
 use crate::model::owner::Lease;
 
 /// Keeps a huge `for_each` from holding the write lock for long.
@@ -21,6 +21,7 @@ const MAX_STARTS_PER_COMMIT: usize = 1024;
 
 /// What waits for one job's change to be on disk.
 pub(super) struct Effects {
+    pub job: JobId,
     starting: Vec<TaskId>,
     callers: Vec<Caller>,
     pub shares: Vec<Share>,
@@ -83,7 +84,7 @@ impl DagRegistryActor {
         let Some(job) = self.jobs.get_mut(&id).filter(|job| !job.is_set_apart) else {
             return;
         };
-        job.tend_planner(registry, self.resources.clock.now());
+        job.update_planner(registry, self.resources.clock.now());
         for (index, group) in job.dag.graph.groups.iter().enumerate() {
             if job.machine.has_ready(index) && !job.in_line[index] {
                 job.in_line[index] = true;
@@ -137,16 +138,15 @@ impl DagRegistryActor {
             return;
         };
         let mut change = job.take_change();
-        if change.record.status == JobStatus::Failed
-            && job.status_when_taken != JobStatus::Failed
-            && let Some((node, cause)) = job.machine.first_failure()
+        if job.ended_before.is_none()
+            && let Some(failure) = job.machine.failure_to_report()
         {
             let now = self.resources.clock.now();
             change.posts.extend(self.alerts.job_failed(
                 &self.resources.channels,
                 &change.record,
-                node,
-                cause,
+                failure.node,
+                failure.cause,
                 now,
             ));
         }
@@ -160,6 +160,7 @@ impl DagRegistryActor {
             self.deadlines.insert((at, id.clone()));
         }
         let effects = Effects {
+            job: id.clone(),
             starting: std::mem::take(&mut job.starting),
             callers: std::mem::take(&mut job.told_at_commit),
             shares: std::mem::take(&mut job.shares),
@@ -179,8 +180,8 @@ impl DagRegistryActor {
         let id = &change.record.id;
         if is_lost {
             warn!(job = &*id.0, "job was taken over by another process");
-            self.forget(id, effects, || Error::JobTakenOver(id.clone()), ctx);
-            self.claims.want_look();
+            self.forget(effects, || Error::JobTakenOver(id.clone()), ctx);
+            self.claims.want_check();
             return;
         }
         let Some(job) = self.jobs.get_mut(id) else {
@@ -208,17 +209,17 @@ impl DagRegistryActor {
         }
     }
 
-    /// Starts the next cycle, and the next look, if they are needed.
+    /// Starts the next cycle, and the next check, if they are needed.
     pub(super) fn end_cycle(&mut self, ctx: &mut Context<Self>) {
         self.committing = false;
         if !self.dirty.is_empty() || self.more_to_start {
             self.cycle_soon(ctx);
         }
-        self.look_if_worthwhile(ctx);
+        self.check_store_if_worthwhile(ctx);
         self.tell_drained();
     }
 
-    fn remove(&mut self, id: &JobId) -> Option<Live> {
+    fn remove(&mut self, id: &JobId) -> Option<LiveJob> {
         let job = self.jobs.remove(id)?;
         self.bytes_held -= job.counted_bytes;
         if job.in_line.contains(&true) {
@@ -230,12 +231,12 @@ impl DagRegistryActor {
     /// Drops a job without saving it, which interrupts its tasks and frees their slots.
     pub(super) fn forget(
         &mut self,
-        id: &JobId,
         effects: Effects,
         error: impl Fn() -> Error,
         ctx: &mut Context<Self>,
     ) {
-        let Some(Live {
+        let id = &effects.job;
+        let Some(LiveJob {
             dag,
             starting,
             running,
@@ -261,7 +262,7 @@ impl DagRegistryActor {
             .chain(told_at_commit)
             .chain(told_on_leaving)
         {
-            let _ = caller.send(Result::Err(error()));
+            let _ = caller.send(Err(error()));
         }
         self.watch_store_if_awaited(id, ctx);
     }
@@ -275,23 +276,24 @@ impl Handler<TaskReport> for DagRegistryActor {
         TaskReport {
             job: scope,
             task,
-            news,
+            update,
         }: TaskReport,
         ctx: &mut Context<Self>,
     ) {
         // The job may have been lost and taken up again since the task began.
-        let is_current = |job: &&mut Live| Arc::ptr_eq(&job.machine.scope, &scope) && !job.leaving;
+        let is_current =
+            |job: &&mut LiveJob| Arc::ptr_eq(&job.machine.scope, &scope) && !job.leaving;
         let Some(job) = self.jobs.get_mut(&scope.id).filter(is_current) else {
             return;
         };
         let now = self.resources.clock.now();
-        match news {
-            News::Output(lines) => {
+        match update {
+            TaskUpdate::Output(lines) => {
                 for TaskEvent { event, text } in lines {
                     job.machine.note(Some(task), event, text, now);
                 }
             }
-            News::Ended {
+            TaskUpdate::Ended {
                 ending,
                 usage,
                 shares,
@@ -302,7 +304,7 @@ impl Handler<TaskReport> for DagRegistryActor {
                     .release(&job.dag.graph.group_of(task.node).category);
                 job.machine.finish(task, ending, usage, now);
             }
-            News::Planned(plan) => {
+            TaskUpdate::Planned(plan) => {
                 job.planner = None;
                 job.machine.take_plan(task.node, plan, now);
             }

@@ -1,13 +1,10 @@
 //! A DAG's definition, indexed for running: who needs whom, and which limits each node is under.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
 
-use super::nodes::{self, NodeKind};
-use super::template;
 use crate::model::job::{NodeSpec, ON_COMPLETE, Spec};
 use crate::model::text::{excerpt, suggest};
 
@@ -29,12 +26,9 @@ pub struct Graph {
 
 pub struct Vertex {
     pub name: Arc<str>,
-    pub kind: &'static NodeKind,
     pub needs: Vec<usize>,
     pub dependants: Vec<usize>,
     pub group: usize,
-    /// Its `when` is asked of each item, not of the node.
-    pub filters_items: bool,
     /// Greater than that of all its needs.
     pub depth: usize,
 }
@@ -47,6 +41,13 @@ pub struct Group {
     pub limits: Vec<usize>,
 }
 
+/// What a node takes while it runs, as its kind has it.
+pub struct Demand {
+    /// Its category, unless it names one.
+    pub category: &'static str,
+    pub spends_tokens: bool,
+}
+
 /// A flaw in the key `key` of the node `node`, or of the DAG if that is empty.
 pub struct Fault {
     pub node: String,
@@ -56,9 +57,9 @@ pub struct Fault {
 
 impl Graph {
     /// The graph can be inspected despite faults, but must not be run.
-    pub fn new(spec: Spec) -> (Self, Vec<Fault>) {
+    pub fn new(spec: Spec, demand_of: fn(&NodeSpec) -> Demand) -> (Self, Vec<Fault>) {
         let mut faults = faults_of_the_whole(&spec);
-        let mut groups = Groups::new(&spec);
+        let mut groups = Groups::new(&spec, demand_of);
         let mut vertices = Vec::with_capacity(spec.nodes.len() + 1);
         for (name, node) in &spec.nodes {
             if !is_valid_name(name) || name == ON_COMPLETE {
@@ -102,11 +103,6 @@ impl Graph {
         )
     }
 
-    /// The graph of a definition that has been checked before.
-    pub fn unchecked(spec: Spec) -> Self {
-        Self::new(spec).0
-    }
-
     pub fn index(&self, name: &str) -> Option<usize> {
         match self.spec.nodes.get_index_of(name) {
             None if name == ON_COMPLETE => self.hook(),
@@ -131,19 +127,6 @@ impl Graph {
 
     pub fn group_of(&self, node: usize) -> &Group {
         &self.groups[self.nodes[node].group]
-    }
-
-    /// What must be asked of the templates before the node can run, if it has `when` or `for_each`.
-    pub fn plan_request(&self, index: usize) -> Option<template::Request<'_>> {
-        let NodeSpec { when, for_each, .. } = self.node(index);
-        if when.is_none() && for_each.is_none() {
-            return None;
-        }
-        Some(template::Request::Plan {
-            when: when.as_deref().map(Cow::Borrowed),
-            filters_items: self.nodes[index].filters_items,
-            for_each: for_each.as_ref().map(Cow::Borrowed),
-        })
     }
 
     /// The definition as it is stored.
@@ -201,7 +184,7 @@ impl Graph {
 }
 
 impl Fault {
-    fn new(node: &str, key: &'static str, problem: impl ToString) -> Self {
+    pub fn new(node: &str, key: &'static str, problem: impl ToString) -> Self {
         Self {
             node: node.to_owned(),
             key,
@@ -260,15 +243,11 @@ impl Vertex {
         }
         needs.sort_unstable();
         needs.dedup();
-        let kind = nodes::kind_of(node);
         Self {
             name: name.into(),
-            kind,
             needs,
             dependants: Vec::new(),
-            group: groups.assign(node, kind),
-            filters_items: node.for_each.is_some()
-                && node.when.as_deref().is_some_and(template::reads_item),
+            group: groups.assign(node),
             depth: 0,
         }
     }
@@ -277,24 +256,27 @@ impl Vertex {
 /// Sorts a DAG's nodes into groups by their category.
 struct Groups<'a> {
     spec: &'a Spec,
+    demand_of: fn(&NodeSpec) -> Demand,
     /// The keys of `max_concurrency`, in the order of [`Graph::limits`].
     limit_names: Vec<&'a str>,
     by_category: IndexMap<&'a str, Group>,
 }
 
 impl<'a> Groups<'a> {
-    fn new(spec: &'a Spec) -> Self {
+    fn new(spec: &'a Spec, demand_of: fn(&NodeSpec) -> Demand) -> Self {
         let limit_names = spec.max_concurrency.keys().map(String::as_str).collect();
         Self {
             spec,
+            demand_of,
             limit_names,
             by_category: IndexMap::new(),
         }
     }
 
     /// Returns the index of the node's group.
-    fn assign(&mut self, node: &'a NodeSpec, kind: &'static NodeKind) -> usize {
-        let own = node.category.as_deref().unwrap_or(kind.category);
+    fn assign(&mut self, node: &'a NodeSpec) -> usize {
+        let demand = (self.demand_of)(node);
+        let own = node.category.as_deref().unwrap_or(demand.category);
         let shared = self.spec.category_map.get(own).map_or(own, String::as_str);
         let names = &self.limit_names;
         let entry = self.by_category.entry(own);
@@ -305,7 +287,7 @@ impl<'a> Groups<'a> {
                 .filter(|limit| names[*limit] == own || names[*limit] == shared)
                 .collect(),
         });
-        if group.limits.is_empty() && kind.spends_tokens && self.spec.token_budget.is_some() {
+        if group.limits.is_empty() && demand.spends_tokens && self.spec.token_budget.is_some() {
             // Calls side by side would each be allowed all that is left of the budget, so they go one at a time.
             let limit_of_one = names.len();
             group.limits.push(limit_of_one);

@@ -4,27 +4,30 @@ use std::sync::Arc;
 
 use actix::prelude::*;
 
-use super::graph::Graph;
-use super::live::{Asker, Caller, Live};
+use super::definition::Dag;
+use super::live::{Asker, Caller, LiveJob};
 use super::machine::{Halt, Machine, revise};
 use super::messages::{CreateJob, Placement, RetryJob};
 use super::process::sweep;
 use super::secrets::Secrets;
 use super::task::idempotency_key;
-use super::{Dag, DagRegistryActor};
-use crate::messages::JobWrite;
+use super::{DagRegistryActor, nodes};
+use crate::messages::{JobDefinition, JobWrite};
 use crate::model::error::{Error, Result};
 use crate::model::job::{JobRecord, JobStatus, Parked, Request, Spec, StoredJob};
 use crate::model::json::Json;
 use crate::model::owner::Lease;
 
-/// What a job does in this process, with the event that its log gets.
-pub(super) enum Footing {
-    Runs(Arc<Secrets>, Option<&'static str>),
-    /// It runs nothing, and leaves again at its next commit.
-    Passes(Option<&'static str>),
+/// What a job does in this process. `event` is what its log says about that.
+pub(super) enum Disposition {
+    Run {
+        secrets: Arc<Secrets>,
+        event: Option<&'static str>,
+    },
+    /// It runs nothing, and goes back to the store at its next commit.
+    Release { event: Option<&'static str> },
     /// Likewise, and it then waits for this.
-    Parks(Parked),
+    Park(Parked),
 }
 
 impl DagRegistryActor {
@@ -35,7 +38,7 @@ impl DagRegistryActor {
             .cloned()
             .unwrap_or_default();
         Dag {
-            graph: Arc::new(Graph::unchecked(job.spec.clone())),
+            graph: Arc::new(nodes::graph_of(job.spec.clone())),
             closures,
         }
     }
@@ -70,8 +73,8 @@ impl DagRegistryActor {
         Ok(Arc::new(secrets))
     }
 
-    pub(super) fn revive(&self, job: StoredJob, dag: Dag, lease: Option<Lease>) -> Live {
-        Live::new(
+    pub(super) fn revive(&self, job: StoredJob, dag: Dag, lease: Option<Lease>) -> LiveJob {
+        LiveJob::new(
             Machine::new(
                 job.record,
                 dag.graph.clone(),
@@ -87,22 +90,26 @@ impl DagRegistryActor {
     /// Makes `job` live.
     pub(super) fn admit(
         &mut self,
-        mut job: Live,
-        footing: Footing,
+        mut job: LiveJob,
+        disposition: Disposition,
         ctx: &mut Context<Self>,
-    ) -> &mut Live {
+    ) -> &mut LiveJob {
         let id = job.machine.record().id.clone();
         let now = self.resources.clock.now();
-        if let Footing::Runs(_, Some(event)) | Footing::Passes(Some(event)) = footing {
+        if let Disposition::Run {
+            event: Some(event), ..
+        }
+        | Disposition::Release { event: Some(event) } = disposition
+        {
             job.machine.note(None, event, String::new(), now);
         }
-        match footing {
-            Footing::Runs(secrets, _) => {
+        match disposition {
+            Disposition::Run { secrets, .. } => {
                 job.secrets = secrets;
                 job.machine.advance(now);
             }
-            Footing::Passes(_) => job.machine.hold(Halt::HandOver, now),
-            Footing::Parks(reason) => job.park(reason, now),
+            Disposition::Release { .. } => job.machine.hold(Halt::HandOver, now),
+            Disposition::Park(reason) => job.park(reason, now),
         }
         self.touch(&id, ctx);
         self.jobs.entry(id).insert_entry(job).into_mut()
@@ -111,7 +118,10 @@ impl DagRegistryActor {
     pub(super) fn create(&mut self, message: CreateJob, caller: Caller, ctx: &mut Context<Self>) {
         self.define(&message.dag);
         match self.new_job(message) {
-            Ok((job, footing)) => self.admit(job, footing, ctx).told_at_commit.push(caller),
+            Ok((job, disposition)) => self
+                .admit(job, disposition, ctx)
+                .told_at_commit
+                .push(caller),
             Err(error) => drop(caller.send(Err(error))),
         }
     }
@@ -123,28 +133,36 @@ impl DagRegistryActor {
             context,
             placement,
         }: CreateJob,
-    ) -> Result<(Live, Footing)> {
+    ) -> Result<(LiveJob, Disposition)> {
         let context = dag.spec().job_context(context)?;
         let secrets = (placement != Placement::Daemon)
             .then(|| self.prepare(&dag, &context))
             .transpose()?;
-        let footing = match secrets {
+        let disposition = match secrets {
             Some(secrets) if placement == Placement::OnlyHere || !self.isolation.suspects(&dag) => {
-                Footing::Runs(secrets, Some("started"))
+                Disposition::Run {
+                    secrets,
+                    event: Some("started"),
+                }
             }
-            _ => Footing::Passes(Some("submitted")),
+            _ => Disposition::Release {
+                event: Some("submitted"),
+            },
         };
         let now = self.resources.clock.now();
         let record = JobRecord {
             resumable: placement != Placement::OnlyHere,
             ..JobRecord::new(dag.spec(), now)
         };
-        let write = JobWrite::Create(dag.graph.json(), context.clone());
+        let write = JobWrite::Create(JobDefinition {
+            spec: dag.graph.json(),
+            context: context.clone(),
+        });
         let machine = Machine::new(record, dag.graph.clone(), context, Vec::new(), now);
-        let mut job = Live::new(machine, dag, None);
+        let mut job = LiveJob::new(machine, dag, None);
         job.write = write;
-        job.attended = !self.is_daemon || placement == Placement::OnlyHere;
-        Ok((job, footing))
+        job.is_pinned = !self.is_daemon || placement == Placement::OnlyHere;
+        Ok((job, disposition))
     }
 
     /// Applies `request` to a job that has been taken from the store for it.
@@ -168,7 +186,7 @@ impl DagRegistryActor {
             ctx.wait(sweep(keys.collect()).into_actor(self));
         }
         let now = self.resources.clock.now();
-        self.admit(job, Footing::Passes(None), ctx)
+        self.admit(job, Disposition::Release { event: None }, ctx)
             .ask(request, Asker::Here(caller), now);
     }
 
@@ -180,8 +198,9 @@ impl DagRegistryActor {
         caller: Caller,
         ctx: &mut Context<Self>,
     ) {
+        let is_plain = retry.from.is_none() && retry.dag.is_none();
         let has_nothing_to_do =
-            stored.record.status == JobStatus::Done && retry.from.is_none() && retry.dag.is_none();
+            is_plain && stored.record.status == JobStatus::Done && !stored.has_failed_hook();
         if has_nothing_to_do {
             self.give_back(stored, lease, ctx)
                 .told_at_commit
@@ -189,7 +208,10 @@ impl DagRegistryActor {
             return;
         }
         match self.retried_job(retry, lease.clone(), stored.clone()) {
-            Ok((job, footing)) => self.admit(job, footing, ctx).told_at_commit.push(caller),
+            Ok((job, disposition)) => self
+                .admit(job, disposition, ctx)
+                .told_at_commit
+                .push(caller),
             Err(error) => {
                 self.give_back(stored, lease, ctx);
                 let _ = caller.send(Err(error));
@@ -202,7 +224,7 @@ impl DagRegistryActor {
         retry: RetryJob,
         lease: Lease,
         stored: StoredJob,
-    ) -> Result<(Live, Footing)> {
+    ) -> Result<(LiveJob, Disposition)> {
         let dag = match retry.dag {
             None => self.dag_of(&stored),
             Some(mended) => {
@@ -213,24 +235,32 @@ impl DagRegistryActor {
                     ..mended.spec().clone()
                 };
                 Dag {
-                    graph: Arc::new(Graph::unchecked(spec)),
+                    graph: Arc::new(nodes::graph_of(spec)),
                     ..mended
                 }
             }
         };
         let revised = revise::for_retry(stored, &dag.graph, retry.from.as_deref())?;
         let secrets = self.prepare(&dag, &revised.context)?;
-        let footing = if self.isolation.suspects(&dag) {
-            Footing::Passes(Some("retried"))
+        let disposition = if self.isolation.suspects(&dag) {
+            Disposition::Release {
+                event: Some("retried"),
+            }
         } else {
-            Footing::Runs(secrets, Some("retried"))
+            Disposition::Run {
+                secrets,
+                event: Some("retried"),
+            }
         };
-        let write = JobWrite::Rewrite(dag.graph.json(), revised.context.clone());
+        let write = JobWrite::Rewrite(JobDefinition {
+            spec: dag.graph.json(),
+            context: revised.context.clone(),
+        });
         let mut job = self.revive(revised, dag, Some(lease));
         job.write = write;
-        job.attended = !self.is_daemon;
+        job.is_pinned = !self.is_daemon;
         job.machine.mark_all_changed();
-        Ok((job, footing))
+        Ok((job, disposition))
     }
 
     /// Returns a job that this process has taken to the store, without running anything of it.
@@ -239,11 +269,11 @@ impl DagRegistryActor {
         stored: StoredJob,
         lease: Lease,
         ctx: &mut Context<Self>,
-    ) -> &mut Live {
+    ) -> &mut LiveJob {
         let dag = self.dag_of(&stored);
         self.admit(
             self.revive(stored, dag, Some(lease)),
-            Footing::Passes(None),
+            Disposition::Release { event: None },
             ctx,
         )
     }

@@ -8,13 +8,17 @@ use jiff::Timestamp;
 use tokio::sync::{mpsc, oneshot};
 use tracing::{error, info, warn};
 
+use super::DagRegistryActor;
+use super::attempt::TaskId;
 use super::budget::Share;
-use super::machine::{Halt, Machine, TaskId};
+use super::definition::Dag;
+use super::machine::{Halt, Machine};
+use super::nodes::{NodeKind, kind_of};
 use super::planner::Planner;
+use super::resources::Resources;
 use super::scope::TaskScope;
 use super::secrets::Secrets;
-use super::task::{Resources, Task};
-use super::{Dag, DagRegistryActor};
+use super::task::Task;
 use crate::messages::{JobChange, JobWrite};
 use crate::metrics::METRICS;
 use crate::model::error::Result;
@@ -30,14 +34,19 @@ pub enum Asker {
     Stored(i64),
 }
 
-pub struct Live {
+struct Deferred {
+    request: Request,
+    asker: Asker,
+}
+
+pub struct LiveJob {
     pub machine: Machine,
     pub dag: Dag,
     pub secrets: Arc<Secrets>,
     /// `None` until a new job's first commit.
     pub lease: Option<Lease>,
     /// It stays here while it waits, because no daemon is sure to take it up again.
-    pub attended: bool,
+    pub is_pinned: bool,
     pub write: JobWrite,
     /// Tasks marked as running, which start once that is on disk.
     pub starting: Vec<TaskId>,
@@ -48,7 +57,7 @@ pub struct Live {
     pub in_line: Vec<bool>,
     pub deadline: Option<Timestamp>,
     /// Requests about items that the planner has yet to list.
-    deferred: Vec<(Request, Asker)>,
+    deferred: Vec<Deferred>,
     /// Stored requests that have been applied.
     requests: Vec<i64>,
     /// Told at the next commit.
@@ -65,20 +74,20 @@ pub struct Live {
     pub is_set_apart: bool,
     /// The commit that gives the job up is under way.
     pub leaving: bool,
-    /// Its status when this process took it. A failure from before then has had its alert.
-    pub status_when_taken: JobStatus,
+    /// When it had ended before this process took it, if it had. That end has had its alert.
+    pub ended_before: Option<Timestamp>,
 }
 
-impl Live {
+impl LiveJob {
     pub fn new(machine: Machine, dag: Dag, lease: Option<Lease>) -> Self {
         Self {
             in_line: vec![false; dag.graph.groups.len()],
-            status_when_taken: machine.record().status,
+            ended_before: machine.record().completed_at,
             machine,
             dag,
             lease,
             secrets: Arc::default(),
-            attended: false,
+            is_pinned: false,
             write: JobWrite::Update,
             starting: Vec::new(),
             running: HashMap::new(),
@@ -100,7 +109,7 @@ impl Live {
     pub fn ask(&mut self, request: Request, asker: Asker, now: Timestamp) {
         self.machine.advance(now);
         if self.machine.must_defer(&request) {
-            self.deferred.push((request, asker));
+            self.deferred.push(Deferred { request, asker });
             return;
         }
         let outcome = self.machine.apply(&request, now);
@@ -121,13 +130,13 @@ impl Live {
         let is_deferred = self
             .deferred
             .iter()
-            .any(|(_, asker)| matches!(asker, Asker::Stored(own) if *own == number));
+            .any(|deferred| matches!(deferred.asker, Asker::Stored(own) if own == number));
         is_deferred || self.requests.contains(&number)
     }
 
     /// Applies the requests that need wait no longer, and starts or ends the planner as the job needs it.
-    pub fn tend_planner(&mut self, registry: &Addr<DagRegistryActor>, now: Timestamp) {
-        for (request, asker) in std::mem::take(&mut self.deferred) {
+    pub fn update_planner(&mut self, registry: &Addr<DagRegistryActor>, now: Timestamp) {
+        for Deferred { request, asker } in std::mem::take(&mut self.deferred) {
             self.ask(request, asker, now);
         }
         let wants_plans = self.machine.halt().is_none() || !self.deferred.is_empty();
@@ -142,20 +151,18 @@ impl Live {
     }
 
     /// Starts nothing more here. A job that no daemon may take over is stopped.
-    pub fn let_go(&mut self, now: Timestamp) {
-        self.machine.hold(
-            if self.machine.record().resumable {
-                Halt::HandOver
-            } else {
-                Halt::Stop
-            },
-            now,
-        );
+    pub fn hand_over(&mut self, now: Timestamp) {
+        let halt = if self.machine.record().resumable {
+            Halt::HandOver
+        } else {
+            Halt::Stop
+        };
+        self.machine.hold(halt, now);
     }
 
     /// Whether it can wait in the store. Closures could be other ones when it comes back.
     pub fn may_be_released(&self) -> bool {
-        !self.attended && self.dag.closures.is_empty()
+        !self.is_pinned && self.dag.closures.is_empty()
     }
 
     /// Starts nothing more here, and leaves the job in the store until `reason` has passed.
@@ -193,9 +200,9 @@ impl Live {
         self.lease.as_ref().is_some_and(|lease| !lease.is_held())
     }
 
-    pub fn interrupt(&mut self, which: impl Fn(&super::nodes::NodeKind) -> bool) {
+    pub fn interrupt(&mut self, which: impl Fn(&NodeKind) -> bool) {
         for (task, interrupt) in &mut self.running {
-            if which(self.dag.graph.nodes[task.node].kind) {
+            if which(kind_of(self.dag.graph.node(task.node))) {
                 *interrupt = None;
             }
         }
@@ -210,7 +217,7 @@ impl Live {
         }
         match self.machine.record().status {
             JobStatus::Running => !(self.machine.is_asleep() && self.may_be_released()),
-            JobStatus::Waiting => self.attended,
+            JobStatus::Waiting => self.is_pinned,
             _ => false,
         }
     }
@@ -250,12 +257,13 @@ impl Live {
         let (interrupt, interrupted) = oneshot::channel();
         let (unfinished, finished) = mpsc::channel(1);
         if self.lease_has_lapsed() {
-            self.let_go(resources.clock.now());
+            self.hand_over(resources.clock.now());
         }
         let machine = &self.machine;
         let task = Task {
             id,
             name: machine.name(id),
+            kind: kind_of(self.dag.graph.node(id.node)).name,
             dag: self.dag.clone(),
             scope: TaskScope {
                 secrets: self.secrets.values.clone(),

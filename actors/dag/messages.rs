@@ -3,7 +3,7 @@
 use actix::Message;
 use serde_json::{Map, Value};
 
-use super::Dag;
+use super::definition::Dag;
 pub use crate::messages::{JobSet, ListJobs};
 use crate::model::error::Result;
 use crate::model::job::{Job, JobId, JobRecord, Request};

@@ -12,15 +12,22 @@
 //! }
 //! ```
 
+mod attempt;
 mod budget;
+mod building;
+mod checks;
 mod claiming;
+mod closure;
 mod conversations;
 mod cycle;
 mod definition;
+mod file;
 mod graph;
 mod intake;
 mod isolation;
+mod lineage;
 mod live;
+mod loading;
 mod machine;
 pub mod messages;
 mod nodes;
@@ -29,6 +36,8 @@ mod parking;
 mod planner;
 pub mod plot;
 mod process;
+mod resources;
+mod running;
 mod saving;
 mod scope;
 mod secrets;
@@ -48,21 +57,19 @@ use indexmap::IndexSet;
 use jiff::Timestamp;
 use tokio::sync::oneshot;
 
+pub use self::building::DagBuilder;
 use self::claiming::Claims;
+pub use self::closure::{BoxError, JobHandle};
 use self::definition::Closures;
-pub use self::definition::{Dag, DagBuilder};
+pub use self::definition::Dag;
 use self::isolation::Isolation;
-use self::live::Live;
-pub use self::nodes::closure::{BoxError, JobHandle};
+use self::live::LiveJob;
+use self::resources::Resources;
+pub use self::resources::Store;
 use self::slots::Slots;
-pub use self::spec::shape::json_schema;
-use self::task::Resources;
+pub use self::spec::json_schema;
 use self::waiters::Waiters;
-use crate::messages::{
-    AcquireJob, ClaimJobs, Commit, EndIsolation, GetJobRecord, ListJobs, LoadJob, Look,
-    NoteSeenKeys, Outlook, PostWithKey, Reason, Reconfigure, SecretVariables, Subject, TakeOverJob,
-    Watch, WindDown,
-};
+use crate::messages::{Look, Outlook, Reason, Reconfigure, Subject, WindDown};
 use crate::model::channel::Channels;
 use crate::model::delivery::alert::Alerts;
 use crate::model::job::JobId;
@@ -84,28 +91,11 @@ const FALLBACK_POLL: Duration = Duration::from_secs(1);
 /// What the jobs get to be saved in, once the grace period of a stop has ended.
 const TIME_TO_SAVE: Duration = Duration::from_secs(1);
 
-/// The queue, as the registry and its nodes see it.
-#[derive(Clone)]
-pub struct Store {
-    pub commit: Recipient<Commit>,
-    pub claim: Recipient<ClaimJobs>,
-    pub acquire: Recipient<AcquireJob>,
-    pub load: Recipient<LoadJob>,
-    pub record: Recipient<GetJobRecord>,
-    pub list: Recipient<ListJobs>,
-    pub watch: Recipient<Watch>,
-    pub note_seen: Recipient<NoteSeenKeys>,
-    pub post_with_key: Recipient<PostWithKey>,
-    pub secret_variables: Recipient<SecretVariables>,
-    pub take_over: Recipient<TakeOverJob>,
-    pub end_isolation: Recipient<EndIsolation>,
-}
-
 /// Owns the live jobs and the category limits.
 pub struct DagRegistryActor {
     resources: Arc<Resources>,
     scheduler: Recipient<Outlook>,
-    jobs: HashMap<JobId, Live>,
+    jobs: HashMap<JobId, LiveJob>,
     /// Closures by the name of their DAG.
     defined: HashMap<String, Closures>,
     slots: Slots,
@@ -199,7 +189,7 @@ impl DagRegistryActor {
     fn tell_drained(&mut self) {
         if let Some(waiters) = &mut self.draining
             && self.jobs.is_empty()
-            && !self.claims.is_looking()
+            && !self.claims.is_checking()
             && self.isolation.jobs().next().is_none()
         {
             // Dropping their senders wakes them.
@@ -247,7 +237,7 @@ impl Handler<WindDown> for DagRegistryActor {
         let now = self.resources.clock.now();
         for id in self.jobs.keys().cloned().collect::<Vec<_>>() {
             if let Some(job) = self.jobs.get_mut(&id).filter(|job| !job.leaving) {
-                job.let_go(now);
+                job.hand_over(now);
                 job.interrupt(|kind| kind.stops_at_once);
                 self.touch(&id, ctx);
             }

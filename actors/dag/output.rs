@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::task::{News, Task, TaskEvent};
+use super::task::{Task, TaskEvent, TaskUpdate};
 
 const MAX_LINE_CHARS: usize = 4000;
 /// Well past the longest line that is kept, so that a secret is masked whole before the line is cut.
@@ -104,7 +104,7 @@ impl<'a> OutputLog<'a> {
     pub fn flush(&mut self) {
         if !self.unsent.is_empty() {
             self.task
-                .report(News::Output(std::mem::take(&mut self.unsent)));
+                .report(TaskUpdate::Output(std::mem::take(&mut self.unsent)));
         }
     }
 

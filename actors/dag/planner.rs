@@ -4,9 +4,11 @@ use actix::Addr;
 use tokio::task::AbortHandle;
 
 use super::DagRegistryActor;
-use super::machine::TaskId;
+use super::attempt::TaskId;
+use super::machine::plan_request;
+use super::running::RETRY_OWN_FAULT_AFTER;
 use super::scope::TaskScope;
-use super::task::{News, RETRY_OWN_FAULT_AFTER, TaskReport};
+use super::task::{TaskReport, TaskUpdate};
 use super::template::Plan;
 use crate::sandbox::SandboxError;
 
@@ -16,11 +18,11 @@ pub struct Planner(AbortHandle);
 impl Planner {
     pub fn start(scope: TaskScope, registry: Addr<DagRegistryActor>) -> Self {
         let work = tokio::spawn(async move {
-            let news = News::Planned(plan(&scope).await);
+            let update = TaskUpdate::Planned(plan(&scope).await);
             registry.do_send(TaskReport {
                 job: scope.job,
                 task: TaskId::of_node(scope.node),
-                news,
+                update,
             });
         });
         Self(work.abort_handle())
@@ -36,7 +38,7 @@ impl Drop for Planner {
 async fn plan(scope: &TaskScope) -> Result<Plan, String> {
     let _turn = scope.job.sandbox_turn.lock().await;
     loop {
-        let Some(request) = scope.job.graph.plan_request(scope.node) else {
+        let Some(request) = plan_request(&scope.job.graph, scope.node) else {
             return Ok(Plan::default());
         };
         match request.answer_in_sandbox(scope).await {

@@ -1,6 +1,5 @@
 //! Committing the changes of jobs, and keeping them for as long as the store does not take them.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix::prelude::*;
@@ -8,7 +7,7 @@ use tracing::{error, info};
 
 use super::DagRegistryActor;
 use super::cycle::{Batch, Effects};
-use crate::messages::{Commit, JobChange, JobWrite};
+use crate::messages::{Commit, CommitReply, JobChange, JobWrite, Saved};
 use crate::model::error::{Error, StoreError};
 
 const RETRY_AFTER: Duration = Duration::from_millis(250);
@@ -17,23 +16,17 @@ const RETRY_ALONE_AFTER: Duration = Duration::from_secs(1);
 impl DagRegistryActor {
     pub(super) fn commit(&mut self, Batch { changes, effects }: Batch, ctx: &mut Context<Self>) {
         let started = Instant::now();
-        let changes = Arc::new(changes);
-        let answer = self
-            .resources
-            .store
-            .commit
-            .send(Commit(changes.clone()))
-            .into_actor(self);
-        ctx.spawn(answer.map(move |answer, this, ctx| {
-            let (lease, lost) = match answer.unwrap_or(Err(Error::Stopped)) {
-                Ok(saved) => saved,
-                Err(error) => {
-                    let batch = Batch {
-                        changes: Arc::unwrap_or_clone(changes),
-                        effects,
-                    };
-                    return this.recover(batch, &error, ctx);
+        let answer = self.resources.store.commit.send(Commit { changes });
+        ctx.spawn(answer.into_actor(self).map(move |answer, this, ctx| {
+            let Ok(CommitReply { changes, saved }) = answer else {
+                for effects in effects {
+                    this.forget(effects, || Error::Stopped, ctx);
                 }
+                return this.end_cycle(ctx);
+            };
+            let Saved { lease, lost } = match saved {
+                Ok(saved) => saved,
+                Err(error) => return this.recover(Batch { changes, effects }, &error, ctx),
             };
             if this.save_trouble.is_some() {
                 info!("jobs can be saved again");
@@ -67,7 +60,7 @@ impl DagRegistryActor {
         }
         // The fault may lie in what one job has to save, which must not hold up the others.
         for (change, effects) in batch.changes.into_iter().zip(batch.effects) {
-            self.commit_alone(Arc::new(vec![change]), effects, false, ctx);
+            self.commit_alone(vec![change], effects, false, ctx);
         }
         self.end_cycle(ctx);
     }
@@ -81,7 +74,7 @@ impl DagRegistryActor {
         let mut kept = Batch::default();
         for (change, effects) in batch.changes.into_iter().zip(batch.effects) {
             if is_given_up(&change, error) {
-                self.forget(&change.record.id, effects, || error.duplicate(), ctx);
+                self.forget(effects, || error.duplicate(), ctx);
             } else {
                 kept.push(change, effects);
             }
@@ -113,25 +106,28 @@ impl DagRegistryActor {
     /// Commits the only change in `changes`. Its job stands still until that has worked.
     fn commit_alone(
         &mut self,
-        changes: Arc<Vec<JobChange>>,
+        changes: Vec<JobChange>,
         effects: Effects,
         is_repeat: bool,
         ctx: &mut Context<Self>,
     ) {
-        let id = changes[0].record.id.clone();
+        let id = effects.job.clone();
         if let Some(job) = self.jobs.get_mut(&id) {
             job.is_set_apart = true;
         }
-        let answer = self.resources.store.commit.send(Commit(changes.clone()));
+        let answer = self.resources.store.commit.send(Commit { changes });
         ctx.spawn(answer.into_actor(self).map(move |answer, this, ctx| {
-            match answer.unwrap_or(Err(Error::Stopped)) {
-                Ok((lease, lost)) => {
+            let Ok(CommitReply { changes, saved }) = answer else {
+                return this.forget(effects, || Error::Stopped, ctx);
+            };
+            match saved {
+                Ok(Saved { lease, lost }) => {
                     if let Some(job) = this.jobs.get_mut(&id) {
                         job.is_set_apart = false;
                     }
                     this.act_on(&changes[0], effects, &lease, !lost.is_empty(), ctx);
                 }
-                Err(error) if is_given_up(&changes[0], &error) => this.forget(&id, effects, || error.duplicate(), ctx),
+                Err(error) if is_given_up(&changes[0], &error) => this.forget(effects, || error.duplicate(), ctx),
                 Err(error) => {
                     if !is_repeat {
                         error!(job = &*id.0, %error, "job update failed; this job stands still until it works");

@@ -6,12 +6,44 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::graph::Graph;
-use super::template::Key;
 use crate::model::job::{Job, JobId, JobRecord, TaskState};
 use crate::model::json::Json;
+
+/// Names a value that a job holds for its templates.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Key {
+    Context,
+    Job,
+    /// The whole job with its outcome, which is `job` for `on_complete`.
+    EndedJob,
+    Secrets,
+    Item,
+    Index,
+    /// The item of the first list that the task's item came from.
+    Source,
+    /// The list of those, for all the node's items. It is null if the node's own list is the first.
+    Sources,
+    /// The names of the nodes upstream.
+    Upstream,
+    /// A field of a node that has ended.
+    Node {
+        name: String,
+        field: String,
+    },
+}
+
+impl Key {
+    /// Whether the value is the same for every task of a job, once it exists.
+    pub fn is_shared(&self) -> bool {
+        matches!(
+            self,
+            Self::Context | Self::Job | Self::Secrets | Self::Node { .. }
+        )
+    }
+}
 
 pub struct Scope {
     /// Differs from that of every other scope in this process, also one of the same job before a retry.
@@ -33,6 +65,8 @@ pub struct TaskScope {
     pub job: Arc<Scope>,
     pub node: usize,
     pub item: Option<Item>,
+    /// For each of the node's items, its `source`. It is `None` if those are the items themselves, or are not read.
+    pub sources: Option<Arc<[Json]>>,
     pub secrets: Option<Json>,
     /// The whole job, for `on_complete`.
     pub ended_job: Option<Arc<Job>>,
@@ -105,6 +139,15 @@ impl TaskScope {
             Key::Secrets => self.secrets.clone(),
             Key::Item => self.item.as_ref().map(|item| item.value.clone()),
             Key::Index => self.item.as_ref().map(|item| Json::of(&item.index)),
+            Key::Source if self.sources.is_none() => self.value(&Key::Item),
+            Key::Source => {
+                let index = self.item.as_ref()?.index as usize;
+                self.sources.as_ref()?.get(index).cloned()
+            }
+            Key::Sources => {
+                let list = self.sources.as_ref().map(|all| Json::list(all.to_vec()));
+                Some(list.unwrap_or_default())
+            }
             Key::Upstream => Some(self.upstream_names()),
             Key::Node { name, field } => {
                 let state = self.job.ended(name)?;

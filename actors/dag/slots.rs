@@ -1,12 +1,34 @@
 //! Concurrency limits per category, over all the jobs of a process. Jobs take turns.
 
 use std::collections::{HashMap, VecDeque};
+use std::io::Write;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::graph::Group;
-use super::isolation::SlotRequest;
 use crate::model::config::settings::Settings;
 use crate::model::job::JobId;
+use crate::model::json::Json;
+
+/// From an isolated process to its daemon.
+#[derive(Serialize, Deserialize)]
+pub enum SlotRequest {
+    Borrow {
+        category: Arc<str>,
+        has_own_limit: bool,
+    },
+    Return {
+        category: Arc<str>,
+    },
+}
+
+impl SlotRequest {
+    /// If the daemon is gone, this process learns that from the end of its input.
+    pub fn send(&self) {
+        let _ = writeln!(std::io::stdout(), "{}", Json::of(self).text());
+    }
+}
 
 #[derive(Default)]
 pub struct Slots {

@@ -1,52 +1,28 @@
-//! One attempt at one task: rendered, run under its timeout, and its outcome masked and measured.
+//! A task at work, as its kind sees it.
 
-use std::borrow::Cow;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use actix::{Addr, Message};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
+use super::DagRegistryActor;
+use super::attempt::{Ending, Failure, TaskId};
 use super::budget::{self, Share};
 use super::definition::Dag;
-use super::machine::{Ending, Failure, Product, TaskId};
+use super::resources::Resources;
 use super::scope::{Scope, TaskScope};
 use super::secrets::Secrets;
 use super::template::{self, Plan, Request};
-use super::{DagRegistryActor, Store};
-use crate::model::channel::Channels;
-use crate::model::error::Error;
-use crate::model::job::{JobId, TaskName, Usage};
-use crate::model::json::Json;
-use crate::model::json::size::{JsonSize, MAX_DEPTH};
-use crate::model::panics;
-use crate::model::text::{causes, excerpt};
-use crate::model::time::clock::Clock;
-use crate::model::time::when::in_words;
-use crate::outbound::Outbound;
-use crate::sandbox::SandboxError;
-
-pub const MAX_RESULT_BYTES: usize = 16 << 20;
-const MAX_ERROR_CHARS: usize = 2000;
-/// How soon a task tries again after this process has run out of files, memory or ports.
-pub const RETRY_OWN_FAULT_AFTER: Duration = Duration::from_millis(250);
-
-/// What all tasks of a process use.
-#[derive(Clone)]
-pub struct Resources {
-    pub clock: Clock,
-    pub channels: Arc<Channels>,
-    pub outbound: Outbound,
-    pub store: Store,
-    pub home: PathBuf,
-}
+use crate::model::job::{JobId, NodeSpec, TaskName, Usage};
+use crate::model::text::excerpt;
 
 pub struct Task {
     pub id: TaskId,
     pub name: TaskName,
+    /// The key that gives the node its kind.
+    pub kind: &'static str,
     pub dag: Dag,
     pub scope: TaskScope,
     pub round: u32,
@@ -69,7 +45,7 @@ pub struct Task {
 pub struct TaskReport {
     pub job: Arc<Scope>,
     pub task: TaskId,
-    pub news: News,
+    pub update: TaskUpdate,
 }
 
 /// A line for the job's log.
@@ -78,7 +54,7 @@ pub struct TaskEvent {
     pub text: String,
 }
 
-pub enum News {
+pub enum TaskUpdate {
     Output(Vec<TaskEvent>),
     Ended {
         ending: Ending,
@@ -106,13 +82,11 @@ impl Task {
 
     /// The node's own keys, before rendering.
     pub fn body(&self) -> &Value {
-        let kind = self.dag.graph.nodes[self.id.node].kind;
-        self.dag
-            .graph
-            .node(self.id.node)
-            .body
-            .get(kind.name)
-            .unwrap_or(&Value::Null)
+        self.node().body.get(self.kind).unwrap_or(&Value::Null)
+    }
+
+    pub fn node(&self) -> &NodeSpec {
+        self.dag.graph.node(self.id.node)
     }
 
     pub fn add_usage(&self, usage: Usage) {
@@ -137,132 +111,16 @@ impl Task {
         excerpt(&self.secrets.scrubber.scrub(text), max)
     }
 
-    pub fn report(&self, news: News) {
+    pub fn report(&self, update: TaskUpdate) {
         self.registry.do_send(TaskReport {
             job: self.scope.job.clone(),
             task: self.id,
-            news,
+            update,
         });
     }
 
     pub fn log(&self, event: &'static str, text: String) {
-        self.report(News::Output(vec![TaskEvent { event, text }]));
-    }
-
-    /// Runs until it ends, times out, or `interrupt` is dropped.
-    pub async fn run(self, interrupt: oneshot::Receiver<()>, mut unfinished: mpsc::Receiver<()>) {
-        let ending = tokio::select! {
-            biased;
-            _ = interrupt => Ending::Interrupted,
-            result = self.attempt_despite_own_faults() => match result {
-                Ok(product) => Ending::Done(product),
-                Err(failure) => Ending::Failed(Failure { cause: self.excerpt(&failure.cause, MAX_ERROR_CHARS), ..failure }),
-            },
-        };
-        let Self {
-            id,
-            scope,
-            registry,
-            usage,
-            reply_share,
-            unfinished: own,
-            ..
-        } = self;
-        drop(own);
-        unfinished.recv().await;
-        let usage = usage.into_inner().unwrap_or_else(PoisonError::into_inner);
-        let reply_share = reply_share
-            .into_inner()
-            .unwrap_or_else(PoisonError::into_inner);
-        let mut shares = Vec::from_iter(reply_share);
-        if let Ending::Done(product) = &ending {
-            shares.extend(budget::UNSAVED.reserve(product.result.bytes()).await);
-        }
-        registry.do_send(TaskReport {
-            job: scope.job,
-            task: id,
-            news: News::Ended {
-                ending,
-                usage,
-                shares,
-            },
-        });
-    }
-
-    async fn attempt_despite_own_faults(&self) -> Result<Product, Failure> {
-        let node = self.dag.graph.node(self.id.node);
-        let timeout = node
-            .timeout
-            .or(self.dag.graph.nodes[self.id.node].kind.default_timeout)
-            .unwrap_or(Duration::MAX);
-        let mut has_reported = false;
-        loop {
-            let Ok(result) = tokio::time::timeout(timeout, self.attempt()).await else {
-                return Err(Failure::new(format!(
-                    "timed out after {}",
-                    in_words(timeout)
-                )));
-            };
-            match result {
-                Ok(product) => return self.vet(product).await,
-                Err(failure) if !failure.is_ours => return Err(failure),
-                Err(_) if has_reported => {}
-                Err(failure) => {
-                    self.log("held up", self.excerpt(&failure.cause, MAX_ERROR_CHARS));
-                    has_reported = true;
-                }
-            }
-            tokio::time::sleep(RETRY_OWN_FAULT_AFTER).await;
-        }
-    }
-
-    async fn attempt(&self) -> Result<Product, Failure> {
-        let kind = self.dag.graph.nodes[self.id.node].kind;
-        let request = Request::Body {
-            kind: kind.name.into(),
-            body: Cow::Borrowed(&self.dag.graph.node(self.id.node).body),
-        };
-        let (body, _share) = match request.answer_at_once(&self.scope) {
-            Some(answer) => (answer.map_err(Failure::permanent)?, None),
-            // It is boxed, or every task would carry the room for this rare and large future.
-            None => Box::pin(self.render_in_sandbox(request)).await?,
-        };
-        panics::catch_async((kind.run)(body, self))
-            .await
-            .map_err(Failure::of_panic)?
-    }
-
-    /// The node's rendered keys, with the memory that they may take.
-    async fn render_in_sandbox(
-        &self,
-        request: Request<'_>,
-    ) -> Result<(Json, Option<Share>), Failure> {
-        // The job's turn is kept until there is room, so that its other tasks render nothing meanwhile.
-        let _turn = self.scope.job.sandbox_turn.lock().await;
-        let body: Json = request
-            .answer_in_sandbox(&self.scope)
-            .await
-            .map_err(Failure::of_template)?;
-        let share = budget::RENDERED.reserve(body.bytes()).await;
-        Ok((body, share))
-    }
-
-    /// Masks the secrets in the result, and checks it against the limits.
-    async fn vet(&self, mut product: Product) -> Result<Product, Failure> {
-        // A post's id is ours, and a short secret could garble it.
-        let is_post_id = product.post.is_some() && !product.needs_approval;
-        let secrets = self.secrets.clone();
-        let result = product.result;
-        let vetted = budget::off_thread_if_large(result.bytes(), move || {
-            check_limits(&result)?;
-            if is_post_id {
-                Ok(result)
-            } else {
-                secrets.mask(result).map_err(Failure::permanent)
-            }
-        });
-        product.result = vetted.await?;
-        Ok(product)
+        self.report(TaskUpdate::Output(vec![TaskEvent { event, text }]));
     }
 }
 
@@ -282,86 +140,6 @@ where
         .answer_in_sandbox(scope)
         .await
         .map_err(Failure::of_template)
-}
-
-fn check_limits(result: &Json) -> Result<(), Failure> {
-    let text = result.text();
-    // Escapes do not count, so that text of the largest size fits whatever characters it has.
-    let is_too_long =
-        |text: &str| text.len() - text.matches('\\').count() > MAX_RESULT_BYTES + "\"\"".len();
-    if text.len() > MAX_RESULT_BYTES && is_too_long(&text) {
-        return Err(Failure::too_large());
-    }
-    if !result.is_string() && JsonSize::of(text.as_bytes()).depth > MAX_DEPTH {
-        return Err(Failure::permanent(format!(
-            "the result is nested past the limit of {MAX_DEPTH} levels"
-        )));
-    }
-    Ok(())
-}
-
-impl Failure {
-    pub fn new(cause: impl ToString) -> Self {
-        Self {
-            cause: cause.to_string(),
-            permanent: false,
-            is_ours: false,
-            retry_after: None,
-        }
-    }
-
-    pub fn permanent(cause: impl ToString) -> Self {
-        Self {
-            permanent: true,
-            ..Self::new(cause)
-        }
-    }
-
-    /// A failure in the sandbox. `what` says what did not work.
-    pub fn in_sandbox(error: &SandboxError, what: &str) -> Self {
-        Self {
-            is_ours: matches!(error, SandboxError::NoWorker(_)),
-            ..Self::new(error.explain(what))
-        }
-    }
-
-    pub fn of_panic(message: String) -> Self {
-        Self::permanent(format!(
-            "ak has a bug that this node ran into; please report it: {message}"
-        ))
-    }
-
-    fn of_template(error: SandboxError) -> Self {
-        Self {
-            permanent: true,
-            ..Self::in_sandbox(&error, "a template failed")
-        }
-    }
-
-    pub fn too_large() -> Self {
-        Self::permanent(format!(
-            "the result is over the limit of {} MiB; write it to a file and pass the path",
-            MAX_RESULT_BYTES >> 20
-        ))
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self {
-            permanent: !matches!(error, Error::Store(_)),
-            ..Self::new(causes(&error))
-        }
-    }
-}
-
-impl From<Json> for Product {
-    fn from(result: Json) -> Self {
-        Self {
-            result,
-            ..Self::default()
-        }
-    }
 }
 
 pub fn idempotency_key(job: &JobId, task: &TaskName, round: u32) -> String {

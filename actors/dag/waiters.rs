@@ -7,8 +7,9 @@ use actix::dev::{MessageResponse, OneshotSender};
 use actix::prelude::*;
 use tokio::task::AbortHandle;
 
+use super::DagRegistryActor;
 use super::messages::WaitForJob;
-use super::{DagRegistryActor, Store};
+use super::resources::Store;
 use crate::messages::{GetJobRecord, LoadJob, Watched, Watcher};
 use crate::model::error::{Error, Result};
 use crate::model::job::{Job, JobId};

@@ -19,10 +19,26 @@ pub struct Look {
     pub reason: super::Reason,
 }
 
-/// Save the changes of several jobs. The answer names those that this process no longer owns.
-#[derive(Clone, Debug, Message)]
-#[rtype("Result<(Lease, Vec<JobId>)>")]
-pub struct Commit(pub Arc<Vec<JobChange>>);
+/// Save the changes of several jobs.
+#[derive(Debug, Message)]
+#[rtype("CommitReply")]
+pub struct Commit {
+    pub changes: Vec<JobChange>,
+}
+
+#[derive(Debug)]
+pub struct CommitReply {
+    /// The sender gets its changes back, to act on them or to try again.
+    pub changes: Vec<JobChange>,
+    pub saved: Result<Saved>,
+}
+
+#[derive(Debug)]
+pub struct Saved {
+    pub lease: Lease,
+    /// The jobs that this process no longer owns. Their changes were not saved.
+    pub lost: Vec<JobId>,
+}
 
 #[derive(Clone, Debug)]
 pub struct JobChange {
@@ -41,10 +57,17 @@ pub struct JobChange {
 pub enum JobWrite {
     #[default]
     Update,
-    /// With the definition as JSON, and the context.
-    Create(Arc<str>, Json),
-    /// A retry: this definition and these tasks replace the stored ones.
-    Rewrite(Arc<str>, Json),
+    Create(JobDefinition),
+    /// A retry: this definition and the change's tasks replace the stored ones.
+    Rewrite(JobDefinition),
+}
+
+/// What a job is started with.
+#[derive(Clone, Debug)]
+pub struct JobDefinition {
+    /// The DAG, as JSON.
+    pub spec: Arc<str>,
+    pub context: Json,
 }
 
 /// Take up to `limit` jobs that are due or parked, and fetch the requests for this process's jobs.
@@ -73,7 +96,7 @@ pub struct Claimed {
     pub to_isolate: Vec<JobRecord>,
     /// The limit was reached.
     pub may_be_more: bool,
-    pub requests: Vec<(JobId, i64, Request)>,
+    pub requests: Vec<StoredRequest>,
     pub next_wake: Option<Timestamp>,
     /// Another process owns a job.
     pub contested: bool,
@@ -82,9 +105,25 @@ pub struct Claimed {
     pub suspect_dags: Vec<String>,
 }
 
+/// A request that was left in the store for a job's owner.
+#[derive(Debug)]
+pub struct StoredRequest {
+    pub job: JobId,
+    pub number: i64,
+    pub request: Request,
+}
+
+/// A job that this process has come to own. It is loaded afterwards, since a large one would hold up the writer.
+#[derive(Debug)]
+pub struct TakenJob {
+    pub lease: Lease,
+    /// As it was before it was taken.
+    pub record: JobRecord,
+}
+
 /// Take a job from the daemon that has claimed it for this process.
 #[derive(Debug, Message)]
-#[rtype("Result<(Lease, StoredJob)>")]
+#[rtype("Result<TakenJob>")]
 pub struct TakeOverJob {
     pub id: JobId,
     pub daemon: OwnerId,
@@ -102,7 +141,10 @@ pub struct EndIsolation {
 pub enum IsolationEnd {
     Released(Box<JobRecord>),
     /// The process died with no task running. The sender owns the job, and is to fail it as a whole.
-    Doomed(Lease, Box<StoredJob>),
+    Doomed {
+        lease: Lease,
+        job: Box<StoredJob>,
+    },
 }
 
 /// Remember the variables that this definition declares as secrets, ahead of its first job.
@@ -117,7 +159,7 @@ pub struct SecretVariables;
 
 /// Take a job if nobody owns it. Otherwise leave `request` for its owner, and answer `None`.
 #[derive(Debug, Message)]
-#[rtype("Result<Option<(Lease, StoredJob)>>")]
+#[rtype("Result<Option<TakenJob>>")]
 pub struct AcquireJob {
     pub id: JobId,
     pub request: Option<Request>,

@@ -400,6 +400,8 @@ fn embedded_job_examples_do_what_the_text_says() {
         "Hello, team, from Linux",
         "Waiting: menu.pdf",
         "ONE and THREE",
+        "one becomes ONE",
+        "three becomes THREE",
         "backup failed: tar exited with status 2",
     ];
     let posts = reader.posts();

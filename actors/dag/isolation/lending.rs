@@ -4,37 +4,17 @@
 //! its standard output, and the category of each slot that it is lent arrives on its standard input.
 
 use std::collections::HashMap;
-use std::io::Write;
 use std::sync::Arc;
 
 use actix::prelude::*;
-use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::dag::DagRegistryActor;
-use crate::dag::slots::Slots;
+use crate::dag::slots::{SlotRequest, Slots};
 use crate::model::job::JobId;
 use crate::model::json::Json;
-
-#[derive(Serialize, Deserialize)]
-pub enum SlotRequest {
-    Borrow {
-        category: Arc<str>,
-        has_own_limit: bool,
-    },
-    Return {
-        category: Arc<str>,
-    },
-}
-
-impl SlotRequest {
-    /// If the daemon is gone, this process learns that from the end of its input.
-    pub fn send(&self) {
-        let _ = writeln!(std::io::stdout(), "{}", Json::of(self).text());
-    }
-}
 
 /// The daemon's account with one isolated process.
 #[derive(Default)]
@@ -47,7 +27,10 @@ pub struct Borrower {
 /// From the reader of an isolated process's output to the registry.
 #[derive(Message)]
 #[rtype("()")]
-struct Requested(JobId, SlotRequest);
+struct Requested {
+    id: JobId,
+    request: SlotRequest,
+}
 
 impl Borrower {
     pub fn connect(
@@ -100,7 +83,10 @@ async fn read_requests(output: ChildStdout, id: JobId, registry: Addr<DagRegistr
     let mut lines = BufReader::new(output).lines();
     while let Ok(Some(line)) = lines.next_line().await {
         if let Ok(request) = serde_json::from_str(&line) {
-            registry.do_send(Requested(id.clone(), request));
+            registry.do_send(Requested {
+                id: id.clone(),
+                request,
+            });
         }
     }
 }
@@ -108,7 +94,7 @@ async fn read_requests(output: ChildStdout, id: JobId, registry: Addr<DagRegistr
 impl Handler<Requested> for DagRegistryActor {
     type Result = ();
 
-    fn handle(&mut self, Requested(id, request): Requested, ctx: &mut Context<Self>) {
+    fn handle(&mut self, Requested { id, request }: Requested, ctx: &mut Context<Self>) {
         let Some(borrower) = self.isolation.borrower(&id) else {
             return;
         };

@@ -17,11 +17,12 @@ use rustix::process::Signal;
 use tokio::process::{Child, Command};
 use tracing::{error, warn};
 
-pub use self::lending::SlotRequest;
 use self::lending::{Borrower, listen_for_loans};
-use super::conversations::{Purpose, hand_in};
+use super::DagRegistryActor;
+use super::definition::Dag;
+use super::loading::{Purpose, hand_in};
 use super::messages::{IsolateWith, RunIsolated};
-use super::{Dag, DagRegistryActor, Store};
+use super::resources::Store;
 use crate::messages::{EndIsolation, IsolationEnd, TakeOverJob};
 use crate::model::error::{Error, Result};
 use crate::model::job::{JobId, JobRecord, Parked};
@@ -120,12 +121,12 @@ impl DagRegistryActor {
                         this.claims.decline(&id, parked.as_ref(), reason);
                     }
                 }
-                Some(IsolationEnd::Doomed(lease, job)) => {
+                Some(IsolationEnd::Doomed { lease, job }) => {
                     this.give_back(*job, lease, ctx);
                 }
                 None => {}
             }
-            this.look(ctx);
+            this.check_store(ctx);
         }));
     }
 }
@@ -201,9 +202,10 @@ impl Handler<RunIsolated> for DagRegistryActor {
             .take_over
             .send(TakeOverJob { id, daemon });
         Box::pin(async move {
-            let (lease, job) = taken.await??;
+            let job = taken.await??;
+            let released = hand_in(&registry, job, |caller| Purpose::RunIsolated { caller });
             tokio::select! {
-                released = hand_in(&registry, lease, job, Purpose::RunIsolated) => released.map(drop),
+                released = released => released.map(drop),
                 _ = recalled => Ok(()),
             }
         })

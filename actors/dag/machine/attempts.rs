@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Ending, Failure, Halt, Machine, Product, TaskId};
+use super::{Halt, Machine};
+use crate::dag::attempt::{Ending, Failure, Product, Suspend, TaskId, Verdict};
 use crate::model::delivery::retry::{Backoff, MAX_PAUSE};
-use crate::model::job::{MAX_JOB_BYTES, NodeStatus, RetrySpec, Usage};
+use crate::model::job::{MAX_JOB_BYTES, NodeStatus, RetrySpec, Suspension, Usage};
 use crate::model::time::clock::Moment;
 use crate::model::time::when::in_words;
 
@@ -37,7 +38,6 @@ impl Machine {
         let state = self.state_mut(task);
         state.attempts += 1;
         state.started_at = Some(now);
-        state.wake_at = None;
         let text = if state.attempts > 1 {
             format!("attempt {}", state.attempts)
         } else {
@@ -68,14 +68,14 @@ impl Machine {
         self.advance(now);
     }
 
-    fn succeed(&mut self, task: TaskId, product: Product) {
+    pub(super) fn succeed(&mut self, task: TaskId, product: Product) {
         let result_bytes = self.result_bytes + product.result.bytes();
         if result_bytes > MAX_JOB_BYTES {
             let limit = MAX_JOB_BYTES >> 20;
             let advice = "write them to files and pass the paths";
             let cause =
                 format!("the job's results are over the limit of {limit} MiB in all; {advice}");
-            self.end(task, NodeStatus::Failed, Some(cause));
+            self.end(task, Verdict::Failed(cause));
             return;
         }
         self.result_bytes = result_bytes;
@@ -85,23 +85,14 @@ impl Machine {
             self.posts.push(*post);
         }
         self.state_mut(task).result = Some(product.result);
-        if product.needs_approval {
-            self.await_approval(task);
-        } else {
-            self.end(task, NodeStatus::Done, None);
+        match product.suspend {
+            Some(suspend) => {
+                let text = format!("for {}", suspend.reason);
+                self.note(Some(task), "waiting", text, self.now);
+                self.suspend(task, suspend);
+            }
+            None => self.end(task, Verdict::Done),
         }
-    }
-
-    fn await_approval(&mut self, task: TaskId) {
-        let deadline = self
-            .graph
-            .node(task.node)
-            .timeout
-            .map(|timeout| self.now.plus(timeout));
-        self.state_mut(task).wake_at = deadline;
-        self.set_status(task, NodeStatus::Waiting);
-        self.note(Some(task), "waiting", "for approval".to_owned(), self.now);
-        self.enqueue(task);
     }
 
     fn fail(&mut self, task: TaskId, failure: Failure) {
@@ -109,7 +100,7 @@ impl Machine {
         let failures = self.state(task).failures + 1;
         self.state_mut(task).failures = failures;
         if failure.permanent || failures >= retry.attempts {
-            self.end(task, NodeStatus::Failed, Some(failure.cause));
+            self.end(task, Verdict::Failed(failure.cause));
             return;
         }
         let asked_for = failure.retry_after.unwrap_or_default().min(MAX_PAUSE);
@@ -120,12 +111,12 @@ impl Machine {
             format!("in {}: {}", in_words(delay), failure.cause),
             self.now,
         );
-        let wake_at = self.now.plus(delay);
-        let state = self.state_mut(task);
-        state.error = Some(failure.cause);
-        state.wake_at = Some(wake_at);
-        self.set_status(task, NodeStatus::Pending);
-        self.enqueue(task);
+        self.state_mut(task).error = Some(failure.cause);
+        let suspend = Suspend {
+            reason: Suspension::RetryDelay,
+            deadline: Some(self.now.plus(delay)),
+        };
+        self.suspend(task, suspend);
     }
 }
 

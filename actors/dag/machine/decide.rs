@@ -1,156 +1,57 @@
 //! What becomes of a node once its needs have ended, and what its own end sets off.
 
-use jiff::Timestamp;
-
-use super::{Machine, TaskId};
-use crate::dag::nodes::Role;
-use crate::dag::template::{Exclusion, Plan};
+use super::Machine;
+use crate::dag::attempt::{TaskId, Verdict};
+use crate::dag::nodes::{Role, kind_of};
 use crate::model::job::{NodeStatus, TaskState};
-use crate::model::json::Elements;
 use crate::model::time::clock::Moment;
 use crate::model::time::when::in_words;
 
-/// How a node ends without running.
-struct Verdict {
-    status: NodeStatus,
-    reason: Option<String>,
-}
-
 impl Machine {
     pub(super) fn decide(&mut self, node: usize) {
-        let task = TaskId::of_node(node);
-        if let Some(Verdict { status, reason }) = self.held_back_by_needs(node) {
-            self.end(task, status, reason);
-            return;
-        }
-        let Some(request) = self.graph.plan_request(node) else {
-            self.enqueue(task);
-            return;
-        };
-        let Some(answer) = request.answer_at_once(&self.task_scope(task)) else {
-            self.unplanned.insert(node);
-            return;
-        };
-        let plan = answer.and_then(|plan| plan.read().map_err(|error| error.to_string()));
-        self.follow(node, plan);
-    }
-
-    /// A node whose `when` or `for_each` must be worked out in the sandbox, and given to [`Machine::take_plan`].
-    pub fn next_unplanned(&self) -> Option<usize> {
-        self.unplanned.first().copied()
-    }
-
-    pub fn take_plan(&mut self, node: usize, plan: Result<Plan, String>, now: Timestamp) {
-        self.now = now;
-        let was_awaited = self.unplanned.remove(&node);
-        if was_awaited {
-            self.follow(node, plan);
-        }
-        self.advance(now);
-    }
-
-    /// A plan follows from results that are stored, so it comes out the same after a crash.
-    fn follow(&mut self, node: usize, plan: Result<Plan, String>) {
-        let task = TaskId::of_node(node);
-        match plan {
-            Err(cause) => self.end(task, NodeStatus::Failed, Some(cause)),
-            Ok(Plan {
-                is_skipped: true, ..
-            }) => self.end(task, NodeStatus::Skipped, None),
-            Ok(Plan {
-                items: Some(items),
-                excluded,
-                ..
-            }) => self.fan_out(node, items, &excluded),
-            Ok(Plan { items: None, .. }) => self.enqueue(task),
+        match self.verdict_of_needs(node) {
+            Some(verdict) => self.end(TaskId::of_node(node), verdict),
+            None => self.plan(node),
         }
     }
 
-    fn held_back_by_needs(&self, node: usize) -> Option<Verdict> {
+    /// How `node` ends without running, if what became of its needs keeps it from running.
+    fn verdict_of_needs(&self, node: usize) -> Option<Verdict> {
         let needs = &self.graph.nodes[node].needs;
-        let because_of = |need: usize, status, what: &str| {
-            let name = &self.graph.nodes[need].name;
-            Some(Verdict {
-                status,
-                reason: Some(format!("it needs `{name}`, which {what}")),
-            })
+        let because_of = |need: usize, what: &str| {
+            format!("it needs `{}`, which {what}", self.graph.nodes[need].name)
         };
         if let Some(&need) = needs.iter().find(|need| self.blocks_its_dependants(**need)) {
-            return because_of(need, NodeStatus::Blocked, "did not succeed");
+            return Some(Verdict::Blocked(because_of(need, "did not succeed")));
         }
         if let Some(&need) = needs
             .iter()
-            .find(|need| self.nodes[**need].state.is_rejected())
+            .find(|need| self.nodes[**need].state.is_rejected)
         {
-            return because_of(need, NodeStatus::Skipped, "was not approved");
+            return Some(Verdict::Rejected(because_of(need, "was not approved")));
         }
         let is_skipped = |need: &usize| self.nodes[*need].state.status == NodeStatus::Skipped;
         if !needs.is_empty() && needs.iter().all(is_skipped) {
-            return Some(Verdict {
-                status: NodeStatus::Skipped,
-                reason: None,
-            });
+            return Some(Verdict::Skipped);
         }
         None
     }
 
     fn blocks_its_dependants(&self, node: usize) -> bool {
+        let spec = self.graph.node(node);
         match self.nodes[node].state.status {
-            NodeStatus::Failed => {
-                !self.graph.node(node).optional || self.graph.nodes[node].kind.role == Role::Gate
-            }
+            NodeStatus::Failed => !spec.optional || kind_of(spec).role == Role::Gate,
             NodeStatus::Blocked | NodeStatus::Cancelled => true,
             _ => false,
         }
     }
 
-    fn fan_out(&mut self, index: usize, values: Elements, excluded: &[Exclusion]) {
-        let now = self.now;
-        self.state_mut(TaskId::of_node(index))
-            .started_at
-            .get_or_insert(now);
-        let node = &mut self.nodes[index];
-        node.items.resize(values.len(), TaskState::default());
-        self.list_bytes += values.whole().bytes() + values.len() * super::BYTES_PER_TASK;
-        node.values = Some(values);
-        let open: Vec<u32> = (0..node.items.len() as u32)
-            .filter(|item| !node.items[*item as usize].status.has_ended())
-            .collect();
-        node.waiting_items = node
-            .items
-            .iter()
-            .filter(|item| item.status == NodeStatus::Waiting)
-            .count();
-        node.busy_items = open.len() - node.waiting_items;
-        self.gather(index);
-        for item in open {
-            let task = TaskId {
-                node: index,
-                item: Some(item),
-            };
-            let position = excluded.binary_search_by_key(&item, |exclusion| exclusion.item);
-            match position.map(|position| excluded[position].error.clone()) {
-                Ok(Some(cause)) => self.end(task, NodeStatus::Failed, Some(cause)),
-                Ok(None) => self.end(task, NodeStatus::Skipped, None),
-                Err(_) => self.enqueue(task),
-            }
-        }
-    }
-
-    /// Puts an open task where its status and wake time say that it belongs.
+    /// Puts an open task among the suspended ones, or else in line to start.
     pub(super) fn enqueue(&mut self, task: TaskId) {
-        let TaskState {
-            status, wake_at, ..
-        } = *self.state(task);
-        match (status, wake_at) {
-            (NodeStatus::Waiting, None) => {}
-            (NodeStatus::Waiting, Some(deadline)) => {
-                self.expiring.insert((deadline, task));
-            }
-            (_, Some(retry_at)) => {
-                self.delayed.insert((retry_at, task));
-            }
-            (_, None) => self.ready[self.graph.nodes[task.node].group].push_back(task),
+        let state = self.state(task);
+        match state.suspension.clone() {
+            Some(reason) => self.suspended.insert(task, &reason, state.wake_at),
+            None => self.ready[self.graph.nodes[task.node].group].push_back(task),
         }
     }
 
@@ -174,23 +75,19 @@ impl Machine {
         }
     }
 
-    pub(super) fn end(&mut self, task: TaskId, status: NodeStatus, error: Option<String>) {
+    pub(super) fn end(&mut self, task: TaskId, verdict: Verdict) {
+        self.clear_suspension(task);
         let now = self.now;
+        let status = verdict.status();
         let state = self.state_mut(task);
-        let detail = match (&error, state.started_at) {
-            (Some(error), _) => error.clone(),
-            (None, Some(start)) if status == NodeStatus::Done => {
-                format!("in {}", in_words(now.after(start)))
-            }
-            (None, _) => String::new(),
-        };
-        state.error = error;
+        state.is_rejected = matches!(verdict, Verdict::Rejected(_));
+        state.error = verdict.into_reason();
         state.ended_at = Some(now);
+        let mut detail = state.error.clone().unwrap_or_default();
         if status != NodeStatus::Done {
             state.result = None;
-        }
-        if let Some(deadline) = state.wake_at.take() {
-            self.expiring.remove(&(deadline, task));
+        } else if let Some(start) = state.started_at {
+            detail = format!("in {}", in_words(now.after(start)));
         }
         self.set_status(task, status);
         self.note(Some(task), status.into(), detail, now);
@@ -210,12 +107,11 @@ impl Machine {
     }
 
     /// Makes a `for_each` node's status follow from its items'.
-    fn gather(&mut self, index: usize) {
+    pub(super) fn gather(&mut self, index: usize) {
         let node = &self.nodes[index];
         let task = TaskId::of_node(index);
         if node.busy_items + node.waiting_items == 0 {
-            let Verdict { status, reason } = verdict_of_items(&node.items);
-            self.end(task, status, reason);
+            self.end(task, verdict_of_items(&node.items));
             return;
         }
         let status = if node.busy_items > 0 {
@@ -239,20 +135,11 @@ fn verdict_of_items(items: &[TaskState]) -> Verdict {
             "{failed} of {} items failed; item {first}: {cause}",
             items.len()
         );
-        return Verdict {
-            status: NodeStatus::Failed,
-            reason: Some(reason),
-        };
+        return Verdict::Failed(reason);
     }
     let has_a_result = items.iter().any(|item| item.status == NodeStatus::Done);
-    if !has_a_result && items.iter().any(TaskState::is_rejected) {
-        return Verdict {
-            status: NodeStatus::Skipped,
-            reason: Some("no item was approved".to_owned()),
-        };
+    if !has_a_result && items.iter().any(|item| item.is_rejected) {
+        return Verdict::Rejected("no item was approved".to_owned());
     }
-    Verdict {
-        status: NodeStatus::Done,
-        reason: None,
-    }
+    Verdict::Done
 }

@@ -3,15 +3,19 @@
 
 mod attempts;
 mod decide;
+mod plans;
 mod requests;
 pub mod revise;
+mod suspension;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 
+pub use self::plans::plan_request;
+use self::suspension::Suspended;
+use super::attempt::{TaskId, Wakeup};
 use super::graph::Graph;
 use super::scope::{Item, Scope, TaskScope};
 use crate::model::job::{
@@ -24,53 +28,19 @@ use crate::model::post::NewPost;
 /// About what a node or an item takes in memory, beside its result.
 const BYTES_PER_TASK: usize = 200;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct TaskId {
-    pub node: usize,
-    pub item: Option<u32>,
-}
-
-impl TaskId {
-    /// The node as a whole, as opposed to one of its items.
-    pub fn of_node(node: usize) -> Self {
-        Self { node, item: None }
-    }
-}
-
-/// What came of one attempt.
-#[derive(Debug)]
-pub enum Ending {
-    Done(Product),
-    Failed(Failure),
-    /// It was told to stop, which is no fault of its own.
-    Interrupted,
-}
-
-#[derive(Debug, Default)]
-pub struct Product {
-    pub result: Json,
-    pub post: Option<Box<NewPost>>,
-    /// The result is a message that a person must approve.
-    pub needs_approval: bool,
-}
-
-#[derive(Debug)]
-pub struct Failure {
-    pub cause: String,
-    /// Another attempt would fail the same way.
-    pub permanent: bool,
-    /// This process ran out of files, memory or ports, which uses no attempt.
-    pub is_ours: bool,
-    /// The least wait that the other side asked for.
-    pub retry_after: Option<Duration>,
-}
-
 /// What has changed since it was last taken.
 #[derive(Default)]
 pub struct Changes {
     pub tasks: Vec<TaskRow>,
     pub log: Vec<LogLine>,
     pub posts: Vec<NewPost>,
+}
+
+/// Why a job has failed.
+pub struct JobFailure<'a> {
+    /// The node to blame, or `job` if there is none.
+    pub node: &'a str,
+    pub cause: &'a str,
 }
 
 /// Why a job starts nothing more.
@@ -89,7 +59,9 @@ struct Node {
     unmet: usize,
     items: Vec<TaskState>,
     values: Option<Elements>,
-    /// How many of `items` are running or ready to, and how many wait for approval.
+    /// The `source` of each item, if its templates read that.
+    sources: Option<Arc<[Json]>>,
+    /// How many of `items` are running or ready to, and how many are shown as waiting.
     busy_items: usize,
     waiting_items: usize,
 }
@@ -114,15 +86,14 @@ pub struct Machine {
     undecided: VecDeque<usize>,
     /// Nodes that wait for the sandbox to work out their `when` and `for_each`.
     unplanned: BTreeSet<usize>,
+    /// Nodes whose sources come from the list of a node in `unplanned`, which had ended before the job was loaded.
+    awaiting_sources: Vec<usize>,
     /// By group.
     ready: Vec<VecDeque<TaskId>>,
     /// By limit.
     in_use: Vec<usize>,
     running: usize,
-    /// Retries that wait out their delay.
-    delayed: BTreeSet<(Timestamp, TaskId)>,
-    /// Approvals that can time out.
-    expiring: BTreeSet<(Timestamp, TaskId)>,
+    suspended: Suspended,
     halt: Option<Halt>,
     result_bytes: usize,
     /// What the lists of `for_each` nodes take.
@@ -146,7 +117,7 @@ impl Machine {
     ) -> Self {
         let result_bytes = tasks
             .iter()
-            .filter_map(|(_, state)| state.result.as_ref())
+            .filter_map(|task| task.state.result.as_ref())
             .map(Json::bytes)
             .sum();
         let nodes = restore_nodes(&graph, tasks);
@@ -168,8 +139,8 @@ impl Machine {
             in_use: vec![0; graph.limits.len()],
             halt: (record.status == JobStatus::Stopped).then_some(Halt::Stop),
             running: 0,
-            delayed: BTreeSet::new(),
-            expiring: BTreeSet::new(),
+            suspended: Suspended::default(),
+            awaiting_sources: Vec::new(),
             result_bytes,
             list_bytes: 0,
             bytes_before_shedding: None,
@@ -233,6 +204,7 @@ impl Machine {
             job: self.scope.clone(),
             node: task.node,
             item: task.item.and_then(item),
+            sources: self.nodes[task.node].sources.clone(),
             secrets: None,
             ended_job: (Some(task.node) == self.graph.hook()).then(|| Arc::new(self.as_ended())),
         }
@@ -274,10 +246,15 @@ impl Machine {
             .flat_map(move |(node, entry)| items(entry).map(move |item| TaskId { node, item }))
     }
 
+    fn row(&self, task: TaskId) -> TaskRow {
+        TaskRow {
+            name: self.name(task),
+            state: self.state(task).clone(),
+        }
+    }
+
     pub fn view(&self) -> Job {
-        let tasks = self
-            .tasks()
-            .map(|task| (self.name(task), self.state(task).clone()));
+        let tasks = self.tasks().map(|task| self.row(task));
         Job::new(
             self.record.clone(),
             &self.graph.spec,
@@ -303,20 +280,36 @@ impl Machine {
         }
     }
 
-    /// The first node that makes the job a failure, and why. Where no node is to blame, it is called `job`.
-    pub fn first_failure(&self) -> Option<(&str, &str)> {
+    /// The first thing that makes the job a failure.
+    pub fn first_failure(&self) -> Option<JobFailure<'_>> {
         if let Some(cause) = &self.record.error {
-            return Some(("job", cause));
+            return Some(JobFailure { node: "job", cause });
         }
-        let nodes = self.graph.spec.nodes.iter().zip(&self.nodes);
-        let mut failed = nodes
-            .filter(|((_, spec), node)| node.state.status == NodeStatus::Failed && !spec.optional);
-        failed.next().map(|((name, _), node)| {
-            (
-                name.as_str(),
-                node.state.error.as_deref().unwrap_or_default(),
-            )
-        })
+        let steps = &self.graph.spec.nodes;
+        let failed = (0..steps.len()).find(|index| {
+            self.nodes[*index].state.status == NodeStatus::Failed && !steps[*index].optional
+        })?;
+        Some(self.failure_of(failed))
+    }
+
+    /// What the alert channel should hear of a job that has ended: its failure, or else that of `on_complete`.
+    pub fn failure_to_report(&self) -> Option<JobFailure<'_>> {
+        match self.record.status {
+            JobStatus::Failed => self.first_failure(),
+            JobStatus::Done => {
+                let hook = self.graph.hook()?;
+                let has_failed = self.nodes[hook].state.status == NodeStatus::Failed;
+                has_failed.then(|| self.failure_of(hook))
+            }
+            _ => None,
+        }
+    }
+
+    fn failure_of(&self, node: usize) -> JobFailure<'_> {
+        JobFailure {
+            node: &self.graph.nodes[node].name,
+            cause: self.nodes[node].state.error.as_deref().unwrap_or_default(),
+        }
     }
 
     pub fn note(&mut self, task: Option<TaskId>, event: &'static str, text: String, at: Timestamp) {
@@ -340,14 +333,8 @@ impl Machine {
         loop {
             if let Some(node) = self.next_undecided() {
                 self.decide(node);
-            } else if let Some(task) = pop_due(&mut self.delayed, now) {
-                self.ready[self.graph.nodes[task.node].group].push_back(task);
-            } else if let Some(task) = pop_due(&mut self.expiring, now) {
-                self.end(
-                    task,
-                    NodeStatus::Skipped,
-                    Some("nobody decided before its timeout".to_owned()),
-                );
+            } else if let Some(task) = self.suspended.first_due(now) {
+                self.resume(task, Wakeup::Deadline);
             } else {
                 break;
             }
@@ -384,7 +371,7 @@ impl Machine {
         if self.halt == Some(Halt::Cancel) {
             return JobStatus::Cancelled;
         }
-        let can_move = !self.is_asleep() || !self.delayed.is_empty();
+        let can_move = !self.is_asleep() || self.suspended.has_any_that_ends_by_itself();
         if self.record.counts.open() == 0 && !can_move {
             self.outcome()
         } else if self.halt == Some(Halt::Stop) {
@@ -409,7 +396,7 @@ impl Machine {
             JobStatus::Failed => {
                 self.record.completed_at = Some(self.now);
                 self.record.in_registry = true;
-                if let Some((node, cause)) = self.first_failure() {
+                if let Some(JobFailure { node, cause }) = self.first_failure() {
                     detail = format!("{node}: {cause}");
                 }
             }
@@ -418,12 +405,7 @@ impl Machine {
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.delayed
-            .first()
-            .into_iter()
-            .chain(self.expiring.first())
-            .map(|(at, _)| *at)
-            .min()
+        self.suspended.next_deadline()
     }
 
     pub fn halt(&self) -> Option<Halt> {
@@ -434,7 +416,7 @@ impl Machine {
         self.running == 0
     }
 
-    /// Whether nothing runs or could run before a deadline passes or a person decides.
+    /// Whether nothing runs or could run before a suspended task is woken.
     pub fn is_asleep(&self) -> bool {
         self.running == 0
             && self.undecided.is_empty()
@@ -450,7 +432,7 @@ impl Machine {
         }
         let mut tasks = Vec::with_capacity(self.changed.len());
         for task in std::mem::take(&mut self.changed) {
-            tasks.push((self.name(task), self.state(task).clone()));
+            tasks.push(self.row(task));
             if self.is_shedding() && self.state(task).status == NodeStatus::Done {
                 self.state_mut(task).result = None;
                 self.changed.remove(&task);
@@ -500,7 +482,7 @@ impl Machine {
 /// The nodes of `graph`, in the states that `tasks` record.
 fn restore_nodes(graph: &Graph, tasks: Vec<TaskRow>) -> Vec<Node> {
     let mut nodes: Vec<Node> = graph.nodes.iter().map(|_| Node::default()).collect();
-    for (name, state) in tasks {
+    for TaskRow { name, state } in tasks {
         let Some(index) = graph.index(&name.node) else {
             continue;
         };
@@ -523,13 +505,4 @@ fn restore_nodes(graph: &Graph, tasks: Vec<TaskRow>) -> Vec<Node> {
         nodes[index].unmet = unmet;
     }
     nodes
-}
-
-fn pop_due(timers: &mut BTreeSet<(Timestamp, TaskId)>, now: Timestamp) -> Option<TaskId> {
-    let &(at, task) = timers.first()?;
-    if at > now {
-        return None;
-    }
-    timers.pop_first();
-    Some(task)
 }

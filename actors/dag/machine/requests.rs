@@ -2,15 +2,18 @@
 
 use jiff::Timestamp;
 
-use super::{Halt, Machine, TaskId};
+use super::{Halt, Machine};
+use crate::dag::attempt::{TaskId, Wakeup};
+use crate::dag::graph::MAX_NAMES_TO_SUGGEST_FROM;
 use crate::model::error::{ContentError, Error, Result};
-use crate::model::job::{Job, JobStatus, NodeStatus, Request, StoredJob, TaskName, TaskState};
+use crate::model::job::{
+    Job, JobStatus, NodeStatus, Request, StoredJob, Suspension, TaskName, TaskState,
+};
 use crate::model::json::Json;
 use crate::model::json::size::JsonSize;
-use crate::model::text::excerpt;
+use crate::model::text::{excerpt, suggest};
 
 const MAX_APPROVALS_NAMED: usize = 20;
-const MAX_REASON_CHARS: usize = 500;
 
 /// `message` in place of what was `shown`: as JSON if that was not text.
 fn edited(shown: &Json, message: &str) -> Result<Json> {
@@ -45,11 +48,10 @@ fn not_waiting(job: &Job, task: &TaskName) -> Error {
         .take(MAX_APPROVALS_NAMED)
         .map(|(name, _)| name.to_string())
         .collect();
-    let waiting = if names.is_empty() {
-        "nor does any other".to_owned()
-    } else {
-        format!("these do: {}", names.join(", "))
-    };
+    let mut waiting = why_not_waiting(job, task);
+    if !names.is_empty() {
+        waiting += &format!("; these wait: {}", names.join(", "));
+    }
     Error::NotWaiting {
         id: job.record.id.clone(),
         task: excerpt(&task.to_string(), 60),
@@ -57,22 +59,46 @@ fn not_waiting(job: &Job, task: &TaskName) -> Error {
     }
 }
 
+fn why_not_waiting(job: &Job, task: &TaskName) -> String {
+    let Some(node) = job.nodes.get(&*task.node) else {
+        let names: Vec<&str> = job
+            .nodes
+            .keys()
+            .take(MAX_NAMES_TO_SUGGEST_FROM)
+            .map(String::as_str)
+            .collect();
+        return format!("the job has no such node; {}", suggest(&task.node, &names));
+    };
+    let item = task.item.and_then(|item| node.items.get(&item));
+    let state = item.unwrap_or(&node.state);
+    if state.is_rejected {
+        let why = state.error.as_deref().unwrap_or_default();
+        return format!("it was not approved ({why})");
+    }
+    match state.status {
+        status if status.has_ended() => format!("it is {status} already"),
+        NodeStatus::Waiting if node.items.is_empty() => "it has no items".to_owned(),
+        NodeStatus::Waiting if task.item.is_none() => "name one of its items".to_owned(),
+        NodeStatus::Waiting => "that item is decided or does not exist".to_owned(),
+        _ if !job.record.status.is_active() => {
+            format!("the job is {}, and had not got that far", job.record.status)
+        }
+        _ => "the job has not got that far yet, so ask again once it waits".to_owned(),
+    }
+}
+
 impl Request {
     /// Whether `job` is as this would leave it.
     pub(crate) fn is_met_by(&self, job: &StoredJob) -> bool {
         let state_of = |task: &TaskName| {
-            job.tasks
-                .iter()
-                .find(|(name, _)| name == task)
-                .map(|(_, state)| state)
+            let row = job.tasks.iter().find(|row| row.name == *task)?;
+            Some(&row.state)
         };
         match self {
             Self::Stop => job.record.status == JobStatus::Stopped,
             Self::Cancel => job.record.status == JobStatus::Cancelled,
             Self::Remove => !job.record.in_registry,
-            Self::Reject { task, .. } => {
-                state_of(task).is_some_and(|state| state.status == NodeStatus::Skipped)
-            }
+            Self::Reject { task, .. } => state_of(task).is_some_and(|state| state.is_rejected),
             Self::Approve { task, message } => {
                 state_of(task).is_some_and(|state| is_approved_with(state, message.as_deref()))
             }
@@ -125,7 +151,7 @@ impl Machine {
         };
         self.graph
             .index(&task.node)
-            .is_some_and(|node| self.unplanned.contains(&node))
+            .is_some_and(|node| self.is_unplanned(node))
     }
 
     /// The caller interrupts what is running if this leaves the job halted.
@@ -134,12 +160,9 @@ impl Machine {
         match request {
             Request::Approve { task, message } => self.approve(task, message.as_deref())?,
             Request::Reject { task, reason } => {
-                let task = self.waiting_task(task)?;
-                let why = match reason {
-                    Some(reason) => format!("rejected: {}", excerpt(reason, MAX_REASON_CHARS)),
-                    None => "rejected".to_owned(),
-                };
-                self.end(task, NodeStatus::Skipped, Some(why));
+                let task = self.open_approval(task)?;
+                let reason = reason.clone();
+                self.resume(task, Wakeup::Rejected { reason });
             }
             Request::Stop => {
                 request.check(&self.view())?;
@@ -158,16 +181,14 @@ impl Machine {
     }
 
     fn approve(&mut self, name: &TaskName, message: Option<&str>) -> Result<()> {
-        let task = self.waiting_task(name)?;
-        let mut detail = "";
-        if let Some(message) = message
-            && let Some(shown) = &self.state(task).result
-        {
-            self.state_mut(task).result = Some(edited(shown, message)?);
-            detail = "with edits";
-        }
+        let task = self.open_approval(name)?;
+        let edit = match (message, &self.state(task).result) {
+            (Some(message), Some(shown)) => Some(edited(shown, message)?),
+            _ => None,
+        };
+        let detail = if edit.is_some() { "with edits" } else { "" };
         self.note(Some(task), "approved", detail.to_owned(), self.now);
-        self.end(task, NodeStatus::Done, None);
+        self.resume(task, Wakeup::Approved { edit });
         Ok(())
     }
 
@@ -177,9 +198,9 @@ impl Machine {
         self.advance(now);
     }
 
-    fn waiting_task(&self, name: &TaskName) -> Result<TaskId> {
+    fn open_approval(&self, name: &TaskName) -> Result<TaskId> {
         match self.task_named(name) {
-            Some(task) if self.state(task).status == NodeStatus::Waiting => Ok(task),
+            Some(task) if self.state(task).suspension == Some(Suspension::Approval) => Ok(task),
             _ => Err(not_waiting(&self.view(), name)),
         }
     }
@@ -206,14 +227,13 @@ impl Machine {
         };
         let open: Vec<TaskId> = self.tasks().filter(needs_a_record).collect();
         for task in open {
+            self.clear_suspension(task);
             let state = self.state_mut(task);
             state.result = None;
-            state.wake_at = None;
             state.ended_at = Some(now);
             self.set_status(task, NodeStatus::Cancelled);
         }
-        self.delayed.clear();
-        self.expiring.clear();
+        self.awaiting_sources.clear();
         self.undecided.clear();
         self.unplanned.clear();
     }

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use crate::dag::graph::Graph;
-use crate::dag::nodes::Role;
+use crate::dag::lineage;
+use crate::dag::nodes::{Role, kind_of};
 use crate::model::error::{ContentError, Error, Result};
-use crate::model::job::{JobStatus, NodeStatus, Spec, StoredJob, TaskRow, TaskState};
+use crate::model::job::{JobStatus, NodeStatus, Spec, StoredJob, Suspension, TaskRow, TaskState};
 use crate::model::json::Json;
 use crate::model::text::suggest;
 
@@ -42,10 +43,13 @@ pub fn for_retry(mut job: StoredJob, graph: &Graph, from: Option<&str>) -> Resul
     let context = with_mended_defaults(&job.context, &job.spec, &graph.spec);
     let has_new_context = context != job.context;
     let mut settled = HashSet::new();
-    for (name, state) in &job.tasks {
-        let (Some(index), None) = (graph.index(&name.node), name.item) else {
+    for TaskRow { name, state } in &job.tasks {
+        let Some(index) = graph.index(&name.node) else {
             continue;
         };
+        if name.item.is_some() {
+            continue;
+        }
         let is_optional_failure = state.status == NodeStatus::Failed && graph.node(index).optional;
         if Some(index) == graph.hook() {
             if state.status.has_ended() {
@@ -58,6 +62,19 @@ pub fn for_retry(mut job: StoredJob, graph: &Graph, from: Option<&str>) -> Resul
         }
     }
 
+    for node in 0..graph.nodes.len() {
+        let is_kept = |node| settled.contains(&node) && !redone.contains(&node);
+        if !is_kept(node) && lineage::list_of_sources(graph, node).is_some() {
+            let mut steps = lineage::steps_before(graph, node).into_iter();
+            let changed = steps.find(|step| {
+                is_kept(*step) && has_new_list(graph, *step, &job.spec, has_new_context)
+            });
+            if let Some(step) = changed {
+                return Err(lost_sources(graph, node, step));
+            }
+        }
+    }
+
     job.tasks = revise_tasks(job.tasks, graph, &redone, &settled);
     job.spec = graph.spec.clone();
     job.context = context;
@@ -66,6 +83,16 @@ pub fn for_retry(mut job: StoredJob, graph: &Graph, from: Option<&str>) -> Resul
     job.record.in_registry = true;
     job.record.error = None;
     Ok(job)
+}
+
+/// The results of `step` are for its old list, and would be paired with the sources of its new one.
+fn lost_sources(graph: &Graph, node: usize, step: usize) -> Error {
+    let node = &graph.nodes[node].name;
+    let step = &graph.nodes[step].name;
+    let problem = format!(
+        "`{node}` uses `source`, and that file may change the list of `{step}`; retry from `{step}`"
+    );
+    ContentError::Format(problem).into()
 }
 
 fn node_and_downstream(graph: &Graph, name: &str) -> Result<HashSet<usize>> {
@@ -87,7 +114,7 @@ fn check_items_are_still_its_own(
     graph: &Graph,
     redone: &HashSet<usize>,
 ) -> Result<()> {
-    let holds_items = |index: &usize| graph.nodes[*index].kind.role == Role::HoldsItems;
+    let holds_items = |index: &usize| kind_of(graph.node(*index)).role == Role::HoldsItems;
     if !job.superseded || redone.iter().any(holds_items) {
         return Ok(());
     }
@@ -116,7 +143,7 @@ fn with_mended_defaults(context: &Json, old: &Spec, mended: &Spec) -> Json {
 
 /// A skipped node is not finished, since its condition may have been mended. A rejection stands.
 fn is_finished(state: &TaskState) -> bool {
-    state.status == NodeStatus::Done || state.is_rejected()
+    state.status == NodeStatus::Done || state.is_rejected
 }
 
 /// Whether the node's `for_each` may now give other items than those that its rows are for.
@@ -139,7 +166,7 @@ fn revise_tasks(
     settled: &HashSet<usize>,
 ) -> Vec<TaskRow> {
     let mut revised = Vec::new();
-    for (name, state) in tasks {
+    for TaskRow { name, state } in tasks {
         let Some(index) = graph.index(&name.node) else {
             continue;
         };
@@ -149,25 +176,26 @@ fn revise_tasks(
             round: state.round,
             ..TaskState::default()
         };
-        if redone.contains(&index) {
-            if name.item.is_none() {
-                // This is new work, so it gets a new idempotency key.
-                revised.push((
-                    name,
-                    TaskState {
-                        round: state.round + 1,
-                        ..fresh
-                    },
-                ));
+        let still_waits = state.status == NodeStatus::Waiting
+            || state
+                .suspension
+                .as_ref()
+                .is_some_and(Suspension::is_asked_by_kind);
+        let state = if redone.contains(&index) {
+            if name.item.is_some() {
+                continue;
             }
-        } else if settled.contains(&index)
-            || is_finished(&state)
-            || state.status == NodeStatus::Waiting
-        {
-            revised.push((name, state));
+            // This is new work, so it gets a new idempotency key.
+            TaskState {
+                round: state.round + 1,
+                ..fresh
+            }
+        } else if settled.contains(&index) || is_finished(&state) || still_waits {
+            state
         } else {
-            revised.push((name, fresh));
-        }
+            fresh
+        };
+        revised.push(TaskRow { name, state });
     }
     revised
 }

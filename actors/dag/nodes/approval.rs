@@ -1,13 +1,16 @@
-//! `approval`: shows a message and waits for a person. The waiting is the state machine's, so it holds no slot.
+//! `approval`: shows a message and waits for a person. The task is suspended meanwhile, so it holds no slot.
 
 use serde::Deserialize;
 
 use super::{AttemptResult, NodeKind, PLAIN, Role, fixed_text, publish, settings};
-use crate::dag::machine::Product;
+use crate::dag::attempt::{Product, Resumption, Suspend, Verdict, Wakeup};
 use crate::dag::spec::shape::{Field, Shape, optional, required};
 use crate::dag::task::Task;
 use crate::model::draft::{Draft, Overflow, Source};
+use crate::model::job::Suspension;
 use crate::model::json::Json;
+use crate::model::text::excerpt;
+use crate::model::time::clock::Moment;
 
 const FIELDS: &[Field] = &[
     required(
@@ -32,11 +35,13 @@ pub static KIND: NodeKind = NodeKind {
     )],
     needs: |approval, _, channels| publish::knows_channel(fixed_text(approval, "notify"), channels),
     run: |node, task| Box::pin(async move { ask(settings(&node, "approval")?, task).await }),
+    resume: Some(resume),
     ..PLAIN
 };
 
 /// More than any channel shows of a notice.
 const NOTICE_CHARS: usize = 100_000;
+const MAX_REASON_CHARS: usize = 500;
 
 #[derive(Deserialize)]
 struct Approval {
@@ -49,15 +54,34 @@ async fn ask(Approval { message, notify }: Approval, task: &Task) -> AttemptResu
         Some(channel) => Some(publish::admit(notice(&channel, &message, task), task).await?),
         None => None,
     };
+    let now = task.resources.clock.now();
+    let suspend = Suspend {
+        reason: Suspension::Approval,
+        deadline: task.node().timeout.map(|timeout| now.plus(timeout)),
+    };
     Ok(Product {
         result: message,
         post,
-        needs_approval: true,
+        suspend: Some(suspend),
     })
 }
 
+fn resume(wakeup: Wakeup, message: Json) -> Resumption {
+    let why = match wakeup {
+        Wakeup::Approved { edit } => return Resumption::Succeed(edit.unwrap_or(message).into()),
+        Wakeup::Rejected { reason: None } => "rejected".to_owned(),
+        Wakeup::Rejected {
+            reason: Some(reason),
+        } => format!("rejected: {}", excerpt(&reason, MAX_REASON_CHARS)),
+        Wakeup::Deadline => "nobody decided before its timeout".to_owned(),
+    };
+    Resumption::End(Verdict::Rejected(why))
+}
+
 fn notice(channel: &str, message: &Json, task: &Task) -> Draft {
-    let (name, id, node) = (&task.dag.spec().name, task.job(), &task.name);
+    let name = &task.dag.spec().name;
+    let id = task.job();
+    let node = &task.name;
     let text = format!(
         "{name} waits for approval: `ak dag approve {id} '{node}'` or `ak dag reject {id} '{node}'`\n\n{}",
         task.secrets.scrubber.scrub(&message.preview(NOTICE_CHARS))

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::dag::machine::Failure;
+use crate::dag::attempt::Failure;
 use crate::dag::task::Task;
 use crate::dag::{budget, template};
 use crate::model::error::Error;

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 use super::{AttemptResult, NodeKind, PLAIN};
-use crate::dag::machine::Failure;
+use crate::dag::attempt::Failure;
 use crate::dag::spec::shape::{Field, Shape, optional, required};
 use crate::dag::task::Task;
 use crate::dag::{budget, process};

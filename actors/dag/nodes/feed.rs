@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde_json::json;
 use url::Url;
 
-use crate::dag::machine::Failure;
+use crate::dag::attempt::Failure;
 use crate::model::json::Json;
 use crate::sandbox::{Call, Routine};
 

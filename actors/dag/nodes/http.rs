@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{AttemptResult, NodeKind, PLAIN, feed, fixed_text, present, settings};
+use crate::dag::attempt::{Failure, MAX_RESULT_BYTES};
 use crate::dag::budget;
-use crate::dag::machine::Failure;
 use crate::dag::spec::shape::{Field, Shape, optional, required};
-use crate::dag::task::{MAX_RESULT_BYTES, Task};
+use crate::dag::task::Task;
 use crate::model::json::Json;
 use crate::model::secret::{Scrubber, SecretUrl};
 use crate::outbound::request_target;

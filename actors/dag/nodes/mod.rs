@@ -2,27 +2,24 @@
 
 mod approval;
 mod attachments;
-pub mod closure;
+mod closure;
 mod command;
 pub mod feed;
 mod http;
+mod kind;
 pub mod llm;
 mod publish;
 mod unseen;
 mod value;
 
-use std::time::Duration;
-
-use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Dag;
-use super::machine::{Failure, Product};
-use super::spec::shape::Field;
-use super::task::Task;
-use crate::model::channel::Channels;
-use crate::model::job::NodeSpec;
+use self::kind::{AttemptResult, PLAIN};
+pub use self::kind::{NodeKind, Role};
+use super::attempt::Failure;
+use super::graph::{Demand, Graph};
+use crate::model::job::{NodeSpec, Spec};
 use crate::model::json::Json;
 
 static KINDS: &[&NodeKind] = &[
@@ -37,58 +34,6 @@ static KINDS: &[&NodeKind] = &[
     &closure::KIND,
 ];
 
-type AttemptResult = Result<Product, Failure>;
-
-pub struct NodeKind {
-    /// The key that makes a node this kind.
-    pub name: &'static str,
-    /// That key and those that may stand beside it. A kind with none cannot be written in a file.
-    pub fields: &'static [Field],
-    pub category: &'static str,
-    pub default_timeout: Option<Duration>,
-    /// When the process stops, it is interrupted at once instead of getting time to finish.
-    pub stops_at_once: bool,
-    /// It uses the job's `token_budget`.
-    pub spends_tokens: bool,
-    pub role: Role,
-    /// Checks the value of the kind's key, beyond its shape.
-    pub check: fn(&Value) -> Result<(), String>,
-    /// Says what this process lacks to run the value of the kind's key.
-    pub needs: fn(&Value, &Dag, &Channels) -> Result<(), String>,
-    /// Makes one attempt with the node's rendered keys.
-    pub run: for<'a> fn(Json, &'a Task) -> BoxFuture<'a, AttemptResult>,
-}
-
-/// What the rest of a job may assume about a node's result.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    Step,
-    /// Nothing that needs it may run unless it succeeded, even if it is `optional`.
-    Gate,
-    /// Its result is a set of items that the job holds, and that a later job takes over if this one fails.
-    HoldsItems,
-}
-
-/// For `..PLAIN` in a kind's definition.
-const PLAIN: NodeKind = NodeKind {
-    name: "",
-    fields: &[],
-    category: "sync",
-    default_timeout: None,
-    stops_at_once: false,
-    spends_tokens: false,
-    role: Role::Step,
-    check: |_| Ok(()),
-    needs: |_, _, _| Ok(()),
-    run: |_, _| {
-        Box::pin(async {
-            Err(Failure::permanent(
-                "this ak does not know the node's kind; upgrade it",
-            ))
-        })
-    },
-};
-
 /// The kinds that a DAG file may use.
 pub fn kinds_in_files() -> impl Iterator<Item = &'static NodeKind> + Clone {
     KINDS.iter().copied().filter(|kind| !kind.fields.is_empty())
@@ -100,6 +45,20 @@ pub fn kind_of(node: &NodeSpec) -> &'static NodeKind {
         .copied()
         .find(|kind| node.body.contains_key(kind.name))
         .unwrap_or(&PLAIN)
+}
+
+pub fn demand_of(node: &NodeSpec) -> Demand {
+    let kind = kind_of(node);
+    Demand {
+        category: kind.category,
+        spends_tokens: kind.spends_tokens,
+    }
+}
+
+/// The graph of a definition that has been checked before.
+pub fn graph_of(spec: Spec) -> Graph {
+    let (graph, _) = Graph::new(spec, demand_of);
+    graph
 }
 
 pub fn kind_named(name: &str) -> &'static NodeKind {

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{AttemptResult, NodeKind, PLAIN, attachments, fixed_text, settings};
+use crate::dag::attempt::{Failure, Product};
 use crate::dag::budget;
-use crate::dag::machine::{Failure, Product};
 use crate::dag::spec::shape::{Field, Shape, optional, required};
 use crate::dag::task::Task;
 use crate::messages::PostWithKey;

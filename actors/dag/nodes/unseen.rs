@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{AttemptResult, NodeKind, PLAIN, Role, settings};
-use crate::dag::machine::Failure;
+use crate::dag::attempt::Failure;
 use crate::dag::spec::shape::{Field, Shape, optional, required};
 use crate::dag::task::{Task, ask_templates};
 use crate::dag::template::Request;

@@ -4,6 +4,7 @@ mod svg;
 
 pub use self::svg::svg;
 use super::graph::Graph;
+use super::nodes;
 use crate::model::error::{ContentError, Result};
 use crate::model::job::{Job, NodeStatus, Spec};
 
@@ -18,7 +19,7 @@ fn graph_of(spec: &Spec) -> Result<Graph> {
         }
         .into());
     }
-    Ok(Graph::unchecked(Spec {
+    Ok(nodes::graph_of(Spec {
         on_complete: None,
         ..spec.clone()
     }))
@@ -54,7 +55,7 @@ fn caption(graph: &Graph, job: Option<&Job>, index: usize) -> String {
     let status = status(job, index)
         .map(|status| format!(", {status}"))
         .unwrap_or_default();
-    format!("{}{each}{status}", graph.nodes[index].kind.name)
+    format!("{}{each}{status}", nodes::kind_of(graph.node(index)).name)
 }
 
 /// The DAG as a Mermaid flowchart. Node ids hold only letters, digits, `-` and `_`, so nothing needs escaping.

@@ -3,6 +3,7 @@
 //! A program gets a process group of its own. A guard kills those groups if this process dies. What leaves its
 //! group still carries the task's key in its environment, by which it is found when the task is cut short or rerun.
 
+mod environment;
 mod guard;
 mod sweep;
 mod tree;
@@ -21,9 +22,9 @@ use tokio::time::Instant;
 
 pub use self::sweep::sweep;
 use self::tree::Tree;
-use super::machine::Failure;
+use super::attempt::{Failure, MAX_RESULT_BYTES};
 use super::output::OutputLog;
-use super::task::{MAX_RESULT_BYTES, Task};
+use super::task::Task;
 
 const KEY_VARIABLE: &str = "AK_IDEMPOTENCY_KEY";
 /// How long output may go on after the program has exited, from helpers such as `tee`.
@@ -62,11 +63,7 @@ impl Output {
 /// `program`, with the task's ids in its environment, and no secrets but those of its own DAG.
 pub async fn command(program: &str, task: &Task) -> Result<Command, Failure> {
     let mut command = Command::new(program);
-    for name in task
-        .secrets
-        .withheld_variables(task.dag.spec(), &task.resources)
-        .await?
-    {
+    for name in environment::withheld_variables(task).await? {
         command.env_remove(name);
     }
     command

@@ -298,7 +298,13 @@ impl Checker {
                         format!("`{root}` exists only in a node with `for_each`"),
                     ));
                 }
-                "context" | "job" | "item" | "index" => continue,
+                "source" if !has_item || matches!(shape, Shape::PerItem) => {
+                    return Err(Flaw::new(
+                        line,
+                        "`source` exists only for the items of `for_each`",
+                    ));
+                }
+                "context" | "job" | "item" | "index" | "source" => continue,
                 "nodes" => Referent::Node,
                 "secrets" => Referent::Secret,
                 other => {

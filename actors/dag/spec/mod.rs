@@ -1,19 +1,19 @@
 //! Reading a DAG file, with every flaw and its line.
 
 mod conform;
+mod schema;
 pub mod shape;
-mod yaml;
+pub mod yaml;
 
 use std::collections::HashMap;
 use std::path::Path;
 
 use self::conform::{Checker, Reference, Referent};
+pub use self::schema::json_schema;
 use self::yaml::{Pair, Yaml};
 use super::graph::{Fault, Graph, MAX_NAMES_TO_SUGGEST_FROM};
 use crate::model::job::{Flaw, ON_COMPLETE, Spec};
 use crate::model::text::suggest;
-
-pub const MAX_FILE_BYTES: usize = 32 << 20;
 
 /// The graph that `text` describes. `path` gives its default name and its folder.
 pub fn read(text: &str, path: &Path) -> Result<Graph, Vec<Flaw>> {
@@ -35,7 +35,7 @@ pub fn read(text: &str, path: &Path) -> Result<Graph, Vec<Flaw>> {
     }
     spec.folder = path.parent().unwrap_or(path).to_owned();
 
-    let (graph, faults) = Graph::new(spec);
+    let (graph, faults) = super::checks::checked_graph(spec);
     flaws.extend(locate(faults, &root));
     check_references(&graph, &checker.references, &mut flaws);
     flaws.sort();
@@ -65,22 +65,6 @@ fn locate(faults: Vec<Fault>, root: &Yaml) -> Vec<Flaw> {
         .iter()
         .map(|fault| Flaw::new(line_of(fault), &fault.problem))
         .collect()
-}
-
-/// The environment variables that the DAG `text` declares as secrets, whatever else is wrong with it.
-pub fn secret_variables(text: &str) -> Vec<String> {
-    let Ok(root) = yaml::parse(text, &mut Vec::new()) else {
-        return Vec::new();
-    };
-    let secrets = root
-        .get("secrets")
-        .map(|secrets| secrets.value.pairs())
-        .unwrap_or_default();
-    let variable = |secret: &yaml::Pair| match &secret.value.get("env")?.value.form {
-        yaml::Form::Scalar { text, .. } => Some(text.clone()),
-        yaml::Form::List(_) | yaml::Form::Map(_) => None,
-    };
-    secrets.iter().filter_map(variable).collect()
 }
 
 /// Templates may name only declared secrets, and nodes that are sure to have ended.

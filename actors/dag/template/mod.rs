@@ -13,7 +13,6 @@ mod variables;
 pub use self::check::{CHECK, Use, uses};
 pub use self::requests::{Exclusion, Plan, RENDER, Request};
 pub use self::simple::reads_item;
-pub use self::variables::Key;
 
 pub fn is_template(text: &str) -> bool {
     text.contains("{{") || text.contains("{%")

@@ -157,13 +157,15 @@ fn is_simple_code(tokens: &mut Tokens<'_>) -> bool {
     true
 }
 
-/// Whether the expression `condition` reads `item` or `index`.
+/// Whether the expression `condition` reads `item`, `index` or `source`.
 pub fn reads_item(condition: &str) -> bool {
     // Without its closing braces, a nested map does not end the reading.
     let code = condition.replace('}', " ");
     let mut last = None;
     for token in (Tokens { rest: &code }) {
-        if matches!(token, Token::Word("item" | "index")) && last != Some(Token::Symbol('.')) {
+        if matches!(token, Token::Word("item" | "index" | "source"))
+            && last != Some(Token::Symbol('.'))
+        {
             return true;
         }
         last = Some(token);

@@ -5,38 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use minijinja::Value as Jinja;
 use minijinja::value::{Enumerator, Object};
-use serde::{Deserialize, Serialize};
+
+use crate::dag::scope::Key;
 
 pub const NODE_FIELDS: [&str; 4] = ["status", "attempts", "result", "error"];
-
-/// Names a value that a job holds for its templates.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Key {
-    Context,
-    Job,
-    /// The whole job with its outcome, which is `job` for `on_complete`.
-    EndedJob,
-    Secrets,
-    Item,
-    Index,
-    /// The names of the nodes upstream.
-    Upstream,
-    /// One of the [`NODE_FIELDS`] of a node that has ended.
-    Node {
-        name: String,
-        field: String,
-    },
-}
-
-impl Key {
-    /// Whether the value is the same for every task of a job, once it exists.
-    pub fn is_shared(&self) -> bool {
-        matches!(
-            self,
-            Self::Context | Self::Job | Self::Secrets | Self::Node { .. }
-        )
-    }
-}
 
 pub type Lookup = Arc<dyn Fn(Key) -> Option<Jinja> + Send + Sync>;
 
@@ -81,6 +53,15 @@ impl Object for Variables {
                 .index
                 .map(Jinja::from)
                 .or_else(|| (self.lookup)(Key::Index)),
+            "source" => match self.index {
+                Some(index) => match (self.lookup)(Key::Sources) {
+                    Some(sources) if !sources.is_none() => {
+                        sources.get_item_by_index(index as usize).ok()
+                    }
+                    _ => self.item.get()?.clone(),
+                },
+                None => (self.lookup)(Key::Source),
+            },
             "nodes" => Some(Jinja::from_object(Nodes {
                 lookup: self.lookup.clone(),
             })),

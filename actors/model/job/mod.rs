@@ -3,6 +3,7 @@
 mod admission;
 mod credentials;
 mod spec;
+mod suspension;
 mod view;
 
 use std::fmt;
@@ -16,6 +17,7 @@ pub use self::admission::{
 };
 pub use self::credentials::credential_urls;
 pub use self::spec::{Flaw, Flaws, NodeSpec, RetrySpec, Spec};
+pub use self::suspension::Suspension;
 pub use self::view::{Job, Node, sum_up};
 use crate::model::json::Json;
 
@@ -237,6 +239,15 @@ impl JobRecord {
             log_lines: 0,
         }
     }
+
+    /// What becomes of a job whose process is gone. One that no daemon may resume is stopped, unless it only waits.
+    pub(crate) fn lose_owner(&mut self) {
+        if self.status == JobStatus::Running && !self.resumable {
+            self.status = JobStatus::Stopped;
+        }
+        // Only its owner knew its deadlines, so it is due at once. Its time of creation keeps its place in line.
+        self.wake_at = self.status.is_active().then_some(self.created_at);
+    }
 }
 
 /// How far a task has come. A task is a node, or one item of a node with `for_each`.
@@ -249,18 +260,24 @@ pub struct TaskState {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<serde_json::Value>)]
     pub result: Option<Json>,
-    /// On a skipped task, this is the rejection that also skips all that needs it.
+    /// Why it failed, was blocked or was rejected, or why its last attempt failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Timestamp>,
-    /// When its next attempt is due, or its approval times out.
+    /// When its wait ends at the latest: its next attempt is due, or its approval times out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wake_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Usage::is_zero")]
     pub usage: Usage,
+    /// What it waits for, while it has begun and takes no slot.
+    #[serde(skip)]
+    pub suspension: Option<Suspension>,
+    /// It, or something that it needs, was turned down or not approved in time. It is shown as skipped.
+    #[serde(skip)]
+    pub is_rejected: bool,
     /// The attempts that count against `retry`; a crash or a stop is none of them.
     #[serde(skip)]
     pub failures: u32,
@@ -270,17 +287,31 @@ pub struct TaskState {
 }
 
 impl TaskState {
-    fn message_to_approve(&self) -> Option<&Json> {
-        if self.status == NodeStatus::Waiting {
+    pub(crate) fn message_to_approve(&self) -> Option<&Json> {
+        if self.suspension == Some(Suspension::Approval) {
             self.result.as_ref()
         } else {
             None
         }
     }
 
-    /// Whether it, or something that it needs, was turned down or not approved in time.
-    pub fn is_rejected(&self) -> bool {
-        self.status == NodeStatus::Skipped && self.error.is_some()
+    /// Makes a running task pending again, since the process that ran it is gone.
+    pub(crate) fn interrupt(&mut self) {
+        if self.status == NodeStatus::Running {
+            self.status = NodeStatus::Pending;
+        }
+    }
+
+    /// Fails the task if it was running when its job killed a process of its own. Returns whether it was.
+    pub(crate) fn blame_for_death(&mut self, cause: &str, now: Timestamp) -> bool {
+        // A node with items has no attempts of its own, and its status follows from theirs.
+        if self.status != NodeStatus::Running || self.attempts == 0 {
+            return false;
+        }
+        self.status = NodeStatus::Failed;
+        self.error = Some(cause.to_owned());
+        self.ended_at = Some(now);
+        true
     }
 }
 
@@ -315,7 +346,11 @@ impl fmt::Display for TaskName {
 }
 
 /// A task that has no row is pending.
-pub type TaskRow = (TaskName, TaskState);
+#[derive(Clone, Debug)]
+pub struct TaskRow {
+    pub name: TaskName,
+    pub state: TaskState,
+}
 
 /// All that the store has of a job.
 #[derive(Clone, Debug)]
@@ -332,14 +367,21 @@ pub struct StoredJob {
 impl StoredJob {
     /// Makes its running tasks pending again, since the process that ran them is gone.
     pub fn reset_running_tasks(&mut self) {
-        for (_, state) in &mut self.tasks {
-            if state.status == NodeStatus::Running {
-                state.status = NodeStatus::Pending;
-            }
+        for task in &mut self.tasks {
+            task.state.interrupt();
         }
         let counts = &mut self.record.counts;
         counts.pending += counts.running;
         counts.running = 0;
+    }
+
+    /// Whether its `on_complete` has failed, which leaves the job's own status as it is.
+    pub(crate) fn has_failed_hook(&self) -> bool {
+        let is_hook = |task: &&TaskRow| &*task.name.node == ON_COMPLETE;
+        self.tasks
+            .iter()
+            .find(is_hook)
+            .is_some_and(|hook| hook.state.status == NodeStatus::Failed)
     }
 
     /// Stands in for a job that cannot be loaded, for `cause`. It has no nodes, and fails as soon as it runs.

@@ -51,7 +51,8 @@ impl Job {
             .collect();
         let mut on_complete = spec.on_complete.as_ref().map(|_| Node::default());
         let mut items = HashMap::<_, Vec<_>>::new();
-        for (TaskName { node: name, item }, state) in tasks {
+        for TaskRow { name, state } in tasks {
+            let TaskName { node: name, item } = name;
             match (item, nodes.get_mut(&*name).or(on_complete.as_mut())) {
                 (None, Some(node)) => node.state = state,
                 (Some(item), Some(_)) => items.entry(name).or_default().push((item, state)),

@@ -30,11 +30,8 @@ pub const IMPORT_ABANDONED: i64 = ImportState::Abandoned as i64;
 // The column `jobs.status`.
 pub const JOB_RUNNING: i64 = JobStatus::Running as i64;
 pub const JOB_WAITING: i64 = JobStatus::Waiting as i64;
-pub const JOB_STOPPED: i64 = JobStatus::Stopped as i64;
 pub const JOB_DONE: i64 = JobStatus::Done as i64;
 pub const JOB_FAILED: i64 = JobStatus::Failed as i64;
 
 // The column `tasks.status`.
-pub const TASK_PENDING: i64 = NodeStatus::Pending as i64;
 pub const TASK_RUNNING: i64 = NodeStatus::Running as i64;
-pub const TASK_FAILED: i64 = NodeStatus::Failed as i64;

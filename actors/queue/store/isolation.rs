@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use super::codes::{JOB_RUNNING, TASK_FAILED, TASK_PENDING, TASK_RUNNING};
-use super::jobs::{JobRow, RunningTasks};
-use super::tasks::read_task_name;
+use super::codes::JOB_RUNNING;
+use super::jobs::JobRow;
 use super::{Tx, Write, sql};
-use crate::messages::{EndIsolation, IsolationEnd, TakeOverJob};
+use crate::messages::{EndIsolation, IsolationEnd, TakeOverJob, TakenJob};
 use crate::model::error::{Error, Result};
 use crate::model::job::{DEATHS_BEFORE_ISOLATION, JobRecord, JobStatus, LogLine, StoredJob};
-use crate::model::owner::{Lease, OwnerId};
+use crate::model::owner::OwnerId;
 use crate::model::time::clock::Moment;
 use crate::queue::drivers::{StoreResult, params};
 
@@ -57,29 +56,29 @@ impl Tx<'_> {
 
     /// Fails the tasks of `job` that were running, and returns how many there were.
     fn fail_running_tasks(&mut self, job: &JobRecord, cause: &str) -> StoreResult<i64> {
-        // A node with items has no attempts of its own, and its status follows from theirs.
-        let sql = sql!(
-            "UPDATE tasks SET status = {TASK_FAILED}, error = ?2, ended_at = ?3
-            WHERE job = ?1 AND status = {TASK_RUNNING} AND attempts > 0 RETURNING node, item"
-        );
-        let tasks = self.rows(sql, params![job.seq, cause, self.now], read_task_name)?;
-        for (task, number) in tasks.iter().zip(job.log_lines + 1..) {
-            let node = Some(task.to_string());
+        let mut failed = 0;
+        for mut task in self.running_tasks(job.seq)? {
+            let is_to_blame = task.state.blame_for_death(cause, self.now);
+            if !is_to_blame {
+                continue;
+            }
+            failed += 1;
+            self.save_task(job.seq, &task)?;
             let line = LogLine {
-                number,
+                number: job.log_lines + failed,
                 at: self.now,
-                node,
+                node: Some(task.name.to_string()),
                 event: "failed".into(),
                 text: cause.to_owned(),
             };
             self.insert_log_line(job.seq, &line)?;
         }
-        Ok(tasks.len() as i64)
+        Ok(failed)
     }
 }
 
 impl Write for TakeOverJob {
-    type Answer = (Lease, StoredJob);
+    type Answer = TakenJob;
     const NEEDS_OWNER: bool = true;
 
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Self::Answer> {
@@ -91,11 +90,14 @@ impl Write for TakeOverJob {
         tx.db
             .write(sql, params![record.seq, tx.me()?, self.daemon])?;
         // Only what this process starts may take the blame for its death.
-        let sql = sql!(
-            "UPDATE tasks SET status = {TASK_PENDING} WHERE job = ?1 AND status = {TASK_RUNNING}"
-        );
-        tx.db.write(sql, params![record.seq])?;
-        Ok((tx.lease()?, tx.load_job(record, RunningTasks::Interrupted)?))
+        for mut task in tx.running_tasks(record.seq)? {
+            task.state.interrupt();
+            tx.save_task(record.seq, &task)?;
+        }
+        Ok(TakenJob {
+            lease: tx.lease()?,
+            record,
+        })
     }
 }
 
@@ -123,10 +125,10 @@ impl Write for EndIsolation {
             tx.db.write(sql, params![&job.name, tx.now])?;
             let failed_tasks = tx.fail_running_tasks(&job, cause)?;
             if failed_tasks == 0 {
-                return Ok(IsolationEnd::Doomed(
-                    tx.lease()?,
-                    Box::new(StoredJob::unloadable(job, cause.clone())),
-                ));
+                return Ok(IsolationEnd::Doomed {
+                    lease: tx.lease()?,
+                    job: Box::new(StoredJob::unloadable(job, cause.clone())),
+                });
             }
             // The rest of the job goes on as after any other failure.
             wake_at = tx.now;

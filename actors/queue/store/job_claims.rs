@@ -3,13 +3,12 @@
 use actix::{Context, Handler};
 use jiff::Timestamp;
 
-use super::codes::{JOB_RUNNING, JOB_STOPPED, JOB_WAITING};
 use super::jobs::{JOB_COLUMNS, JobRow, RunningTasks, read_job};
 use super::{Tx, Write, parse, sql, to_json};
-use crate::messages::{AcquireJob, ClaimJobs, Claimed};
+use crate::messages::{AcquireJob, ClaimJobs, Claimed, StoredRequest, TakenJob};
 use crate::model::error::Result;
-use crate::model::job::{Admission, JobId, JobRecord, Parked, Request, StoredJob};
-use crate::model::owner::{Lease, OwnerId};
+use crate::model::job::{Admission, JobRecord, Parked};
+use crate::model::owner::OwnerId;
 use crate::queue::QueueActor;
 use crate::queue::drivers::{Columns, StoreResult, params};
 use crate::queue::replies::Later;
@@ -28,33 +27,28 @@ impl Handler<ClaimJobs> for QueueActor {
 }
 
 impl Tx<'_> {
-    /// Makes the job this process's and loads it. A death before its next commit counts against it.
-    pub(super) fn take_job(&mut self, record: JobRecord) -> Result<StoredJob> {
-        self.own_job(record.seq, record.deaths + 1)?;
-        Ok(self.load_job(record, RunningTasks::Interrupted)?)
-    }
-
+    /// Makes the job this process's. `deaths` is what it counts if this process dies before the job's next commit.
     fn own_job(&mut self, seq: i64, deaths: u32) -> Result<()> {
         let sql = "UPDATE jobs SET owner = ?2, deaths = ?3, wake_at = NULL, parked = NULL, supervisor = NULL
             WHERE seq = ?1";
         Ok(self.db.write(sql, params![seq, self.me()?, deaths])?)
     }
 
-    /// Frees the jobs of a process that is gone. One that no daemon may resume is stopped, and one that was in
-    /// isolation goes back to its daemon, which knows how the process ended.
+    /// Frees the jobs of a process that is gone. One that was in isolation goes back to its daemon, which knows how
+    /// the process ended.
     pub(super) fn free_jobs(&mut self, owner: OwnerId) -> StoreResult {
         let sql = "UPDATE jobs SET owner = supervisor, supervisor = NULL
             WHERE owner = ?1 AND supervisor IN (SELECT id FROM owners)";
         self.db.write(sql, params![owner])?;
         self.suspect_dags_of(owner)?;
-        let sql = sql!(
-            "UPDATE jobs SET owner = NULL,
-                status = CASE WHEN status = {JOB_RUNNING} AND resumable = 0 THEN {JOB_STOPPED} ELSE status END,
-                wake_at = CASE WHEN status = {JOB_WAITING} OR (status = {JOB_RUNNING} AND resumable = 1) THEN created_at END
-            WHERE owner = ?1 RETURNING seq"
-        );
-        let freed: Vec<i64> = self.values(sql, params![owner])?;
-        self.jobs_changed |= !freed.is_empty();
+        let sql = sql!("SELECT {JOB_COLUMNS} FROM jobs j WHERE owner = ?1");
+        for mut job in self.rows(sql, params![owner], read_job)? {
+            job.lose_owner();
+            let sql = "UPDATE jobs SET owner = NULL, status = ?2, wake_at = ?3 WHERE seq = ?1";
+            self.db
+                .write_row(sql, params![job.seq, job.status, job.wake_at])?;
+            self.jobs_changed = true;
+        }
         Ok(())
     }
 
@@ -72,14 +66,18 @@ impl Tx<'_> {
         Ok(reasons)
     }
 
-    fn requests_to(&mut self, owner: OwnerId) -> StoreResult<Vec<(JobId, i64, Request)>> {
+    fn requests_to(&mut self, owner: OwnerId) -> StoreResult<Vec<StoredRequest>> {
         let sql = "SELECT j.id, r.number, r.request FROM requests r CROSS JOIN jobs j
             WHERE j.seq = r.job AND j.owner = ?1 ORDER BY r.number";
         let read = |row: &mut Columns<'_>| {
-            let id = row.take()?;
+            let job = row.take()?;
             let number = row.take()?;
             // A request that cannot be read is skipped. Its sender gets no answer, and is told so.
-            Ok(parse(row.take()?).ok().map(|request| (id, number, request)))
+            Ok(parse(row.take()?).ok().map(|request| StoredRequest {
+                job,
+                number,
+                request,
+            }))
         };
         Ok(self
             .rows(sql, params![owner], read)?
@@ -169,7 +167,12 @@ impl ClaimJobs {
         let mut capacity = self.capacity.clone();
         for job in candidates.jobs {
             match capacity.admit(&job, claimed.suspect_dags.contains(&job.name)) {
-                Admission::Load => claimed.jobs.push(tx.take_job(job)?),
+                Admission::Load => {
+                    tx.own_job(job.seq, job.deaths + 1)?;
+                    claimed
+                        .jobs
+                        .push(tx.load_job(job, RunningTasks::Interrupted)?);
+                }
                 Admission::LoadLater => {
                     tx.own_job(job.seq, job.deaths + 1)?;
                     claimed.to_load.push(job);
@@ -228,7 +231,7 @@ impl Write for ClaimJobs {
 }
 
 impl Write for AcquireJob {
-    type Answer = Option<(Lease, StoredJob)>;
+    type Answer = Option<TakenJob>;
     const NEEDS_OWNER: bool = true;
 
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Self::Answer> {
@@ -241,7 +244,11 @@ impl Write for AcquireJob {
                 "DELETE FROM requests WHERE job = ?1 AND request = ?2",
                 params![record.seq, request.as_ref()],
             )?;
-            return Ok(Some((tx.lease()?, tx.take_job(record)?)));
+            tx.own_job(record.seq, record.deaths + 1)?;
+            return Ok(Some(TakenJob {
+                lease: tx.lease()?,
+                record,
+            }));
         }
         if let Some(request) = &request {
             let sql = "INSERT INTO requests (number, job, request) SELECT (SELECT coalesce(max(number), 0) + 1 FROM requests), ?1, ?2

@@ -2,21 +2,26 @@
 
 use std::collections::HashMap;
 
+use actix::{Context, Handler, Message};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::posts::Placing;
 use super::tasks::stored_json;
 use super::{Read, Tx, Write, parse, sql, to_json};
-use crate::messages::{Commit, JobChange, JobWrite, LoadJob, NoteSecretVariables};
+use crate::messages::{
+    Commit, CommitReply, JobChange, JobDefinition, JobWrite, LoadJob, NoteSecretVariables, Saved,
+};
 use crate::model::error::{Error, Result, StoreError};
 use crate::model::job::{JobId, JobRecord, Parked, Spec, StoredJob, Usage};
 use crate::model::json::Json;
-use crate::model::owner::{Lease, OwnerId};
+use crate::model::owner::OwnerId;
 use crate::model::post::fingerprint;
+use crate::queue::QueueActor;
 use crate::queue::drivers::{Columns, StoreResult, params};
+use crate::queue::replies::Later;
 
-crate::queue::handle_with!(write: Commit, NoteSecretVariables);
+crate::queue::handle_with!(write: NoteSecretVariables);
 crate::queue::handle_with!(read: LoadJob);
 
 /// The columns of the job `j` that [`read_job`] takes.
@@ -61,8 +66,7 @@ pub(super) struct JobRow {
     pub record: JobRecord,
 }
 
-/// What a job was started with.
-struct Definition {
+struct DefinitionRow {
     context: Json,
     spec: Spec,
     is_superseded: bool,
@@ -139,7 +143,7 @@ impl Tx<'_> {
     fn read_whole_job(&mut self, record: JobRecord) -> StoreResult<StoredJob> {
         let sql = "SELECT context, spec, superseded FROM definitions JOIN jobs ON seq = job WHERE job = ?1";
         let definition = self.row(sql, params![record.seq], |row| {
-            Ok(Definition {
+            Ok(DefinitionRow {
                 context: stored_json(row.take()?)?,
                 spec: row.json()?,
                 is_superseded: row.take()?,
@@ -248,7 +252,9 @@ impl Tx<'_> {
     }
 
     /// Gives a job a new definition, and deletes the tasks and requests that belonged to the old one.
-    fn rewrite_job(&mut self, seq: i64, id: &JobId, spec: &str, context: &str) -> StoreResult {
+    fn rewrite_job(&mut self, seq: i64, id: &JobId, definition: &JobDefinition) -> StoreResult {
+        let spec = &*definition.spec;
+        let context = &*definition.context.text();
         let sql = "UPDATE definitions SET context = ?2, spec = ?3 WHERE job = ?1";
         self.db.write(sql, params![seq, context, spec])?;
         self.note_secret_variables(spec)?;
@@ -279,8 +285,8 @@ impl Tx<'_> {
 
     /// Saves the parts of `change` that lie outside the job's own row.
     fn save_progress(&mut self, seq: i64, change: &JobChange) -> StoreResult {
-        for (name, state) in &change.tasks {
-            self.save_task(seq, name, state)?;
+        for task in &change.tasks {
+            self.save_task(seq, task)?;
         }
         for line in &change.log {
             self.insert_log_line(seq, line)?;
@@ -296,8 +302,23 @@ impl Tx<'_> {
     }
 }
 
-impl Write for Commit {
-    type Answer = (Lease, Vec<JobId>);
+/// The write that a [`Commit`] stands for.
+#[derive(Message)]
+#[rtype("Result<Saved>")]
+struct SaveJobs(Vec<JobChange>);
+
+impl Handler<Commit> for QueueActor {
+    type Result = Later<CommitReply>;
+
+    fn handle(&mut self, Commit { changes }: Commit, ctx: &mut Context<Self>) -> Self::Result {
+        self.write_and_reply(SaveJobs(changes), ctx, |SaveJobs(changes), saved| {
+            CommitReply { changes, saved }
+        })
+    }
+}
+
+impl Write for SaveJobs {
+    type Answer = Saved;
     const NEEDS_OWNER: bool = true;
 
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Self::Answer> {
@@ -311,19 +332,19 @@ impl Write for Commit {
         let owned: HashMap<JobId, i64> = tx.map(sql, params![&ids[..], lease.owner])?;
 
         let mut lost = Vec::new();
-        for change in self.0.iter() {
+        for change in &self.0 {
             let record = &change.record;
             let owner = if change.keep_ownership {
                 Some(lease.owner)
             } else {
                 None
             };
-            if let JobWrite::Create(spec, context) = &change.write {
+            if let JobWrite::Create(JobDefinition { spec, context }) = &change.write {
                 let seq = tx.insert_job(record, owner, spec, context)?;
                 tx.save_progress(seq, change)?;
             } else if let Some(&seq) = owned.get(&record.id) {
-                if let JobWrite::Rewrite(spec, context) = &change.write {
-                    tx.rewrite_job(seq, &record.id, spec, &context.text())?;
+                if let JobWrite::Rewrite(definition) = &change.write {
+                    tx.rewrite_job(seq, &record.id, definition)?;
                 }
                 tx.update_job(seq, record, owner)?;
                 tx.save_progress(seq, change)?;
@@ -331,7 +352,7 @@ impl Write for Commit {
                 lost.push(record.id.clone());
             }
         }
-        Ok((lease, lost))
+        Ok(Saved { lease, lost })
     }
 }
 

@@ -1,20 +1,26 @@
 //! The rows that belong to a job: its tasks and its log.
 
-use super::Tx;
+use super::codes::TASK_RUNNING;
+use super::{Tx, sql, to_json};
 use crate::model::error::StoreError;
-use crate::model::job::{LogLine, TaskName, TaskRow, TaskState, Usage};
+use crate::model::job::{LogLine, NodeStatus, TaskName, TaskRow, TaskState, Usage};
 use crate::model::json::Json;
 use crate::queue::drivers::{Columns, StoreResult, params};
 
 /// The column `item` of the task that stands for a node itself.
 const NO_ITEM: i64 = -1;
 
+/// The columns that [`read_task`] takes.
+const TASK_COLUMNS: &str =
+    "node, item, status, attempts, failures, round, started_at, ended_at, wake_at,
+    input_tokens, output_tokens, error, result, suspension";
+
 pub(super) fn stored_json(text: String) -> StoreResult<Json> {
     Json::from_stored(text).map_err(|error| StoreError::Unreadable(error.to_string()))
 }
 
 /// Takes the columns `node` and `item`.
-pub(super) fn read_task_name(row: &mut Columns<'_>) -> StoreResult<TaskName> {
+fn read_task_name(row: &mut Columns<'_>) -> StoreResult<TaskName> {
     Ok(TaskName {
         node: row.take::<&str>()?.into(),
         // `NO_ITEM` is negative, and so becomes `None`.
@@ -24,7 +30,7 @@ pub(super) fn read_task_name(row: &mut Columns<'_>) -> StoreResult<TaskName> {
 
 fn read_task(row: &mut Columns<'_>) -> StoreResult<TaskRow> {
     let name = read_task_name(row)?;
-    let state = TaskState {
+    let mut state = TaskState {
         status: row.take()?,
         attempts: row.take()?,
         failures: row.take()?,
@@ -38,30 +44,36 @@ fn read_task(row: &mut Columns<'_>) -> StoreResult<TaskRow> {
         },
         error: row.take()?,
         result: row.take::<Option<String>>()?.map(stored_json).transpose()?,
+        suspension: row.json()?,
+        is_rejected: false,
     };
-    Ok((name, state))
+    // A rejection is stored as a skip with a reason.
+    state.is_rejected = state.status == NodeStatus::Skipped && state.error.is_some();
+    Ok(TaskRow { name, state })
 }
 
 impl Tx<'_> {
     pub(super) fn tasks(&mut self, job: i64) -> StoreResult<Vec<TaskRow>> {
-        let sql = "SELECT node, item, status, attempts, failures, round, started_at, ended_at, wake_at, input_tokens,
-            output_tokens, error, result FROM tasks WHERE job = ?1 ORDER BY node, item";
+        let sql = sql!("SELECT {TASK_COLUMNS} FROM tasks WHERE job = ?1 ORDER BY node, item");
         self.rows(sql, params![job], read_task)
     }
 
-    pub(super) fn save_task(
-        &mut self,
-        job: i64,
-        name: &TaskName,
-        state: &TaskState,
-    ) -> StoreResult {
+    pub(super) fn running_tasks(&mut self, job: i64) -> StoreResult<Vec<TaskRow>> {
+        let sql =
+            sql!("SELECT {TASK_COLUMNS} FROM tasks WHERE job = ?1 AND status = {TASK_RUNNING}");
+        self.rows(sql, params![job], read_task)
+    }
+
+    pub(super) fn save_task(&mut self, job: i64, TaskRow { name, state }: &TaskRow) -> StoreResult {
         let sql = "INSERT INTO tasks (job, node, item, status, attempts, failures, round, started_at, ended_at, wake_at,
-                input_tokens, output_tokens, error, result)
-            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)
+                input_tokens, output_tokens, error, result, suspension)
+            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)
             ON CONFLICT (job, node, item) DO UPDATE SET status = excluded.status, attempts = excluded.attempts,
                 failures = excluded.failures, round = excluded.round, started_at = excluded.started_at,
                 ended_at = excluded.ended_at, wake_at = excluded.wake_at, input_tokens = excluded.input_tokens,
-                output_tokens = excluded.output_tokens, error = excluded.error, result = excluded.result";
+                output_tokens = excluded.output_tokens, error = excluded.error, result = excluded.result,
+                suspension = excluded.suspension";
+        let suspension = state.suspension.as_ref().map(to_json).transpose()?;
         let result = state.result.as_ref().map(Json::text);
         let params = params![
             job,
@@ -77,7 +89,8 @@ impl Tx<'_> {
             state.usage.input_tokens,
             state.usage.output_tokens,
             state.error.as_ref(),
-            result.as_deref()
+            result.as_deref(),
+            suspension.as_ref()
         ];
         self.db.write_row(sql, params)
     }

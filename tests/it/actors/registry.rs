@@ -9,7 +9,7 @@ use std::time::Duration;
 use actix::Actor;
 use ak::dag::messages::{Ask, CreateJob, Define, GetStatus, ListJobs, RetryJob, WaitForJob};
 use ak::dag::{BoxError, Dag, JobHandle, Store};
-use ak::messages::{Commit, Start};
+use ak::messages::{Commit, CommitReply, Saved, Start};
 use ak::model::job::{Job, JobStatus, NodeSpec, NodeStatus, Request, RetrySpec};
 use ak::model::owner::{Lease, OwnerId};
 use ak::{DagRegistryActor, Error, Service};
@@ -151,21 +151,24 @@ async fn no_node_starts_before_the_store_has_what_it_needs() {
     }
     let (story, refusals) = (Events::default(), Rc::new(Cell::new(1)));
     let (saved, ran) = (story.clone(), story.clone());
-    let commit = stand_in(move |Commit(changes)| {
+    let commit = stand_in(move |Commit { changes }| {
         let rows: Vec<_> = changes[0]
             .tasks
             .iter()
-            .map(|(name, state)| format!("{name} {}", state.status))
+            .map(|task| format!("{} {}", task.name, task.state.status))
             .collect();
         if rows.len() == 2 && refusals.replace(0) > 0 {
             saved.push("refused".to_owned());
-            return Err(ak::model::error::StoreError::InDoubt {
-                place: "here".into(),
-            }
-            .into());
+            let place = "here".into();
+            let saved = Err(ak::model::error::StoreError::InDoubt { place }.into());
+            return CommitReply { changes, saved };
         }
         saved.push(format!("saved {}", rows.join(", ")));
-        Ok((Lease::new(OwnerId(1)), Vec::new()))
+        let saved = Ok(Saved {
+            lease: Lease::new(OwnerId(1)),
+            lost: Vec::new(),
+        });
+        CommitReply { changes, saved }
     });
     let claim = stand_in(|_| Err(Error::Stopped));
     let store = Store {

@@ -26,7 +26,7 @@ fn an_edited_approval_reaches_a_run_in_another_process() {
             && notice.ends_with("draft")
     );
     home.run(&format!("dag approve {} post", id(job)))
-        .failed(1, "these do: review");
+        .failed(1, "these wait: review");
     home.json(&format!("dag approve {} review --message final", id(job)));
     running.wait().succeeded();
     assert_eq!(receiver.texts()[1], "final");
@@ -150,4 +150,32 @@ fn of_two_edits_at_once_one_is_used_with_its_type_and_the_other_is_refused() {
         winners,
         [running.wait().data()["nodes"]["ask"]["result"].take()]
     );
+}
+
+#[test]
+fn a_refused_decision_says_how_far_its_node_is() {
+    let home = home();
+    let job = super::submit(
+        &home,
+        "nodes: { first: { value: 1 }, ask: { needs: first, approval: hi }, more: { approval: hi } }",
+    );
+    let approve = |node: &str| home.run(&format!("dag approve {job} {node}"));
+    approve("ask").failed(1, "the job has not got that far yet");
+    approve("frist").failed(1, "did you mean `first`?");
+    let daemon = home.daemon("");
+    daemon.wait_for("job waiting");
+    approve("first").failed(1, "it is done already; these wait: ask, more");
+    home.json(&format!("dag reject {job} ask --reason dull"));
+    approve("ask").failed(1, "it was not approved (rejected: dull)");
+}
+
+#[test]
+fn on_complete_cannot_be_an_approval() {
+    home()
+        .write(
+            "dag.yaml",
+            "nodes: { a: { value: 1 } }\non_complete: { approval: hi }",
+        )
+        .run("dag validate dag.yaml")
+        .failed(3, "dag.yaml:2: `on_complete` cannot wait");
 }

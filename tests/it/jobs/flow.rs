@@ -273,3 +273,21 @@ fn a_run_says_when_its_post_failed() {
         .succeeded();
     assert!(ran.stderr.contains("publish failed"));
 }
+
+#[test]
+fn a_failed_on_complete_raises_an_alert_and_a_retry_runs_it_again() {
+    let alerts = Receiver::ok();
+    let home = home_with("discord", &alerts, "");
+    home.configure("alert_channel = 'news'");
+    let job = run(
+        &home,
+        "nodes: { a: { value: 1 } }\non_complete: { command: [cat, note] }",
+    );
+    assert_eq!(job["status"], "done");
+    assert!(alerts.texts()[0].contains("cat exited with status 1"));
+    let retried = home
+        .write("note", "hi")
+        .json(&format!("dag retry {}", id(&job)));
+    assert_eq!(retried["on_complete"]["result"], "hi");
+    assert_eq!(alerts.texts().len(), 1);
+}

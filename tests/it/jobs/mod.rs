@@ -11,6 +11,7 @@ mod http;
 mod llm;
 mod poison;
 mod secrets;
+mod sources;
 mod validation;
 
 use serde_json::Value;

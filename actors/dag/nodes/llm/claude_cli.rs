@@ -4,7 +4,7 @@ use serde_json::Value;
 use tokio::process::Command;
 
 use super::{Answer, Endpoint, NoAnswer, Prompt, anthropic, judge, parse_answer};
-use crate::dag::machine::Failure;
+use crate::dag::attempt::Failure;
 use crate::dag::process;
 use crate::dag::task::Task;
 

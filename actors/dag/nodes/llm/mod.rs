@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{AttemptResult, NodeKind, PLAIN, fixed_text, settings};
-use crate::dag::machine::Failure;
+use crate::dag::attempt::Failure;
 use crate::dag::spec::shape::{Field, Shape, optional, required};
 use crate::dag::task::Task;
 use crate::model::config::settings::{Api, Model, Settings};

@@ -9,7 +9,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::{Endpoint, NoAnswer, judge, parse_answer};
-use crate::dag::machine::Failure;
+use crate::dag::attempt::Failure;
 use crate::dag::nodes::http::{MAX_REFUSAL_BYTES, send};
 use crate::dag::task::Task;
 use crate::model::secret::Scrubber;

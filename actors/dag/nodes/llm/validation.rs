@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde_json::Value;
 
-use crate::dag::machine::Failure;
+use crate::dag::attempt::Failure;
 use crate::model::json::Json;
 use crate::sandbox::{Call, Routine};
 
