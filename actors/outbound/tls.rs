@@ -3,12 +3,11 @@
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use rustls::client::WebPkiServerVerifier;
+use rustls::ClientConfig;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::Verifier;
 
 use super::resources::check_spare_files;
@@ -66,17 +65,8 @@ pub fn config(verifier: Arc<dyn ServerCertVerifier>) -> ConfigResult {
     ))
 }
 
-/// Trusts the roots in the file at `path`, and not the system's.
-pub fn trusting_only(path: &Path) -> Result<ConfigResult> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates("sslrootcert", path)?);
-    let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build();
-    Ok(config(
-        verifier.map_err(|error| Error::setting("sslrootcert", error))?,
-    ))
-}
-
-fn certificates(setting: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+/// The certificates in the PEM file that `setting` names.
+pub fn certificates(setting: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let found = CertificateDer::pem_file_iter(path)
         .and_then(|certificates| certificates.collect::<Result<Vec<_>, _>>())
         .map_err(|error| Error::setting(setting, format!("{}: {error}", path.display())))?;

@@ -1,5 +1,7 @@
 //! What only PostgreSQL has: machines with homes of their own, connections that break, TLS, and moving in.
 
+use std::os::unix::fs::PermissionsExt;
+
 use serde_json::json;
 use testkit::{Answer, Client, Gate, Home, Postgres, Process, Receiver, Relay, Signal};
 
@@ -254,6 +256,84 @@ fn the_variables_of_libpq_count_where_the_url_says_nothing() {
     let without_password = bare.replace(":s3cr3t", "");
     status(&without_password, &[]).failed(1, "password");
     status(&without_password, &[("PGPASSWORD", "s3cr3t")]).succeeded();
+}
+
+#[test]
+fn the_urls_and_files_that_psql_takes_work_too() {
+    let Some(server) = Postgres::start("fsync = off") else {
+        return testkit::skip("libpq's options", "PostgreSQL");
+    };
+    let admin = server.new_database();
+    let port = server.port.to_string();
+    server.sql(
+        &admin,
+        r"CREATE ROLE tenant LOGIN PASSWORD 'a:b\ c''d'; CREATE SCHEMA ak AUTHORIZATION tenant",
+    );
+    server.require_passwords();
+    let files = crate::home();
+    let file = |name: &str| files.path(name).display().to_string();
+    let status = |url: &str, variables: &[(&str, &str)]| {
+        let home = machine(Some(url), &Receiver::ok());
+        let mut command = home.command("status");
+        command
+            .env("HOME", file(""))
+            .envs(variables.iter().copied());
+        Process::start(&mut command).wait()
+    };
+    let tenant = format!("postgresql://tenant@127.0.0.1:{port}/test0");
+    let password = ("PGPASSWORD", r"a:b\ c'd");
+
+    let lines = format!(
+        "# note\n*:*:*:other:wrong\n127.0.0.1:{port}:*:tenant:a\\:b\\\\ c'd\n*:*:*:*:wrong\n"
+    );
+    files.write(".pgpass", lines);
+    let set_mode =
+        |mode| std::fs::set_permissions(file(".pgpass"), PermissionsExt::from_mode(mode));
+    set_mode(0o644).unwrap();
+    status(&tenant, &[]).failed(1, "password");
+    set_mode(0o600).unwrap();
+    status(&tenant, &[]).succeeded();
+    std::fs::remove_file(file(".pgpass")).unwrap();
+
+    let variables = [
+        ("PGHOST", "127.0.0.1"),
+        ("PGPORT", &port),
+        ("PGUSER", "tenant"),
+        ("PGDATABASE", "test0"),
+        password,
+    ];
+    status("postgres://", &variables).succeeded();
+    status("postgres://127.0.0.1", &variables[1..]).succeeded();
+    status(&tenant, &[("PGUSER", "other"), password]).succeeded();
+    files.write(
+        ".pg_service.conf",
+        format!(
+            "[a]\nuser=other\n[ours]\nhost=127.0.0.1\nport={port}\nuser=tenant\n[z]\ndbname=other"
+        ),
+    );
+    status("postgres:///test0?service=ours", &[password]).succeeded();
+    let options = "password=a:b%5C%20c'd&ssl=true&gssencmode=disable&client_encoding=utf8&keepalives_count=3\
+        &target_session_attrs=primary&fallback_application_name=x&sslsni=0";
+    status(&format!("{tenant}?{options}"), &[]).succeeded();
+    status(&format!("{tenant}?sslcrl=revoked.pem"), &[password]).failed(1, "cannot enforce");
+
+    // The server's certificate is not for this name.
+    files.write("ca.pem", &server.ca);
+    let by_address = |mode: &str| {
+        let roots = file("ca.pem");
+        format!(
+            "postgres://tenant@db.invalid:{port}/test0?hostaddr=127.0.0.1&sslrootcert={roots}&sslmode={mode}"
+        )
+    };
+    status(&by_address("verify-ca"), &[password]).succeeded();
+    status(&by_address("verify-full"), &[password]).failed(1, "certificate");
+
+    files.write("client.pem", server.require_certificates());
+    let client = file("client.pem");
+    status(&tenant, &[]).failed(1, "certificate");
+    status(&format!("{tenant}?sslcert={client}&sslkey={client}"), &[]).succeeded();
+    status(&tenant, &[("PGSSLCERT", &client), ("PGSSLKEY", &client)]).succeeded();
+    status(&format!("{tenant}?sslcert={client}"), &[]).failed(1, "sslkey");
 }
 
 #[test]

@@ -152,6 +152,24 @@ impl Postgres {
         self.run("pg_ctl", &["-D", "data", "-l", "log", "restart"]);
     }
 
+    /// Restarts the server so that it asks every client for a certificate. Returns one that it accepts, and then its
+    /// key, as PEM.
+    pub fn require_certificates(&self) -> String {
+        let (ca, certificate, key) = crate::server::certificate();
+        std::fs::write(self.folder.join("clients.pem"), ca).unwrap();
+        std::fs::write(
+            self.folder.join("data/pg_hba.conf"),
+            "hostssl all all 127.0.0.1/32 trust clientcert=verify-ca\n",
+        )
+        .unwrap();
+        let option = "-c ssl_ca_file=../clients.pem";
+        self.run(
+            "pg_ctl",
+            &["-D", "data", "-l", "log", "-o", option, "restart"],
+        );
+        certificate.pem() + &key.serialize_pem()
+    }
+
     /// The URL of a new, empty database.
     pub fn new_database(&self) -> String {
         self.new_database_with("")

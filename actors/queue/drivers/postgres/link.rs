@@ -10,9 +10,11 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::{AsyncMessage, Client, Config, Notification};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::encryption::{Encryption, is_tls_option};
+use super::encryption::Encryption;
+use super::options::{DEFAULT_SOCKET_FOLDER, Options, in_user_home, variable};
+use super::passfile::{Login, find_password};
 use crate::model::config::settings::Settings;
-use crate::model::error::{Error, Result, StoreError};
+use crate::model::error::{Result, StoreError};
 use crate::model::text::causes;
 use crate::queue::drivers::StoreResult;
 
@@ -78,60 +80,60 @@ impl Drop for Link {
     }
 }
 
-pub(super) fn invalid(problem: String) -> Error {
-    Error::setting("database", problem)
-}
-
-/// The environment variable `name`, unless it is empty.
-pub(super) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
+/// The first host that `config` names.
+fn first_host(config: &Config) -> String {
+    match config.get_hosts().first() {
+        Some(Host::Tcp(name)) => name.clone(),
+        Some(Host::Unix(folder)) => folder.display().to_string(),
+        None => config
+            .get_hostaddrs()
+            .first()
+            .map(ToString::to_string)
+            .unwrap_or_default(),
+    }
 }
 
 impl Server {
     pub fn new(url: &str, settings: &Settings) -> Result<Self> {
-        if !["postgres://", "postgresql://"]
-            .iter()
-            .any(|scheme| url.starts_with(scheme))
-        {
-            return Err(invalid(
-                "it must be a URL such as postgres://user:password@host/name".into(),
-            ));
-        }
-        // The client knows neither the modes that verify nor `sslrootcert`.
-        let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        let (tls_options, other_options): (Vec<_>, Vec<_>) =
-            query.split('&').partition(|option| is_tls_option(option));
-        let mut config: Config = format!("{base}?{}", other_options.join("&"))
-            .parse()
-            .map_err(|error| invalid(causes(&error)))?;
+        let mut options = Options::gather(url, &settings.folder)?;
+        let encryption = Encryption::choose(&mut options)?;
+        let passfile = options
+            .take_path("passfile")
+            .or_else(|| in_user_home(".pgpass"));
+        let mut config = options.into_config()?;
+        config.ssl_mode(encryption.mode);
 
+        let host = first_host(&config);
+        let port = config
+            .get_ports()
+            .first()
+            .unwrap_or(&DEFAULT_PORT)
+            .to_string();
+        let user = config
+            .get_user()
+            .map(str::to_owned)
+            .or_else(|| variable("USER"))
+            .unwrap_or_default();
+        let database = config.get_dbname().unwrap_or(&user).to_owned();
+        let login = Login {
+            host: if host == DEFAULT_SOCKET_FOLDER {
+                "localhost"
+            } else {
+                &host
+            },
+            port: &port,
+            database: &database,
+            user: &user,
+        };
         if config.get_password().is_none()
-            && let Some(password) = variable("PGPASSWORD")
+            && let Some(password) = passfile.and_then(|file| find_password(&file, &login))
         {
             config.password(password);
         }
-
-        let encryption = Encryption::choose(&tls_options, &config, settings)?;
-        let tls = encryption.connector(settings)?;
-        let application = config.get_application_name().unwrap_or("ak").to_owned();
-        config
-            .ssl_mode(encryption.mode)
-            .application_name(application);
-
-        let host = match config.get_hosts().first() {
-            Some(Host::Tcp(name)) => name.clone(),
-            Some(Host::Unix(folder)) => folder.display().to_string(),
-            None => return Err(invalid("the URL names no host".into())),
-        };
-        let port = config.get_ports().first().unwrap_or(&DEFAULT_PORT);
-        let name = config
-            .get_dbname()
-            .or(config.get_user())
-            .unwrap_or_default();
         Ok(Self {
-            place: format!("postgres://{host}:{port}/{name}"),
+            place: format!("postgres://{host}:{port}/{database}"),
             config,
-            tls,
+            tls: encryption.connector(settings)?,
         })
     }
 

@@ -4,6 +4,8 @@
 mod encryption;
 mod lease;
 mod link;
+mod options;
+mod passfile;
 mod values;
 
 use std::collections::HashMap;
@@ -127,16 +129,27 @@ impl Postgres {
                 return checked;
             }
         }
-        let setup = if version.is_none() {
-            include_str!("../../migrations/postgres.sql")
-        } else {
-            ""
-        };
+        let setup = if version.is_none() { self.setup()? } else { "" };
         let pending = dialect::migration(&MIGRATIONS[version.unwrap_or(0)..].concat());
         self.script(&format!(
             "{setup} {pending} UPDATE format SET version = {}; COMMIT",
             MIGRATIONS.len()
         ))
+    }
+
+    /// The script that sets up a new store.
+    fn setup(&mut self) -> StoreResult<&'static str> {
+        const SETUP: &str = include_str!("../../migrations/postgres.sql");
+        const MAKE_SCHEMA: &str = "CREATE SCHEMA IF NOT EXISTS ak;";
+        let schemas = self.number(
+            "SELECT count(*) FROM pg_namespace WHERE nspname = 'ak'",
+            &[],
+        )?;
+        // That statement needs a right on the whole database even if the schema is there, and its owner may have none.
+        match SETUP.split_once(MAKE_SCHEMA) {
+            Some((_, tables)) if schemas == Some(1) => Ok(tables),
+            _ => Ok(SETUP),
+        }
     }
 
     /// In another encoding, a write fails whenever its text has a character that the encoding lacks.
