@@ -56,7 +56,7 @@ pub use model::error::{Error, Result};
 pub use publisher::PublisherActor;
 pub use queue::QueueActor;
 pub use scheduler::SchedulerActor;
-pub use service::{Health, Options, Service, channels};
+pub use service::{Caller, Health, Options, Request, Service, channels, requests, work_on};
 
 pub use sandbox::volunteer_for_the_oom_killer;
 

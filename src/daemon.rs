@@ -4,8 +4,6 @@ use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 
 use ak::Service;
-use ak::dag::messages::IsolateWith;
-use ak::messages::{Start, Stop};
 use ak::scheduler::STOP_GRACE;
 use futures_util::StreamExt;
 use sd_notify::NotifyState;
@@ -81,9 +79,7 @@ pub async fn run(args: Args, session: &Session) -> Result {
 
     let config_modified_at = modified_at(home);
     let ak = session.start(home.settings()?)?;
-    ak.registry
-        .send(IsolateWith(isolation_arguments(home)))
-        .await?;
+    ak.isolate_jobs_with(isolation_arguments(home)).await?;
     info!(
         version = env!("CARGO_PKG_VERSION"),
         pid = std::process::id(),
@@ -99,7 +95,7 @@ pub async fn run(args: Args, session: &Session) -> Result {
         }
         None => None,
     };
-    ak.scheduler.send(Start { poll_interval }).await??;
+    ak.run_as_daemon(poll_interval).await?;
     systemd::notify(NotifyState::Ready);
 
     let signal = wait_for_stop_signal(&ak, home, &mut signals, config_modified_at).await;
@@ -163,7 +159,7 @@ async fn stop(ak: &Service, mut signals: Signals) -> Result {
             result = &mut stopped => return Ok(result?),
             Some(signal) = signals.next() => if signal != SIGHUP {
                 info!(signal = signal_name(signal), "stopping at once");
-                ak.scheduler.do_send(Stop);
+                ak.stop_at_once();
             }
         }
     }

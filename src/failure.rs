@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use ak::model::error::{Class, ContentError};
+use ak::model::error::{Advice, Class, Code, ContentError};
 use ak::model::time::when::TimeError;
 
 const RUNTIME_FAILURE: i32 = 1;
@@ -54,10 +54,33 @@ pub enum Failure {
 }
 
 impl Failure {
+    /// The name by which a program tells this failure from others.
+    pub fn code(&self) -> &'static str {
+        let code = match self {
+            Self::Ak(error) => error.code(),
+            Self::Isolated(failure) => return failure.code(),
+            Self::NoHome | Self::Config { .. } => Code::BadConfig,
+            Self::NoChannel | Self::Usage(_) => Code::BadValue,
+            Self::Output(_) => Code::File,
+            Self::StopTimedOut => Code::Store,
+            Self::Interrupted => Code::Interrupted,
+            Self::Signals(_) | Self::Listen { .. } => return "system",
+            Self::Unsuccessful(_) => return "unsuccessful",
+        };
+        code.name()
+    }
+
+    pub fn advice(&self) -> Vec<Advice> {
+        match self {
+            Self::Ak(error) => error.advice(),
+            _ => Vec::new(),
+        }
+    }
+
     pub fn exit_status(&self) -> i32 {
         let class = match self {
             Self::Isolated(_) => return TEMPORARY_FAILURE,
-            Self::Ak(error) => error.class(),
+            Self::Ak(error) => error.code().class(),
             Self::Usage(_) => Class::Usage,
             Self::Interrupted => Class::Interrupted,
             _ => Class::Runtime,
@@ -89,4 +112,4 @@ macro_rules! through_the_library_error {
 }
 pub(crate) use through_the_library_error;
 
-through_the_library_error!(Failure: actix::MailboxError, ContentError, TimeError);
+through_the_library_error!(Failure: ContentError, TimeError);

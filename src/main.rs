@@ -5,6 +5,7 @@ mod cli;
 mod config;
 mod daemon;
 mod failure;
+mod handling;
 mod limits;
 mod logging;
 mod server;

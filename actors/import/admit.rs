@@ -1,20 +1,12 @@
-//! Turning a row of an import into posts.
+//! Turning a row of an import into a request for posts.
 
-use std::collections::BTreeMap;
-
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use serde_json::Value;
 
 use super::{Options, Row, dates};
-use crate::model::channel::Channels;
-use crate::model::channel::fit::check_stored_json;
-use crate::model::draft::{Draft, Overflow, Source};
 use crate::model::error::{ContentError, Error, Result};
-use crate::model::json::size::JsonSize;
+use crate::model::post::Mention;
 use crate::model::post::attachment::Attachment;
-use crate::model::post::{Mention, NewPost};
-use crate::model::time::clock::Moment;
+use crate::model::request::{Format, Names, PostRequest, When, word};
 use crate::model::time::when;
 
 /// The most items in a cell that holds a list.
@@ -28,35 +20,69 @@ const MAX_COPIED_BYTES: usize = 256 << 20;
 type Attach<'a> = dyn FnMut(&str) -> Result<Attachment> + 'a;
 
 impl Row {
-    /// The posts that this row asks for, one to each of its channels.
-    pub fn admit(
+    /// The request that this row makes.
+    pub fn into_request(
         mut self,
-        channels: &Channels,
         options: &Options,
-        now: Timestamp,
         attach: &mut Attach<'_>,
-    ) -> Result<Vec<NewPost>> {
-        self.check(options)?;
+    ) -> Result<PostRequest> {
+        self.check()?;
         let weight = self.weight();
         let own_zone = self.take_zone()?;
         let zone = own_zone.as_ref().unwrap_or(&options.zone);
-        let at = match self.take_date_and_time() {
-            Some(text) => when::parse_fixed(&text, zone, options.date_order)?,
-            None if options.from_api => now,
-            None => return Err(wrong("it has no `scheduled_at`")),
+        // A sheet's times are read here, because only its other rows show whether days or months come first.
+        let read_time = |text: &str| -> Result<When> {
+            Ok(When::Exact {
+                at: when::parse_fixed(text, zone, options.date_order)?,
+                zone: when::zone_name(zone).to_owned(),
+            })
         };
-        let channel_cell = self
-            .take("channel")
-            .or_else(|| options.channel.clone())
-            .ok_or_else(|| wrong("it has no `channel`; add one, or give --channel"))?;
-        let draft = self.into_draft(at, zone, options, attach)?;
-        let names = channel_names(channel_cell)?;
-        check_copies(weight, names.len())?;
-        draft
-            .to_each(names)?
-            .into_iter()
-            .map(|draft| channels.admit(draft, now))
-            .collect()
+        let Some(time) = self.take_date_and_time() else {
+            return Err(wrong("it has no `scheduled_at`"));
+        };
+        let scheduled_at = read_time(&time)?;
+        let Some(channel_cell) = self.take("channel").or_else(|| options.channel.clone()) else {
+            let problem = "it has no `channel`; add one, or give one for the whole file";
+            return Err(ContentError::needs_option(problem, "channel", "NAME").into());
+        };
+        let channels = channel_names(channel_cell)?;
+        check_copies(weight, channels.len())?;
+
+        let mut request = PostRequest {
+            channel: Names(channels),
+            webhook_url: self
+                .take("webhook_url")
+                .or_else(|| options.webhook_url.clone()),
+            body: self.take("body"),
+            title: self.take("title"),
+            format: self.take_format().or(options.format),
+            scheduled_at: Some(scheduled_at),
+            key: self.take("key").map(|key| key.trim().to_owned()),
+            overflow: options.overflow,
+            ..PostRequest::default()
+        };
+        if let Some(text) = self.take("expires_at") {
+            request.expires_at = Some(read_time(&text)?);
+        }
+        if let Some(text) = self.take("overflow") {
+            request.overflow = Some(word(&text).map_err(|problem| wrong_in("overflow", &problem))?);
+        }
+        if let Some(cell) = self.take("mentions") {
+            request.mentions = Some(parse_mentions(&cell)?);
+        }
+        if let Some(json) = self.take("extras") {
+            let extras = serde_json::from_str(&json);
+            request.extras = Some(extras.map_err(|_| wrong("`extras` must be a JSON object"))?);
+        }
+        for path in attachment_paths(self.get("attachments").unwrap_or_default())? {
+            request.attachments.push(attach(&path)?);
+        }
+        Ok(request)
+    }
+
+    /// A calendar's own "Format" column may say "Video" or "Carousel", so a word that ak does not know is no error.
+    fn take_format(&mut self) -> Option<Format> {
+        word(&self.take("format")?).ok()
     }
 
     fn take_zone(&mut self) -> Result<Option<TimeZone>> {
@@ -83,62 +109,6 @@ impl Row {
             }
             (date, time) => date.or(time),
         }
-    }
-
-    /// The row's post, without a channel.
-    fn into_draft(
-        mut self,
-        at: Timestamp,
-        zone: &TimeZone,
-        options: &Options,
-        attach: &mut Attach<'_>,
-    ) -> Result<Draft> {
-        // All sizes are checked before anything is parsed or read.
-        let mentions = list(self.get("mentions").unwrap_or_default(), &[','])?;
-        let extras = self.take("extras");
-        if let Some(json) = &extras {
-            check_stored_json("JSON in `extras`", JsonSize::of(json.as_bytes()))?;
-        }
-        let paths = attachment_paths(self.get("attachments").unwrap_or_default())?;
-
-        let expires_after = match self.take("expires_at") {
-            Some(text) => Some(when::parse_fixed(&text, zone, options.date_order)?.after(at)),
-            None => None,
-        };
-        let overflow = match self.take("overflow") {
-            Some(word) => Some(parse_overflow(&word)?),
-            None => options.overflow,
-        };
-        let format = self
-            .take("format")
-            .unwrap_or_default()
-            .trim()
-            .to_lowercase();
-        Ok(Draft {
-            webhook_url: self
-                .take("webhook_url")
-                .or_else(|| options.webhook_url.clone()),
-            source: if format == "payload" {
-                Source::Payload
-            } else {
-                Source::Typed
-            },
-            plain: format == "plain" || options.plain,
-            public_only: options.from_api,
-            title: self.take("title"),
-            at: Some(at),
-            zone: Some(when::zone_name(zone).to_owned()),
-            expires_after,
-            key: self.take("key").map(|key| key.trim().to_owned()),
-            overflow,
-            mentions: parse_mentions(&mentions)?,
-            attachments: paths
-                .iter()
-                .map(|path| attach(path))
-                .collect::<Result<_>>()?,
-            extras: parse_extras(extras.as_deref())?,
-            ..Draft::new("", self.take("body").unwrap_or_default())
-        })
     }
 }
 
@@ -197,22 +167,14 @@ fn check_copies(weight: usize, copies: usize) -> Result<(), ContentError> {
     Ok(())
 }
 
-fn parse_overflow(word: &str) -> Result<Overflow> {
-    word.trim()
-        .parse::<Overflow>()
-        .map_err(|_| wrong("`overflow` must be refuse, split or truncate"))
+fn wrong_in(field: &str, problem: &str) -> Error {
+    wrong(&format!("`{field}`: {problem}"))
 }
 
-fn parse_mentions(words: &[String]) -> Result<Vec<Mention>> {
-    let mentions: Result<_, _> = words.iter().map(|word| word.parse::<Mention>()).collect();
-    mentions.map_err(|_| wrong("`mentions` must list none, users, roles, everyone or all"))
-}
-
-fn parse_extras(json: Option<&str>) -> Result<BTreeMap<String, Value>> {
-    match json {
-        Some(json) => {
-            serde_json::from_str(json).map_err(|_| wrong("`extras` must be a JSON object"))
-        }
-        None => Ok(BTreeMap::new()),
+fn parse_mentions(cell: &str) -> Result<Vec<Mention>> {
+    let mut mentions = Vec::new();
+    for text in list(cell, &[','])? {
+        mentions.push(word(&text).map_err(|problem| wrong_in("mentions", &problem))?);
     }
+    Ok(mentions)
 }

@@ -3,6 +3,7 @@
 use calamine::{ExcelDateTime, ExcelDateTimeType};
 
 use super::{Place, Row};
+use crate::model::error::ContentError;
 use crate::model::time::when::{self, DateOrder};
 
 /// How many rows may wait for one that shows the order.
@@ -167,7 +168,7 @@ impl DateSorter {
         match date.and_then(when::possible_orders) {
             Some(&[order]) => {
                 if let Err(problem) = self.learn(order, place) {
-                    row = Row::unreadable(problem);
+                    row = Row::unreadable(ContentError::Format(problem));
                 }
             }
             Some([_, _]) if self.shown.is_some() => self.relied_on = true,

@@ -123,7 +123,7 @@ pub fn read(start: &[u8], text: impl Read, map: &[Mapping], each: &mut RowSink<'
 
         let place = first_line(&record, reader.position(), is_crlf);
         let wrong = |problem: String| ContentError::Format(format!("{place}: {problem}"));
-        let has_record = read.map_err(|error| wrong(explain(&error)))?;
+        let has_record = read.map_err(|error| explain(&error, place))?;
         if record.as_slice() == END {
             return table.finish();
         }
@@ -146,13 +146,14 @@ fn first_line(record: &csv::StringRecord, end: &csv::Position, is_crlf: bool) ->
     Place::Line(line.max(1))
 }
 
-fn explain(error: &csv::Error) -> String {
-    match error.kind() {
-        csv::ErrorKind::Utf8 { .. } => {
-            "it is not UTF-8; save the file as \"CSV UTF-8\", or give its encoding, as in --encoding windows-1252".into()
-        }
-        _ => error.to_string(),
+fn explain(error: &csv::Error, place: Place) -> ContentError {
+    if let csv::ErrorKind::Utf8 { .. } = error.kind() {
+        let problem = format!(
+            "{place}: it is not UTF-8; save the file as \"CSV UTF-8\", or give its encoding"
+        );
+        return ContentError::needs_option(problem, "encoding", "windows-1252");
     }
+    ContentError::Format(format!("{place}: {error}"))
 }
 
 fn checked_cells(

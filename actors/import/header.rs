@@ -2,6 +2,7 @@
 
 use super::dates::Note;
 use super::row::{FIELDS, TIME_FIELDS, normalise};
+use crate::model::error::ContentError;
 
 /// Each field, with the other headers that people use for it.
 const OTHER_NAMES: &[(&str, &[&str])] = &[
@@ -155,7 +156,7 @@ pub enum Columns {
     /// The name under which each column is read.
     Named(Vec<String>),
     /// The row is a header, but two of its columns could hold the same field. The text tells the user so.
-    Ambiguous(String),
+    Ambiguous(ContentError),
     /// The row lacks a column for the body or for the time, or one that `--map` names.
     NotAHeader,
 }
@@ -182,8 +183,11 @@ pub fn columns(headers: &[String], map: &[Mapping]) -> Columns {
         if let Some(rival) = candidates.next() {
             let first = &headers[column];
             let second = &headers[rival];
-            ambiguity = Some(format!(
-                "both {first:?} and {second:?} could be the {field}; choose with --map {field}={first:?}"
+            let problem = format!("both {first:?} and {second:?} could be the {field}; choose one");
+            ambiguity = Some(ContentError::needs_option(
+                problem,
+                "map",
+                format!("{field}={first:?}"),
             ));
         }
         names[column] = field.to_owned();

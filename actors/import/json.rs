@@ -118,8 +118,8 @@ impl<'de> Visitor<'de> for &mut Rows<'_> {
             return Ok(());
         }
         if row.is_blank() && has_values {
-            let problem = "it has no `body`; name the field so, or give --map body=FIELD";
-            row = Row::unreadable(problem.to_owned());
+            let problem = "it has no `body`; name the field so, or map another field to it";
+            row = Row::unreadable(ContentError::needs_option(problem, "map", "body=FIELD"));
         }
         self.emit(row)
     }
@@ -187,27 +187,6 @@ impl<'de> Visitor<'de> for Field<'_> {
             }
         }
         Ok(None)
-    }
-}
-
-impl Row {
-    pub fn from_json(fields: serde_json::Map<String, Value>) -> Self {
-        let mut row = Self::default();
-        for (name, value) in fields {
-            row.set_json(&name, value);
-        }
-        row
-    }
-
-    fn set_json(&mut self, name: &str, value: Value) {
-        match value {
-            Value::Object(metadata) if name.eq_ignore_ascii_case("metadata") => {
-                for (name, value) in metadata {
-                    self.set(&name, as_text(value));
-                }
-            }
-            value => self.set(name, as_text(value)),
-        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod admit;
 mod dates;
 mod delimited;
+pub mod export;
 mod header;
 mod json;
 mod options;
@@ -13,7 +14,6 @@ mod unpacking;
 mod workbook;
 
 use std::cell::Cell;
-use std::fmt;
 use std::io::{self, Read};
 
 pub use dates::DateSorter;
@@ -25,7 +25,7 @@ pub use row::Row;
 pub use table::escape_formula;
 
 use crate::model::draft::MAX_BODY_BYTES;
-use crate::model::error::{ContentError, Result};
+use crate::model::error::{BadRows, ContentError, Place, Result};
 
 /// Room for the longest body with every character escaped.
 const MAX_ROW_BYTES: usize = 8 * MAX_BODY_BYTES;
@@ -46,6 +46,12 @@ pub struct Layout {
     pub map: Vec<Mapping>,
     /// The encoding of a text file that has no byte-order mark. Default: UTF-8.
     pub encoding: Option<&'static Encoding>,
+}
+
+/// The encoding that goes by `name`.
+pub fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(name.as_bytes())
+        .ok_or("use a name like windows-1252, windows-1251 or shift_jis")
 }
 
 /// The first bytes of `input`.
@@ -113,61 +119,6 @@ fn looks_like_json(start: &[u8]) -> bool {
         // A title such as "[Draft] March" is not JSON.
         [b'[', rest @ ..] => matches!(rest.trim_ascii_start(), [] | [b'{' | b'[' | b']', ..]),
         _ => false,
-    }
-}
-
-/// Where a row stands in its file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Place {
-    Line(usize),
-    Row(usize),
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Line(number) => write!(f, "line {number}"),
-            Self::Row(number) => write!(f, "row {number}"),
-        }
-    }
-}
-
-/// The rows that keep a file from being imported.
-#[derive(Debug, Default)]
-pub struct BadRows {
-    pub named: Vec<(Place, String)>,
-    /// How many more there are than can usefully be listed.
-    pub unnamed: usize,
-}
-
-impl BadRows {
-    const MAX_NAMED: usize = 200;
-
-    pub fn add(&mut self, place: Place, problem: impl ToString) {
-        if self.named.len() < Self::MAX_NAMED {
-            let index = self.named.partition_point(|(other, _)| *other <= place);
-            self.named.insert(index, (place, problem.to_string()));
-        } else {
-            self.unnamed += 1;
-        }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.named.is_empty()
-    }
-}
-
-impl fmt::Display for BadRows {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut lines: Vec<String> = self
-            .named
-            .iter()
-            .map(|(place, problem)| format!("  {place}: {problem}"))
-            .collect();
-        if self.unnamed > 0 {
-            lines.push(format!("  and {} more", self.unnamed));
-        }
-        f.write_str(&lines.join("\n"))
     }
 }
 

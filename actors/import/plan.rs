@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{BadRows, Options, Place};
-use crate::model::error::Error;
+use crate::model::error::{Advice, Error, RowProblem};
 use crate::model::post::{NewPost, PostId, Status, fingerprint};
 use crate::model::time::when;
 
@@ -62,7 +62,9 @@ pub enum Change {
     Remove(PostId, Option<PostId>),
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+/// How many posts an import touched, and how.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, utoipa::ToSchema)]
+#[schema(as = ImportCounts)]
 pub struct Summary {
     pub added: u64,
     pub updated: u64,
@@ -216,7 +218,7 @@ impl Plan {
         stored: Option<&Known>,
         options: &Options,
         now: Timestamp,
-    ) -> Result<Option<Change>, String> {
+    ) -> Result<Option<Change>, RowProblem> {
         self.note_key(&post, place)?;
         if let Some(same) = self.take_same_post(&post, stored) {
             self.unmatched.remove(&same.seq);
@@ -229,8 +231,12 @@ impl Plan {
         let has_new_time = stored.is_none_or(|known| known.scheduled_at != post.scheduled_at);
         if has_new_time && post.scheduled_at < now && !options.allow_past {
             let time = when::local(post.scheduled_at, &options.zone);
-            let advice = "correct it, or give --allow-past to send it now. A post that has failed is mended with `queue edit` and `retry`";
-            return Err(format!("{time} is in the past; {advice}"));
+            let advice = "correct it, or allow past times to send it now. To mend a post that has failed, edit and retry it";
+            let problem = format!("{time} is in the past; {advice}");
+            return Err(RowProblem::with_advice(
+                problem,
+                Advice::switch_on("allow_past"),
+            ));
         }
         match stored {
             Some(known) => self.update(known, post).map(Some),
@@ -239,11 +245,13 @@ impl Plan {
     }
 
     /// Fails if an earlier row has the key of `post`.
-    fn note_key(&mut self, post: &NewPost, place: Place) -> Result<(), String> {
+    fn note_key(&mut self, post: &NewPost, place: Place) -> Result<(), RowProblem> {
         let Some(key) = &post.key else { return Ok(()) };
         let earlier = self.keys_seen.insert(fingerprint(&[key.as_bytes()]), place);
         match earlier {
-            Some(earlier) => Err(format!("its key is also the key of {earlier}")),
+            Some(earlier) => Err(RowProblem::new(format!(
+                "its key is also the key of {earlier}"
+            ))),
             None => Ok(()),
         }
     }
@@ -265,9 +273,9 @@ impl Plan {
         self.lookalikes.get_mut(&post.fingerprint())?.pop()
     }
 
-    fn update(&mut self, known: &Known, post: NewPost) -> Result<Change, String> {
+    fn update(&mut self, known: &Known, post: NewPost) -> Result<Change, RowProblem> {
         if known.may_have_arrived {
-            return Err(Error::MayHaveArrived(known.id.clone()).to_string());
+            return Err(Error::MayHaveArrived(known.id.clone()).into());
         }
         self.unmatched.remove(&known.seq);
         self.summary.updated += 1;
@@ -319,13 +327,15 @@ impl Plan {
                 self.summary.added -= 1;
                 self.summary.updated += 1;
             } else {
-                let choice =
-                    "give --batch NAME to replace that post, or rename the file to keep both";
+                let choice = "name a batch to replace that post, or rename the file to keep both";
                 let problem = format!(
                     "it may be a correction of post {} from this file; {choice}",
                     known.id
                 );
-                self.bad_rows.add(row.place, problem);
+                self.bad_rows.add(
+                    row.place,
+                    RowProblem::with_advice(problem, Advice::set("batch", "NAME")),
+                );
             }
             removals.push(Change::Remove(known.id, Some(row.id.clone())));
         }

@@ -1,6 +1,5 @@
 //! One row of an import, whatever the format of its file.
 
-use super::Options;
 use crate::model::error::ContentError;
 use crate::model::json::size::JsonSize;
 use crate::model::text::excerpt;
@@ -62,9 +61,7 @@ pub fn normalise(header: &str) -> String {
 pub struct Row {
     cells: [Option<String>; FIELDS.len()],
     /// The first thing found wrong while the cells were read.
-    problem: Option<String>,
-    /// The first field with a value that means nothing to ak.
-    unknown_field: Option<String>,
+    problem: Option<ContentError>,
     /// From its header.
     pub date_order: Option<DateOrder>,
 }
@@ -85,13 +82,24 @@ fn misspelt_field(header: &str) -> Option<&'static str> {
         .find(|field| strsim::osa_distance(field, &name) == 1)
 }
 
+/// Refuses a column of the user's own that looks like one of ours misspelt.
+fn check_spelling(header: &str) -> Result<(), String> {
+    match misspelt_field(header) {
+        Some(meant) => Err(format!(
+            "unknown field `{}`; did you mean `{meant}`?",
+            excerpt(header, 40)
+        )),
+        None => Ok(()),
+    }
+}
+
 fn is_one_of(status: &str, words: &str) -> bool {
     let status = normalise(status);
     words.split_whitespace().any(|word| word == status)
 }
 
 impl Row {
-    pub fn unreadable(problem: String) -> Self {
+    pub fn unreadable(problem: ContentError) -> Self {
         Self {
             problem: Some(problem),
             ..Self::default()
@@ -115,12 +123,12 @@ impl Row {
         }
         let result = match position(header).or_else(|| position(&normalise(header))) {
             Some(index) => self.set_cell(index, value),
-            None => self.note_unknown_field(header),
+            None => check_spelling(header),
         };
         if let Err(problem) = result
             && self.problem.is_none()
         {
-            self.problem = Some(problem);
+            self.problem = Some(ContentError::Format(problem));
         }
     }
 
@@ -140,19 +148,6 @@ impl Row {
         }
     }
 
-    fn note_unknown_field(&mut self, header: &str) -> Result<(), String> {
-        if self.unknown_field.is_none() {
-            self.unknown_field = Some(header.to_owned());
-        }
-        match misspelt_field(header) {
-            Some(meant) => Err(format!(
-                "unknown field `{}`; did you mean `{meant}`?",
-                excerpt(header, 40)
-            )),
-            None => Ok(()),
-        }
-    }
-
     /// Gives `field` a value if it has none.
     pub(super) fn fill(&mut self, field: &str, value: &str) {
         if let Some(index) = position(field)
@@ -164,7 +159,7 @@ impl Row {
 
     /// About the most memory that the row, or a post made of it, takes.
     pub fn weight(&self) -> usize {
-        let texts = self.cells.iter().chain([&self.unknown_field]).flatten();
+        let texts = self.cells.iter().flatten();
         let text_bytes: usize = texts.map(String::len).sum();
         let parsed_extras = self
             .get("extras")
@@ -191,9 +186,9 @@ impl Row {
     }
 
     /// Refuses a row that was found wrong while it was read, or whose meaning is unclear.
-    pub(super) fn check(&self, options: &Options) -> Result<(), ContentError> {
-        if let Some(problem) = &self.problem {
-            return Err(ContentError::Format(problem.clone()));
+    pub(super) fn check(&mut self) -> Result<(), ContentError> {
+        if let Some(problem) = self.problem.take() {
+            return Err(problem);
         }
         if let Some(status) = self.get("status")
             && !is_one_of(status, TO_SEND)
@@ -201,17 +196,6 @@ impl Row {
             let status = excerpt(status, 40);
             return Err(ContentError::Format(format!(
                 "the status `{status}` is unclear; write `ready` to send it, or `draft` to skip it"
-            )));
-        }
-        // The unknown field could be the time under another name, and the post would then go out at once.
-        if options.from_api
-            && let Some(name) = &self.unknown_field
-            && self.get("scheduled_at").is_none()
-            && self.get("date").is_none()
-        {
-            let name = excerpt(name, 40);
-            return Err(ContentError::Format(format!(
-                "unknown field `{name}`; a post's time is `scheduled_at`"
             )));
         }
         Ok(())

@@ -66,7 +66,7 @@ impl<'a> Table<'a> {
                 let note = self.note_in(&cells, &names)?;
                 self.header = Some(Header { cells, names, note });
             }
-            Columns::Ambiguous(problem) => return Err(ContentError::Format(problem).into()),
+            Columns::Ambiguous(problem) => return Err(problem.into()),
             Columns::NotAHeader => self.above.push(excerpt(&cells.join(", "), 200)),
         }
         if self.above.len() > MAX_ROWS_ABOVE_HEADER {
@@ -85,12 +85,11 @@ impl<'a> Table<'a> {
                 continue;
             }
             note = note.and(Heading::of(header).note).ok_or_else(|| {
-                let advice = format!(
-                    "write it like (Europe/Berlin), or give --tz and --map {field}={header:?}"
+                let problem = format!(
+                    "the zone in the header {header:?} is unclear; write it like (Europe/Berlin), \
+                     or give the zone and map the column"
                 );
-                ContentError::Format(format!(
-                    "the zone in the header {header:?} is unclear; {advice}"
-                ))
+                ContentError::needs_option(problem, "map", format!("{field}={header:?}"))
             })?;
         }
         Ok(note)
@@ -108,12 +107,11 @@ impl<'a> Table<'a> {
         else {
             return Ok(());
         };
-        let advice =
-            "name them body and scheduled_at, or give --map body=HEADER --map scheduled_at=HEADER";
+        let advice = "name them body and scheduled_at, or map each of the two to its column";
         let problem = format!(
             "no row is a header with a column for the text and one for the time; {advice}. The widest row is: {widest}"
         );
-        Err(ContentError::Format(hide_urls(&problem)).into())
+        Err(ContentError::needs_option(hide_urls(&problem), "map", "body=HEADER").into())
     }
 }
 
@@ -130,10 +128,9 @@ impl Header {
         let is_text_file = matches!(place, Place::Line(_));
         let mut beyond = cells.iter().skip(self.names.len()).flatten();
         let mut row = if is_text_file && beyond.any(|text| !text.trim().is_empty()) {
-            Row::unreadable(
-                "it has more cells than the header; put a cell that holds the separator in quotes"
-                    .into(),
-            )
+            let problem =
+                "it has more cells than the header; put a cell that holds the separator in quotes";
+            Row::unreadable(ContentError::Format(problem.to_owned()))
         } else {
             Row::default()
         };

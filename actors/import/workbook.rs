@@ -214,10 +214,10 @@ fn choose(book: &mut Book<'_>, wanted: Option<&str>, map: &[Mapping]) -> Result<
         [only] => Ok(only.to_owned()),
         _ => {
             let problem = format!(
-                "several sheets hold posts: {}; choose one with --sheet",
+                "several sheets hold posts: {}; choose one",
                 fitting.join(", ")
             );
-            Err(ContentError::Format(problem).into())
+            Err(ContentError::needs_option(problem, "sheet", "NAME").into())
         }
     }
 }

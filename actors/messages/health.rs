@@ -1,4 +1,4 @@
-//! Finding out whether the daemons on a store are at work. [`Service::health`](crate::Service::health) judges the answers.
+//! Finding out whether the daemons on a store are at work. [`GetHealth`](crate::requests::GetHealth) judges the answers.
 
 use actix::Message;
 use jiff::Timestamp;

@@ -2,12 +2,11 @@
 
 use actix::Message;
 use jiff::Timestamp;
-use serde_json::json;
 
 use super::Down;
 pub use crate::model::delivery::wait::Wait;
 use crate::model::error::Result;
-use crate::model::post::entry::{Entry, Secrets};
+use crate::model::post::actions::PostAction;
 use crate::model::post::{Attempt, NewPost, Outcome, Post, PostId, Status};
 
 /// Queue a post.
@@ -58,7 +57,7 @@ pub struct Revise {
 /// Remove a post that has not gone out. One that has, or may have, is refused and keeps its record.
 #[derive(Debug, Message)]
 #[rtype("Result<()>")]
-pub struct Cancel(pub PostId);
+pub struct CancelPost(pub PostId);
 
 /// Delete the record of a post in any status but `sending`. Its messages stay where they are.
 #[derive(Debug, Message)]
@@ -68,7 +67,7 @@ pub struct RemovePost(pub PostId);
 /// Make a failed post due now with a fresh run of attempts, or end a pending one's wait for its next try.
 #[derive(Debug, Message)]
 #[rtype("Result<()>")]
-pub struct Retry(pub PostId);
+pub struct RetryPost(pub PostId);
 
 /// Retry some of the posts that failed by `ended_by`. Send it until it answers 0.
 #[derive(Clone, Debug, Message)]
@@ -95,6 +94,7 @@ pub struct Reap;
 #[rtype("Result<u64>")]
 pub struct TakeInQueueFile;
 
+/// Show a post with all that has happened to it.
 #[derive(Debug, Message)]
 #[rtype("Result<PostReport>")]
 pub struct GetPost(pub PostId);
@@ -115,22 +115,9 @@ pub struct PostReport {
 }
 
 impl PostReport {
-    pub fn to_json(&self) -> serde_json::Value {
-        let mut data = json!(Entry::new(self.post.clone(), Secrets::Redacted));
-        let more = [
-            (
-                "remote_id",
-                json!(self.remote_ids(Outcome::Delivered).first()),
-            ),
-            ("waits_for", json!(self.wait)),
-            ("next_try", json!(self.next_try)),
-            ("channel_down", json!(self.down)),
-            ("history", json!(self.history)),
-        ];
-        for (key, value) in more.into_iter().filter(|(_, value)| !value.is_null()) {
-            data[key] = value;
-        }
-        data
+    /// Whether `action` would be accepted now.
+    pub fn allows(&self, action: PostAction) -> bool {
+        action.check(&self.post, self.may_have_gone_out).is_ok()
     }
 
     /// The destination's ids for the messages that had `outcome`.
@@ -143,6 +130,7 @@ impl PostReport {
     }
 }
 
+/// Which posts to list.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub status: Option<Status>,
@@ -156,11 +144,14 @@ pub struct Filter {
 
 /// A place in the scheduled order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cursor(pub(crate) i64, pub(crate) i64);
+pub struct Cursor {
+    pub(crate) scheduled_at_micros: i64,
+    pub(crate) seq: i64,
+}
 
 impl std::fmt::Display for Cursor {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}_{}", self.0, self.1)
+        write!(f, "{}_{}", self.scheduled_at_micros, self.seq)
     }
 }
 
@@ -168,10 +159,12 @@ impl std::str::FromStr for Cursor {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parts = text
-            .split_once('_')
-            .and_then(|(time, seq)| Some(Self(time.parse().ok()?, seq.parse().ok()?)));
-        parts.ok_or("the cursor is not one that a page gave")
+        const REFUSAL: &str = "the cursor is not one that a page gave";
+        let (time, seq) = text.split_once('_').ok_or(REFUSAL)?;
+        Ok(Self {
+            scheduled_at_micros: time.parse().map_err(|_| REFUSAL)?,
+            seq: seq.parse().map_err(|_| REFUSAL)?,
+        })
     }
 }
 
@@ -197,3 +190,15 @@ pub struct ListPeriods {
     pub channel: Option<String>,
     pub limit: u64,
 }
+
+impl PostPage {
+    /// Where the next page starts, if there may be one.
+    pub fn next_cursor(&self) -> Option<Cursor> {
+        if self.is_full { self.last } else { None }
+    }
+}
+
+/// The names of the channels that stored posts go to, whether or not the config still has them.
+#[derive(Debug, Message)]
+#[rtype("Result<Vec<String>>")]
+pub struct StoredChannels;

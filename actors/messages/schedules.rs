@@ -6,7 +6,7 @@ use actix::Message;
 use jiff::Timestamp;
 
 use crate::model::error::Result;
-use crate::model::schedule::{Definition, Firing, Schedule, ScheduleUpdate, Streak};
+use crate::model::schedule::{Definition, Firing, Schedule, ScheduleUpdate, ScheduleView, Streak};
 
 /// Add a schedule, or replace the one of that name.
 #[derive(Debug, Message)]
@@ -73,8 +73,24 @@ impl std::fmt::Display for FailingSchedule {
 
 /// A schedule and its latest firings, oldest first.
 #[derive(Debug, Message)]
-#[rtype("Result<(Schedule, Vec<Firing>)>")]
+#[rtype("Result<ScheduleReport>")]
 pub struct GetSchedule(pub String);
+
+/// A schedule with what has come of it.
+#[derive(Clone, Debug)]
+pub struct ScheduleReport {
+    pub schedule: Schedule,
+    pub firings: Vec<Firing>,
+}
+
+impl From<ScheduleReport> for ScheduleView {
+    fn from(report: ScheduleReport) -> Self {
+        Self {
+            firings: Some(report.firings.into_iter().map(Into::into).collect()),
+            ..Self::from(&report.schedule)
+        }
+    }
+}
 
 /// Some of the schedules that have something to do now.
 #[derive(Debug, Message)]

@@ -37,7 +37,8 @@ pub struct Overview {
     pub jobs_unattended: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, utoipa::ToSchema)]
+#[schema(as = PostCounts)]
 pub struct Counts {
     pub pending: u64,
     pub sending: u64,
@@ -58,7 +59,9 @@ pub struct LaneSummary {
     pub down: Option<Down>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// The state of a channel that is down.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
+#[schema(as = Outage)]
 pub struct Down {
     pub since: Timestamp,
     /// What the last probe met.
@@ -95,7 +98,14 @@ impl LaneSummary {
 #[rtype("Result<Vec<LaneSummary>>")]
 pub struct ListLanes(pub usize);
 
-/// This many hours, up to the present one and oldest first, each with its start. A week is kept.
+/// What was delivered in one hour.
+#[derive(Clone, Copy, Debug)]
+pub struct Hour {
+    pub start: Timestamp,
+    pub activity: Activity,
+}
+
+/// This many hours, up to the present one and oldest first. A week is kept.
 #[derive(Debug, Message)]
-#[rtype("Result<Vec<(Timestamp, Activity)>>")]
+#[rtype("Result<Vec<Hour>>")]
 pub struct RecentActivity(pub u32);

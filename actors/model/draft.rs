@@ -11,7 +11,7 @@ use crate::model::channel::{Channels, Target};
 use crate::model::config::address;
 use crate::model::error::{ContentError, Error, Result};
 use crate::model::post::attachment::Attachment;
-use crate::model::post::{Content, Details, Mention, NewPost, Origin, Post, PostId};
+use crate::model::post::{Content, Details, Mention, NewPost, Origin, PostId};
 use crate::model::text::split;
 use crate::model::time::clock::Moment;
 
@@ -109,14 +109,6 @@ impl Draft {
         }
     }
 
-    /// The post that shows that `channel` works.
-    pub fn test_of(channel: String) -> Self {
-        Self {
-            origin: Some(Origin::ChannelTest),
-            ..Self::new(channel, "This is a test from ak. The channel works.")
-        }
-    }
-
     /// A copy for each of `channels`. With several, each has its own key: `KEY@CHANNEL`.
     pub fn to_each(self, mut channels: Vec<String>) -> Result<Vec<Self>, ContentError> {
         remove_repeats(&mut channels);
@@ -156,22 +148,6 @@ impl Draft {
 fn remove_repeats(names: &mut Vec<String>) {
     let mut seen = HashSet::new();
     names.retain(|name| seen.insert(name.to_lowercase()));
-}
-
-/// Changes to a stored post. What is `None` stays as it is.
-#[derive(Clone, Debug, Default)]
-pub struct Edit {
-    pub channel: Option<String>,
-    pub webhook_url: Option<String>,
-    pub body: Option<String>,
-    /// An empty title removes it.
-    pub title: Option<String>,
-    pub at: Option<Timestamp>,
-    pub zone: Option<String>,
-    pub overflow: Option<Overflow>,
-    pub mentions: Option<Vec<Mention>>,
-    /// A new `webhook_url` may reach only public addresses.
-    pub public_only: bool,
 }
 
 impl Channels {
@@ -230,7 +206,7 @@ impl Channels {
     }
 
     /// Refuses a URL whose host is an IP address that an API caller may not reach. Names are checked when connecting.
-    fn check_address(&self, target: &Target) -> Result<()> {
+    pub(crate) fn check_address(&self, target: &Target) -> Result<()> {
         if let Some(url) = &target.url
             && let Some(host) = url.expose().host_str()
             && let Ok(address) = host.trim_matches(['[', ']']).parse()
@@ -239,59 +215,5 @@ impl Channels {
             return Err(Error::BadUrl(address::REFUSAL));
         }
         Ok(())
-    }
-
-    /// `post` as it would be after `edit`, checked like a new one.
-    pub fn revise(&self, post: &Post, edit: Edit) -> Result<NewPost> {
-        let old = &post.given;
-        // A post that moves to another channel does not take its URL along.
-        let kept_url = match &old.target.url {
-            Some(url) if edit.channel.is_none() => Some(url.expose().as_str()),
-            _ => None,
-        };
-        let channel = edit.channel.as_ref().unwrap_or(&old.target.channel);
-        let (target, kind) = self.target(channel, edit.webhook_url.as_deref().or(kept_url))?;
-
-        let mut content = old.content.clone();
-        content.body = edit.body.unwrap_or(content.body);
-        content.details.title = edit
-            .title
-            .or(content.details.title)
-            .filter(|title| !title.trim().is_empty());
-        content.details.mentions = edit.mentions.unwrap_or(content.details.mentions);
-        if edit.webhook_url.is_some() {
-            content.details.public_only = edit.public_only;
-        }
-        content.details.public_only &= target.url.is_some();
-        if content.details.public_only {
-            self.check_address(&target)?;
-        }
-        content.details.limit = self.max_length(&target);
-        let kept_overflow = if content.details.split {
-            Overflow::Split
-        } else {
-            Overflow::Refuse
-        };
-        let mut content = fit(content, kind, edit.overflow.unwrap_or(kept_overflow))?;
-        // A post from a `queue.json` or an earlier version names no kind, and gaining one is no change of its text.
-        if old.content.details.made_for.is_none() && content.body == old.content.body {
-            content.details.made_for = None;
-        }
-        if post.parts_sent > 0 && (content != old.content || target.channel != old.target.channel) {
-            return Err(Error::PartlySent(old.id.clone()));
-        }
-
-        let scheduled_at = edit.at.unwrap_or(old.scheduled_at);
-        let expires_at = old
-            .expires_at
-            .map(|expiry| scheduled_at.plus(expiry.after(old.scheduled_at)));
-        Ok(NewPost {
-            target,
-            content,
-            scheduled_at,
-            expires_at,
-            zone: edit.zone.or(old.zone.clone()),
-            ..old.clone()
-        })
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 /// Something that an operator should know.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 pub struct Concern {
     pub kind: ConcernKind,
     /// Whether ak itself cannot work. Only that makes it unhealthy.
@@ -15,7 +15,15 @@ pub struct Concern {
 }
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr, strum::VariantArray,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+    utoipa::ToSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

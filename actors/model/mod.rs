@@ -11,6 +11,7 @@ pub mod json;
 pub mod owner;
 pub mod panics;
 pub mod post;
+pub mod request;
 pub mod schedule;
 pub mod secret;
 pub mod text;

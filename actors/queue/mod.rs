@@ -217,7 +217,7 @@ macro_rules! handle_with {
 }
 use handle_with;
 
-handle_with!(write: Submit, SubmitNow, Withdraw, Revise, Cancel, RemovePost, Retry, RetryFailed, Prune, Reap, Adopt);
+handle_with!(write: Submit, SubmitNow, Withdraw, Revise, CancelPost, RemovePost, RetryPost, RetryFailed, Prune, Reap, Adopt);
 handle_with!(write: BeginImport, StageImport, CommitImport, AbandonImport, LandStep);
 handle_with!(write: SubmitAll, CheckWritable);
 handle_with!(read: GetPost, ListPosts, ListPeriods, FindKnown);

@@ -5,14 +5,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Service;
+use super::requests::Publication;
 use crate::messages::{
-    AwaitIdle, Daemons, GetPost, Idle, LandImport, PostReport, Reason, Scope, SubmitNow, Submitted,
-    Tally, Tick, Withdraw,
+    AwaitIdle, Daemons, GetPost, Idle, IsTicking, LandImport, PostReport, Reason, Scope, SubmitNow,
+    Submitted, Tally, Tick, Withdraw,
 };
 use crate::model::channel::Target;
-use crate::model::draft::Draft;
 use crate::model::error::{Error, Result};
-use crate::model::post::{PostId, Status};
+use crate::model::post::{NewPost, PostId, Status};
 use crate::model::time::clock::Moment;
 use crate::model::time::when::in_words;
 
@@ -62,13 +62,11 @@ impl Service {
     /// Sends a post ahead of any backlog, with one attempt, and waits until it is published.
     ///
     /// If its key is taken by a post that is scheduled for later, that post is returned as it stands.
-    /// Should this process end or be `interrupted` first, the post is never sent later.
-    pub async fn publish_now(
+    pub(super) async fn send_now(
         &self,
-        draft: Draft,
+        post: NewPost,
         interrupted: impl Future<Output = ()>,
-    ) -> Result<PostReport> {
-        let post = self.admit(Draft { at: None, ..draft }).await?;
+    ) -> Result<Publication> {
         let patience = self.patience_for(&post.target).await?;
         let Submitted { post, is_new } = self.queue.send(SubmitNow(post)).await??;
         if !is_new && post.status == Status::Failed {
@@ -79,20 +77,24 @@ impl Service {
         }
         let post = post.given;
         if post.scheduled_at > self.clock.now() {
-            return self.queue.send(GetPost(post.id)).await?;
+            let report = self.queue.send(GetPost(post.id)).await??;
+            return Ok(Publication { report, is_new });
         }
-        let story = tokio::select! {
-            story = self.see_through(&post.id, is_new, patience) => story?,
+        let report = tokio::select! {
+            report = self.see_through(&post.id, is_new, patience) => report?,
             () = interrupted => {
                 self.queue.send(Withdraw { id: post.id.clone(), why: "not sent: the command was interrupted".into() }).await??;
                 return Err(Error::Interrupted(post.id));
             }
         };
-        match story.post.status {
-            Status::Published => Ok(story),
+        match report.post.status {
+            Status::Published => Ok(Publication { report, is_new }),
             _ => Err(Error::NotDelivered {
                 id: post.id,
-                cause: story.post.last_error.unwrap_or("it is still queued".into()),
+                cause: report
+                    .post
+                    .last_error
+                    .unwrap_or("it is still queued".into()),
             }),
         }
     }
@@ -128,26 +130,30 @@ impl Service {
     ) -> Result<PostReport> {
         let give_up_at = self.clock.now().plus(patience.limit);
         let mut withdrawn = false;
+        // A daemon sends the post by itself, and may never be idle.
+        let is_daemon = self.scheduler.send(IsTicking).await?;
         loop {
-            self.send_within(Scope::Posts(vec![id.clone()]), Reason::Nudge)
-                .await?;
-            let story = self.queue.send(GetPost(id.clone())).await??;
+            if !is_daemon {
+                self.send_within(Scope::Posts(vec![id.clone()]), Reason::Nudge)
+                    .await?;
+            }
+            let report = self.queue.send(GetPost(id.clone())).await??;
             let now = self.clock.now();
             // A post that is wanted now does not wait for the next probe of a channel that is down.
-            let next_probe = story.down.as_ref().map(|down| down.next_probe);
-            let next_try = story
+            let next_probe = report.down.as_ref().map(|down| down.next_probe);
+            let next_try = report
                 .next_try
                 .filter(|at| Some(*at) != next_probe)
                 .unwrap_or_default();
-            match story.post.status {
+            match report.post.status {
                 Status::Sending => withdrawn = false,
-                Status::Pending if story.post.attempts > 0 || withdrawn => return Ok(story),
+                Status::Pending if report.post.attempts > 0 || withdrawn => return Ok(report),
                 // Its key belongs to an earlier post, which waits like any other.
-                Status::Pending if story.down.is_some() && !is_new => return Ok(story),
+                Status::Pending if report.down.is_some() && !is_new => return Ok(report),
                 Status::Pending if next_try.max(now) > give_up_at => {
                     let why = format!(
                         "not sent: {}",
-                        why_unsent(&story, next_try.after(now), &patience)
+                        why_unsent(&report, next_try.after(now), &patience)
                     );
                     self.queue
                         .send(Withdraw {
@@ -158,7 +164,7 @@ impl Service {
                     withdrawn = true;
                 }
                 Status::Pending => {}
-                Status::Published | Status::Failed => return Ok(story),
+                Status::Published | Status::Failed => return Ok(report),
             }
             tokio::time::sleep(WATCH_EVERY).await;
         }
@@ -166,9 +172,9 @@ impl Service {
 }
 
 /// Why a post that was wanted now has not gone out, when its next try is `wait` away.
-fn why_unsent(story: &PostReport, wait: Duration, patience: &Patience) -> String {
-    if let Some(shortage) = &story.post.last_error
-        && story.history.is_empty()
+fn why_unsent(report: &PostReport, wait: Duration, patience: &Patience) -> String {
+    if let Some(shortage) = &report.post.last_error
+        && report.history.is_empty()
     {
         // Only a request that left is on record, so this error is one of our own.
         return shortage.clone();

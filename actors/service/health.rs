@@ -24,6 +24,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// Posts may be this late in the ordinary course of a retry.
 const TOO_LATE: Duration = Duration::from_secs(300);
 
+/// How things stand with the store, its daemons and their work.
 #[derive(Clone, Debug)]
 pub struct Health {
     /// `None` if the store did not give one.
@@ -41,7 +42,7 @@ impl Health {
 
 impl Service {
     /// How things stand with the store, its daemons and their work. It takes a few seconds at most.
-    pub async fn health(&self) -> Health {
+    pub(super) async fn health(&self) -> Health {
         let (overview, concerns) = match within_patience(self.survey_with_concerns()).await {
             Ok((overview, concerns)) => (Some(overview), concerns),
             Err(fault) => {
@@ -58,7 +59,7 @@ impl Service {
         }
     }
 
-    /// Why this process cannot do a daemon's work, if it cannot. It is the part of [`health`](Self::health) that a
+    /// Why this process cannot do a daemon's work, if it cannot. It is the part of [`GetHealth`](crate::requests::GetHealth) that a
     /// restart or another daemon could mend.
     pub async fn own_fault(&self) -> Option<Concern> {
         if self.scheduler.send(IsTicking).await != Ok(true) {

@@ -1,12 +1,15 @@
-//! Starting the actors, and the conversations with them that every front end shares.
+//! [`Service`], which starts the actors and is the one door to them.
 
+mod dag_folder;
 mod deliver;
+mod door;
+mod firing_support;
 mod health;
-mod import;
-mod posts;
+mod process;
+pub mod requests;
 mod retract;
 mod run;
-mod schedules;
+mod workers;
 
 use std::path::PathBuf;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -15,8 +18,11 @@ use actix::dev::channel::AddressReceiver;
 use actix::prelude::*;
 use tokio::sync::mpsc;
 
+use self::dag_folder::DagFolder;
+pub use self::door::{Caller, Request};
 pub use self::health::Health;
-use crate::messages::{Nudge, Ping, Reconfigure, Stop};
+pub use self::workers::work_on;
+use crate::messages::{Nudge, Ping, Reconfigure};
 use crate::model::channel::Channels;
 use crate::model::config::settings::Settings;
 use crate::model::error::Result;
@@ -28,6 +34,7 @@ use crate::{
     DagRegistryActor, PublisherActor, QueueActor, SchedulerActor, publisher, queue, scheduler,
 };
 
+/// What a [`Service`] is started with.
 #[derive(Clone, Debug)]
 pub struct Options {
     /// The store lives in its `content` folder.
@@ -61,6 +68,9 @@ pub struct Service {
     pub clock: Clock,
     channels: SharedChannels,
     calendar: Calendar,
+    dags: Arc<DagFolder>,
+    /// The store tells imports apart by their process, so those of one process take turns.
+    import_turn: Arc<tokio::sync::Mutex<()>>,
     _threads: Arc<Threads>,
 }
 
@@ -128,6 +138,7 @@ impl Service {
         let outbound = Outbound::new(&settings)?;
         let channels = Arc::new(channels(settings)?);
         let store = Store::open(&home, &channels.settings)?;
+        let dags = Arc::new(DagFolder::new(home.join("dags")));
 
         let (queue, queue_mailbox) = mailbox::<QueueActor>();
         let (registry, registry_mailbox) = mailbox::<DagRegistryActor>();
@@ -141,7 +152,7 @@ impl Service {
         )
         .start();
         let shared_channels = Arc::new(RwLock::new(channels.clone()));
-        let support = Arc::new(schedules::ScheduleSupport {
+        let support = Arc::new(firing_support::ScheduleSupport {
             channels: shared_channels.clone(),
             alerts: Default::default(),
         });
@@ -191,10 +202,13 @@ impl Service {
             clock,
             channels: shared_channels,
             calendar,
+            dags,
+            import_turn: Arc::default(),
             _threads,
         })
     }
 
+    /// The channels and other settings that hold now.
     pub fn channels(&self) -> Arc<Channels> {
         self.channels
             .read()
@@ -216,21 +230,5 @@ impl Service {
         self.registry.send(message.clone()).await?;
         self.queue.send(message).await?;
         Ok(self.scheduler.send(Nudge).await?)
-    }
-
-    /// Returns once every actor has answered.
-    pub async fn ping(&self) -> Result<()> {
-        Ok(tokio::try_join!(
-            self.scheduler.send(Ping),
-            self.queue.send(Ping),
-            self.publisher.send(Ping),
-            self.registry.send(Ping)
-        )
-        .map(drop)?)
-    }
-
-    /// Lets the work under way finish, saves, and gives up all that this process owns.
-    pub async fn stop(&self) -> Result<()> {
-        self.scheduler.send(Stop).await?
     }
 }

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use ak::model::draft::Draft;
-use ak::model::schedule::{Action, CatchUp, Definition, Overlap};
+use ak::Caller;
+use ak::model::schedule::{CatchUp, Overlap};
+use ak::requests::{AddSchedule, PostRequest, ScheduleRequest, ScheduledWork};
 use futures_util::future::join_all;
 use jiff::Timestamp;
 use rust_xlsxwriter::{Format, Workbook};
@@ -83,26 +84,17 @@ fn schedules() -> Figures {
     actix::System::new().block_on(async {
         let ak = crate::library(&home);
         let add = async |n: usize| {
-            let post = ak
-                .channels()
-                .admit(
-                    Draft::new("sink", body(n, due.as_millisecond() as u64, 200)),
-                    ak.clock.now(),
-                )
-                .unwrap();
-            let (cron, action) = (
-                due.strftime("%S %M %H * * *").to_string(),
-                Action::Posts(vec![post]),
-            );
-            let definition = Definition {
-                cron,
-                zone: "UTC".into(),
+            let post = PostRequest::new("sink", body(n, due.as_millisecond() as u64, 200));
+            let request = ScheduleRequest {
+                name: format!("s{n}"),
+                cron: due.strftime("%S %M %H * * *").to_string(),
+                timezone: Some("UTC".into()),
                 catch_up: CatchUp::Latest,
                 overlap: Overlap::Skip,
-                action,
-                from_api: false,
+                work: ScheduledWork::Post(Box::new(post)),
+                dry_run: false,
             };
-            ak.put_schedule(format!("s{n}"), definition).await.unwrap();
+            ak.call(Caller::Local, AddSchedule(request)).await.unwrap();
         };
         join_all((0..COUNT).map(add)).await;
     });

@@ -1,37 +1,46 @@
-//! `/healthz`, `/readyz` and `/metrics`.
+//! The probes, and the routes that say how ak is doing.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ak::messages::Overview;
-use ak::metrics::METRICS;
-use ak::model::health::ConcernKind;
-use ak::model::time::clock::Moment;
-use ak::{Health, Service};
+use ak::Service;
+use ak::model::health::{Concern, ConcernKind};
+use ak::requests::{GetHealth, GetStatusReport, StatusReport};
+use axum::Extension;
+use axum::extract::State;
 use http::StatusCode;
-use jiff::Timestamp;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
-use prometheus_client::registry::Registry;
-use serde_json::json;
-use strum::VariantArray;
+use serde::Serialize;
 use tokio::sync::Mutex;
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
-use super::Api;
-use super::problem::{Answer, Problem, json as answer, respond};
-use super::routes::Call;
+use super::reply;
+use crate::handling::{Answer, App, Door, Problem};
 
 /// A probe's result is reused for this long, because anyone may ask and each is a synced write.
 const PROBE_LIFETIME: Duration = Duration::from_millis(250);
 
-/// Gauges that share a name and are told apart by one label.
-type LabelledGauges = Family<[(&'static str, &'static str); 1], Gauge>;
-
-#[derive(Default)]
-pub struct Readiness {
-    last_probe: Mutex<Option<CheckWritable>>,
+pub fn routes() -> OpenApiRouter<Arc<App>> {
+    OpenApiRouter::new()
+        .routes(routes!(get_health))
+        .routes(routes!(get_status))
 }
 
-struct CheckWritable {
+/// The routes that need no token.
+pub fn probes() -> OpenApiRouter<Arc<App>> {
+    OpenApiRouter::new()
+        .routes(routes!(check_alive))
+        .routes(routes!(check_ready))
+        .layer(Extension(Arc::new(Readiness::default())))
+}
+
+#[derive(Default)]
+struct Readiness {
+    last_probe: Mutex<Option<Probe>>,
+}
+
+struct Probe {
     at: Instant,
     fault: Option<ConcernKind>,
 }
@@ -46,7 +55,7 @@ impl Readiness {
             return probe.fault;
         }
         let fault = ak.own_fault().await.map(|concern| concern.kind);
-        *last_probe = Some(CheckWritable {
+        *last_probe = Some(Probe {
             at: Instant::now(),
             fault,
         });
@@ -54,110 +63,70 @@ impl Readiness {
     }
 }
 
-pub async fn alive(_: &Api, _: Call) -> Answer {
-    answer(StatusCode::OK, json!({ "status": "ok" }))
+/// The answer to a probe.
+#[derive(Serialize, ToSchema)]
+struct Alive {
+    /// Always `ok`.
+    status: &'static str,
 }
 
-pub async fn ready(api: &Api, call: Call) -> Answer {
+/// Check that the process answers
+#[utoipa::path(
+    get, path = "/healthz", tag = "health", security(()),
+    responses((status = 200, body = Alive, description = "It does."))
+)]
+async fn check_alive() -> Answer {
+    reply::ok(Alive { status: "ok" })
+}
+
+/// Check that this daemon is at work
+///
+/// The answer is 503 if the daemon is stalled, or cannot write to the store.
+#[utoipa::path(
+    get, path = "/readyz", tag = "health", security(()),
+    responses((status = 200, body = Alive, description = "It is."))
+)]
+async fn check_ready(
+    State(app): State<Arc<App>>,
+    Extension(readiness): Extension<Arc<Readiness>>,
+) -> Answer {
     // This route needs no token, so its answer names no host and no path.
-    let cause = match api.readiness.fault(&api.ak).await {
-        None => return alive(api, call).await,
+    let cause = match readiness.fault(&app.ak).await {
+        None => return check_alive().await,
         Some(ConcernKind::Store) => "the store cannot be written",
         Some(_) => "the daemon is not at work",
     };
-    Err(Problem::new(
-        StatusCode::SERVICE_UNAVAILABLE,
-        format!("{cause}; `ak status` and the daemon's log say why"),
-    ))
+    let detail = format!("{cause}; /v1/health and the daemon's log say why");
+    Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail))
 }
 
-pub async fn show(api: &Api, _: Call) -> Answer {
-    let health = api.ak.health().await;
-    answer(
-        StatusCode::OK,
-        json!({ "healthy": health.fault().is_none(), "concerns": health.concerns }),
-    )
+/// What is wrong with ak or around it.
+#[derive(Serialize, ToSchema)]
+struct Health {
+    /// False if some concern is a fault.
+    healthy: bool,
+    /// The faults come first.
+    concerns: Vec<Concern>,
 }
 
-pub async fn metrics(api: &Api, _: Call) -> Answer {
-    let health = api.ak.health().await;
-    let mut registry = Registry::with_prefix("ak");
-    register_health(&health, &mut registry);
-    if let Some(overview) = &health.overview {
-        register_overview(overview, api.ak.clock.now(), &mut registry);
-    }
-    METRICS.register(&mut registry);
-    let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &registry)
-        .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
-    Ok(respond(
-        StatusCode::OK,
-        "application/openmetrics-text; version=1.0.0; charset=utf-8",
-        text,
-    ))
+/// List what is wrong
+#[utoipa::path(
+    get, path = "/v1/health", tag = "health",
+    responses((status = 200, body = Health, description = "The concerns, if there are any."))
+)]
+async fn get_health(door: Door) -> Answer {
+    let health = door.call(GetHealth).await?;
+    reply::ok(Health {
+        healthy: health.fault().is_none(),
+        concerns: health.concerns,
+    })
 }
 
-fn register_health(health: &Health, registry: &mut Registry) {
-    let is_healthy = ConstGauge::new(i64::from(health.fault().is_none()));
-    registry.register(
-        "healthy",
-        "1 while ak itself can work, as `ak status` judges it",
-        is_healthy,
-    );
-    let concerns = LabelledGauges::default();
-    for kind in ConcernKind::VARIANTS {
-        let count = health
-            .concerns
-            .iter()
-            .filter(|concern| concern.kind == *kind)
-            .count();
-        concerns
-            .get_or_create(&[("kind", kind.into())])
-            .set(count as i64);
-    }
-    registry.register("concerns", "What `ak status` lists, by kind", concerns);
-}
-
-fn register_overview(overview: &Overview, now: Timestamp, registry: &mut Registry) {
-    let counts = overview.counts;
-    let posts = LabelledGauges::default();
-    for (status, count) in [
-        ("pending", counts.pending),
-        ("sending", counts.sending),
-        ("published", counts.published),
-        ("failed", counts.failed),
-    ] {
-        posts.get_or_create(&[("status", status)]).set(count as i64);
-    }
-    registry.register("posts", "Stored posts, by status", posts);
-
-    let overdue_seconds = overview
-        .oldest_overdue
-        .map_or(0.0, |at| now.after(at).as_secs_f64());
-    let paused_lanes = overview
-        .lanes
-        .iter()
-        .filter(|lane| lane.paused_until.is_some())
-        .count();
-    let mut gauge = |name, help, value: f64| registry.register(name, help, ConstGauge::new(value));
-    gauge(
-        "oldest_overdue_seconds",
-        "How late the oldest unsent post is",
-        overdue_seconds,
-    );
-    gauge(
-        "paused_lanes",
-        "Destinations that wait for their rate limit",
-        paused_lanes as f64,
-    );
-    gauge(
-        "jobs_waiting",
-        "Jobs that wait for an approval",
-        overview.jobs_waiting as f64,
-    );
-    gauge(
-        "daemons",
-        "Daemons on this store",
-        overview.daemons.len() as f64,
-    );
+/// Show the store, the daemons and what is due
+#[utoipa::path(
+    get, path = "/v1/status", tag = "health",
+    responses((status = 200, body = StatusReport, description = "How things stand."))
+)]
+async fn get_status(door: Door) -> Answer {
+    reply::ok(door.call(GetStatusReport::default()).await?)
 }

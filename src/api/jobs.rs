@@ -1,238 +1,217 @@
-//! `/v1/jobs`.
+//! The routes that start jobs and show them.
 
+mod control;
+mod showing;
+
+use std::sync::Arc;
 use std::time::Duration;
 
-use ak::dag::messages::{Ask, CreateJob, FindJob, JobSet, ListJobs, RetryJob, WaitForJob};
-use ak::messages::ReadJobLog;
-use ak::model::job::{Job, JobId, Request};
+use ak::model::job::{Job, JobId, JobRecord, LogLine};
+use ak::requests::{AwaitJob, DagSource, GetJob, JobSet, ListJobs, Placement, ReadLog, StartJob};
+use axum::Extension;
 use http::StatusCode;
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
-use tokio::sync::MutexGuard;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use tokio::time::timeout;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
-use super::Api;
-use super::openapi::{Field, Type};
-use super::problem::{Answer, Problem, json as answer};
-use super::routes::{Call, Limit};
+use self::showing::{answer_with_job, show};
+use super::paging::Limit;
+use super::reply;
+use crate::handling::{Answer, App, Door, HangUp, Json, Path, Problem, Query};
 
 pub const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
-/// Jobs above this size are shown one at a time, and written out on another thread.
-const LARGE_JOB_BYTES: usize = 1 << 20;
+pub fn routes() -> OpenApiRouter<Arc<App>> {
+    OpenApiRouter::new()
+        .routes(routes!(start_job, list_jobs))
+        .routes(routes!(get_job))
+        .routes(routes!(get_job_log))
+        .merge(control::routes())
+}
 
-pub const NEW: &[Field] = &[
-    ("dag!", Type::Name, "NAME, for dags/NAME.yaml in the home"),
-    ("context", Type::Object, "Laid over the DAG's own"),
-];
-pub const WAIT: &[Field] = &[(
-    "wait",
-    Type::Flag,
-    "Answer when the job has ended, or after two minutes as it then is",
-)];
-pub const AFTER: &[Field] = &[(
-    "after",
-    Type::Count,
-    "The number of the last line that you have",
-)];
-pub const RETRY: &[Field] = &[(
-    "from",
-    Type::Text,
-    "Also do this node again, and all that is downstream of it",
-)];
-const NODE: Field = ("node!", Type::Text, "The node, or NODE[i] for an item");
-pub const APPROVAL: &[Field] = &[
-    NODE,
-    ("message", Type::Text, "Use this instead of its message"),
-];
-pub const REJECTION: &[Field] = &[NODE, ("reason", Type::Text, "For the record")];
-pub const SELECTION: &[Field] = &[
-    ("history", Type::Flag, "Ended jobs, latest first"),
-    ("name", Type::Text, "Only jobs of this DAG"),
-    ("skip", Type::Count, "Leave out this many at the start"),
-    ("limit", Type::Limit, "How many at most"),
-];
-
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 struct Wait {
+    /// Answers when the job has ended, or after two minutes with the job as it then is.
     #[serde(default)]
     wait: bool,
 }
 
-fn id(call: &Call) -> JobId {
-    JobId(call.name.as_str().into())
+/// A job to start.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewJob {
+    /// NAME, for the file `dags/NAME.yaml` in the home.
+    dag: String,
+    /// It is laid over the DAG's own.
+    #[schema(value_type = Option<HashMap<String, Value>>)]
+    context: Option<Map<String, Value>>,
 }
 
-pub async fn on_another_thread<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, Problem> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))
-}
-
-impl Api {
-    /// Takes the lock for large jobs if the job `id` is one. Hold it while the job is in memory.
-    pub async fn lock_if_large(&self, id: &JobId) -> Result<Option<MutexGuard<'_, ()>>, Problem> {
-        // Reading past the end of the log fetches only the job's record.
-        let read = ReadJobLog {
-            id: id.clone(),
-            after: i64::MAX,
+/// Start a job
+#[utoipa::path(
+    post, path = "/v1/jobs", tag = "jobs", params(Wait),
+    request_body = NewJob,
+    responses(
+        (status = 201, body = Job, description = "The job is on disk."),
+        (status = 200, body = Job, description = "The job has ended or been stopped."),
+    )
+)]
+async fn start_job(
+    door: Door,
+    Query(query): Query<Wait>,
+    Extension(hang_up): Extension<HangUp>,
+    Json(job): Json<NewJob>,
+) -> Answer {
+    let start = StartJob {
+        dag: DagSource::Named(job.dag),
+        context: job.context.unwrap_or_default(),
+        placement: Placement::Here,
+    };
+    let id = door.call(start).await?;
+    if query.wait {
+        let ended = tokio::select! {
+            ended = wait_for_end(&door, &id) => ended?,
+            () = hang_up.happened() => None,
         };
-        let (record, _) = self.ak.queue.send(read).await??;
-        if record.bytes <= LARGE_JOB_BYTES {
-            return Ok(None);
+        if let Some(job) = ended {
+            return answer_with_job(&door, StatusCode::OK, job).await;
         }
-        Ok(Some(self.large_job_lock.lock().await))
     }
+    let job = door.call(GetJob(id)).await?;
+    answer_with_job(&door, StatusCode::CREATED, job).await
 }
 
-/// Returns the job if it ends before the caller hangs up, and within [`LONGEST_WAIT`].
-async fn wait_for_end(api: &Api, id: &JobId, call: &Call) -> Result<Option<Job>, Problem> {
-    tokio::select! {
-        ended = api.ak.registry.send(WaitForJob(id.clone())) => Ok(Some(ended??)),
-        () = tokio::time::sleep(LONGEST_WAIT) => Ok(None),
-        () = call.hung_up() => Ok(None),
-    }
+/// Returns the job if it ends within [`LONGEST_WAIT`].
+async fn wait_for_end(door: &Door, id: &JobId) -> Result<Option<Job>, Problem> {
+    let ended = timeout(LONGEST_WAIT, door.call(AwaitJob(id.clone()))).await;
+    ended.ok().transpose()
 }
 
-/// Answers with a job that is in memory already, so that only writing it out needs the lock.
-async fn answer_with_job(api: &Api, status: StatusCode, job: Job) -> Answer {
-    if job.record.bytes <= LARGE_JOB_BYTES {
-        return answer(status, job);
+/// Show a job
+#[utoipa::path(
+    get, path = "/v1/jobs/{id}", tag = "jobs",
+    params(("id" = String, Path, description = "The job's id."), Wait),
+    responses((status = 200, body = Job, description = "The job, with its results."))
+)]
+async fn get_job(door: Door, Path(id): Path<JobId>, Query(query): Query<Wait>) -> Answer {
+    if query.wait
+        && let Some(job) = wait_for_end(&door, &id).await?
+    {
+        return answer_with_job(&door, StatusCode::OK, job).await;
     }
-    let _lock = api.large_job_lock.lock().await;
-    on_another_thread(move || answer(status, job)).await?
+    show(&door, id).await
 }
 
-pub async fn create(api: &Api, call: Call) -> Answer {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct NewJob {
-        dag: String,
-        #[serde(default)]
-        context: Map<String, Value>,
-    }
-    let NewJob { dag: name, context } = call.json()?;
-    let Wait { wait } = call.query()?;
-    let dag = api.dags.get(&name).await?.dag;
-    let create = CreateJob {
-        context,
-        ..CreateJob::new(dag)
-    };
-    let id = api.ak.registry.send(create).await??;
-    if wait && let Some(job) = wait_for_end(api, &id, &call).await? {
-        return answer_with_job(api, StatusCode::OK, job).await;
-    }
-    let job = api.ak.registry.send(FindJob(id)).await??;
-    answer_with_job(api, StatusCode::CREATED, job).await
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct JobSelection {
+    /// Lists the jobs that have ended, latest first, instead of those in the registry.
+    #[serde(default)]
+    history: bool,
+    /// Only jobs of this DAG.
+    name: Option<String>,
+    /// Only jobs whose context has this value, such as `tag=v1.0`.
+    #[serde(default)]
+    context: Vec<String>,
+    /// Leaves out this many at the start.
+    #[serde(default)]
+    skip: u32,
+    /// How many at most.
+    #[serde(default)]
+    #[param(value_type = usize, required = false, minimum = 1, maximum = 1000, default = 100)]
+    limit: Limit,
 }
 
-pub async fn show(api: &Api, call: Call) -> Answer {
-    let id = id(&call);
-    let Wait { wait } = call.query()?;
-    if wait && let Some(job) = wait_for_end(api, &id, &call).await? {
-        return answer_with_job(api, StatusCode::OK, job).await;
-    }
-    let large_job_lock = api.lock_if_large(&id).await?;
-    let job = api.ak.registry.send(FindJob(id)).await??;
-    match large_job_lock {
-        Some(_lock) => on_another_thread(move || answer(StatusCode::OK, job)).await?,
-        None => answer(StatusCode::OK, job),
-    }
+/// Some jobs, without their nodes.
+#[derive(Serialize, ToSchema)]
+struct JobList {
+    jobs: Vec<JobRecord>,
 }
 
-pub async fn list(api: &Api, call: Call) -> Answer {
-    #[derive(Deserialize)]
-    struct Selection {
-        #[serde(default)]
-        history: bool,
-        name: Option<String>,
-        #[serde(default)]
-        skip: u32,
-        #[serde(default)]
-        limit: Limit,
-    }
-    let selection: Selection = call.query()?;
-    let among = if selection.history {
-        JobSet::History
-    } else {
-        JobSet::Registry
-    };
-    let query = ListJobs {
-        among,
+/// List jobs
+#[utoipa::path(
+    get, path = "/v1/jobs", tag = "jobs", params(JobSelection),
+    responses((status = 200, body = JobList, description = "One page."))
+)]
+async fn list_jobs(door: Door, Query(selection): Query<JobSelection>) -> Answer {
+    let mut listing = ListJobs {
+        among: if selection.history {
+            JobSet::History
+        } else {
+            JobSet::Registry
+        },
         name: selection.name,
         skip: selection.skip as usize,
         limit: Some(selection.limit.0),
         ..ListJobs::default()
     };
-    let jobs = api.ak.registry.send(query).await??;
-    answer(StatusCode::OK, json!({ "jobs": jobs }))
-}
-
-pub async fn logs(api: &Api, call: Call) -> Answer {
-    #[derive(Deserialize)]
-    struct After {
-        #[serde(default)]
-        after: u32,
+    for condition in &selection.context {
+        let Some((key, value)) = condition.split_once('=') else {
+            return Err(Problem::invalid("`context`: write it like tag=v1.0"));
+        };
+        listing.context.push((key.to_owned(), value.to_owned()));
     }
-    let After { after } = call.query()?;
-    let read = ReadJobLog {
-        id: id(&call),
-        after: after.into(),
+    let jobs = door.call(listing).await?;
+    reply::ok(JobList { jobs })
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct LogSelection {
+    /// The `next_after` of the page before.
+    #[serde(default)]
+    after: u32,
+    /// Only the lines of this node, or of NODE[i].
+    node: Option<String>,
+    /// If there is no new line, waits up to two minutes for one, or for the job to end.
+    #[serde(default)]
+    wait: bool,
+}
+
+/// Up to 2,000 lines of a job's log.
+#[derive(Serialize, ToSchema)]
+struct JobLog {
+    lines: Vec<LogLine>,
+    /// The `after` of the next page.
+    next_after: i64,
+    /// True if there is no further line, and the job has ended or been stopped.
+    complete: bool,
+}
+
+/// Read a job's log
+#[utoipa::path(
+    get, path = "/v1/jobs/{id}/logs", tag = "jobs",
+    params(("id" = String, Path, description = "The job's id."), LogSelection),
+    responses((status = 200, body = JobLog, description = "One page."))
+)]
+async fn get_job_log(
+    door: Door,
+    Path(id): Path<JobId>,
+    Query(selection): Query<LogSelection>,
+) -> Answer {
+    let read = ReadLog {
+        id,
+        after: selection.after.into(),
+        node: selection.node,
+        wait: selection.wait,
     };
-    let (_, lines) = api.ak.queue.send(read).await??;
-    answer(StatusCode::OK, json!({ "lines": lines }))
-}
-
-pub async fn retry(api: &Api, call: Call) -> Answer {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct From {
-        from: Option<String>,
-    }
-    let From { from } = call.json()?;
-    let retry = RetryJob {
-        id: id(&call),
-        from,
-        dag: None,
+    let page = match timeout(LONGEST_WAIT, door.call(read.clone())).await {
+        Ok(page) => page?,
+        Err(_) => {
+            door.call(ReadLog {
+                wait: false,
+                ..read
+            })
+            .await?
+        }
     };
-    api.ak.registry.send(retry).await??;
-    show(api, call).await
-}
-
-async fn ask(api: &Api, call: &Call, request: Request) -> Answer {
-    let record = api.ak.registry.send(Ask(id(call), request)).await??;
-    answer(StatusCode::OK, record)
-}
-
-pub async fn stop(api: &Api, call: Call) -> Answer {
-    ask(api, &call, Request::Stop).await
-}
-
-pub async fn cancel(api: &Api, call: Call) -> Answer {
-    ask(api, &call, Request::Cancel).await
-}
-
-pub async fn remove(api: &Api, call: Call) -> Answer {
-    ask(api, &call, Request::Remove).await
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Decision {
-    node: String,
-    message: Option<String>,
-    reason: Option<String>,
-}
-
-pub async fn approve(api: &Api, call: Call) -> Answer {
-    let Decision { node, message, .. } = call.json()?;
-    let task = node.as_str().into();
-    ask(api, &call, Request::Approve { task, message }).await
-}
-
-pub async fn reject(api: &Api, call: Call) -> Answer {
-    let Decision { node, reason, .. } = call.json()?;
-    let task = node.as_str().into();
-    ask(api, &call, Request::Reject { task, reason }).await
+    reply::ok(JobLog {
+        complete: !page.may_have_more(),
+        next_after: page.next_after,
+        lines: page.lines,
+    })
 }

@@ -1,148 +1,177 @@
 //! `/v1/schedules`.
 
-use ak::messages::{GetSchedule, PageOfSchedules, Switch};
-use ak::model::schedule::{Action, CatchUp, Definition, Overlap};
-use ak::model::time::when;
+mod new_schedule;
+
+use std::sync::Arc;
+
+use ak::model::schedule::{FiringView, ScheduleView};
+use ak::requests::{
+    AddSchedule, CronTimes, GetSchedule, PageOfSchedules, PauseSchedule, RemoveSchedule,
+    ResumeSchedule, TriggerSchedule,
+};
+use axum::response::IntoResponse;
 use http::StatusCode;
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
-use super::openapi::{Field, Type};
-use super::problem::{Answer, Problem, json as answer, no_content};
-use super::routes::{Call, Limit};
-use super::{Api, posts};
+use self::new_schedule::NewSchedule;
+use super::paging::Limit;
+use super::publishing::DryRun;
+use super::reply;
+use crate::handling::{Answer, App, Door, Path, Query, RawBody};
 
-pub const NEW: &[Field] = &[
-    ("name!", Type::Name, "A schedule with this name is replaced"),
-    ("cron!", Type::Text, "As in a crontab"),
-    ("timezone", Type::Text, "Default: the config's"),
-    (
-        "catch_up",
-        Type::Word(&["latest", "none", "all"]),
-        "Which firings to make up for after downtime",
-    ),
-    (
-        "channel",
-        Type::Text,
-        "With `body` and the other fields of a post",
-    ),
-    ("body", Type::Text, "The text to post"),
-    (
-        "dag",
-        Type::Name,
-        "Instead of a post: NAME, for dags/NAME.yaml in the home",
-    ),
-    ("context", Type::Object, "The job's context"),
-    (
-        "overlap",
-        Type::Word(&["skip", "queue", "allow"]),
-        "What to do when the last job has not ended",
-    ),
-];
+pub fn routes() -> OpenApiRouter<Arc<App>> {
+    OpenApiRouter::new()
+        .routes(routes!(add_schedule, list_schedules))
+        .routes(routes!(get_schedule, remove_schedule))
+        .routes(routes!(pause_schedule))
+        .routes(routes!(resume_schedule))
+        .routes(routes!(trigger_schedule))
+        .routes(routes!(list_cron_times))
+}
 
-pub const PAGE: &[Field] = &[
-    ("after", Type::Text, "The next_after of the page before"),
-    ("limit", Type::Limit, "How many at most"),
-];
-
-pub async fn put(api: &Api, call: Call) -> Answer {
-    #[derive(Deserialize)]
-    struct NewSchedule {
-        name: String,
-        cron: String,
-        #[serde(alias = "tz")]
-        timezone: Option<String>,
-        #[serde(default)]
-        catch_up: CatchUp,
-        #[serde(default)]
-        overlap: Overlap,
-        dag: Option<String>,
-        #[serde(default)]
-        context: Map<String, Value>,
-        #[serde(flatten)]
-        post: Map<String, Value>,
-    }
-    let new: NewSchedule = call.json()?;
-    let zone = api.ak.channels().settings.zone(new.timezone.as_deref())?;
-    let action = if let Some(name) = new.dag {
-        if !new.post.is_empty() {
-            return Err(Problem::invalid(
-                "give `dag` or the fields of a post, not both",
-            ));
-        }
-        Action::Job {
-            file: api.dags.get(&name).await?.path,
-            context: new.context,
-        }
+/// Add a schedule
+///
+/// A schedule that has the same name is replaced.
+#[utoipa::path(
+    post, path = "/v1/schedules", tag = "schedules", params(DryRun),
+    request_body = NewSchedule,
+    responses(
+        (status = 201, body = ScheduleView, description = "The schedule is on disk."),
+        (status = 200, body = ScheduleView, description = "This was a dry run."),
+    )
+)]
+async fn add_schedule(door: Door, Query(query): Query<DryRun>, RawBody(body): RawBody) -> Answer {
+    let NewSchedule(mut request) =
+        ak::work_on(body.len(), move || NewSchedule::parse(&body)).await??;
+    request.dry_run |= query.dry_run;
+    let status = if request.dry_run {
+        StatusCode::OK
     } else {
-        if new.post.contains_key("key") {
-            return Err(Problem::invalid("a recurring post cannot have a `key`"));
-        }
-        Action::Posts(posts::admit(api, new.post, call.body.len()).await?)
+        StatusCode::CREATED
     };
-    let definition = Definition {
-        cron: new.cron,
-        zone: when::zone_name(&zone).to_owned(),
-        catch_up: new.catch_up,
-        overlap: new.overlap,
-        action,
-        from_api: true,
+    let schedule = door.call(AddSchedule(request)).await?;
+    Ok((status, axum::Json(ScheduleView::from(&schedule))).into_response())
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ScheduleSelection {
+    /// The `next_after` of the page before.
+    after: Option<String>,
+    /// How many at most.
+    #[serde(default)]
+    #[param(value_type = usize, required = false, minimum = 1, maximum = 1000, default = 100)]
+    limit: Limit,
+}
+
+/// Some schedules, by name.
+#[derive(Serialize, ToSchema)]
+struct SchedulePage {
+    schedules: Vec<ScheduleView>,
+    /// The `after` of the next page, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_after: Option<String>,
+}
+
+/// List schedules
+#[utoipa::path(
+    get, path = "/v1/schedules", tag = "schedules", params(ScheduleSelection),
+    responses((status = 200, body = SchedulePage, description = "One page."))
+)]
+async fn list_schedules(door: Door, Query(selection): Query<ScheduleSelection>) -> Answer {
+    let wanted = PageOfSchedules {
+        after: selection.after.unwrap_or_default(),
+        limit: selection.limit.0,
     };
-    let schedule = api.ak.put_schedule(new.name, definition).await?;
-    answer(StatusCode::CREATED, schedule.to_json())
+    let page = door.call(wanted).await?;
+    reply::ok(SchedulePage {
+        schedules: page.schedules.iter().map(ScheduleView::from).collect(),
+        next_after: page.next_after,
+    })
 }
 
-pub async fn list(api: &Api, call: Call) -> Answer {
-    #[derive(Deserialize)]
-    struct Page {
-        #[serde(default)]
-        after: String,
-        #[serde(default)]
-        limit: Limit,
-    }
-    let Page { after, limit } = call.query()?;
-    let query = PageOfSchedules {
-        after,
-        limit: limit.0,
-    };
-    let page = api.ak.queue.send(query).await??;
-    let mut shown = json!({ "schedules": [] });
-    shown["schedules"] = page
-        .schedules
-        .into_iter()
-        .map(|schedule| schedule.to_json())
-        .collect();
-    if let Some(name) = page.next_after {
-        shown["next_after"] = name.into();
-    }
-    answer(StatusCode::OK, shown)
+/// Show a schedule
+#[utoipa::path(
+    get, path = "/v1/schedules/{name}", tag = "schedules",
+    params(("name" = String, Path, description = "The schedule's name.")),
+    responses((status = 200, body = ScheduleView, description = "The schedule, with its latest firings."))
+)]
+async fn get_schedule(door: Door, Path(name): Path<String>) -> Answer {
+    reply::ok(ScheduleView::from(door.call(GetSchedule(name)).await?))
 }
 
-pub async fn show(api: &Api, call: Call) -> Answer {
-    let (schedule, firings) = api.ak.queue.send(GetSchedule(call.name)).await??;
-    let mut shown = schedule.to_json();
-    shown["firings"] = json!(firings);
-    answer(StatusCode::OK, shown)
+/// Remove a schedule
+#[utoipa::path(
+    delete, path = "/v1/schedules/{name}", tag = "schedules",
+    params(("name" = String, Path, description = "The schedule's name.")),
+    responses((status = 204, description = "It is gone. What it has queued stays."))
+)]
+async fn remove_schedule(door: Door, Path(name): Path<String>) -> Answer {
+    door.call(RemoveSchedule(name)).await?;
+    reply::no_content()
 }
 
-async fn switch(api: &Api, call: Call, switch: Switch) -> Answer {
-    let schedule = api.ak.switch_schedule(call.name, switch).await?;
-    answer(StatusCode::OK, schedule.to_json())
+/// Pause a schedule
+#[utoipa::path(
+    post, path = "/v1/schedules/{name}/pause", tag = "schedules",
+    params(("name" = String, Path, description = "The schedule's name.")),
+    responses((status = 200, body = ScheduleView, description = "It fires no more until it is resumed."))
+)]
+async fn pause_schedule(door: Door, Path(name): Path<String>) -> Answer {
+    reply::ok(ScheduleView::from(&door.call(PauseSchedule(name)).await?))
 }
 
-pub async fn pause(api: &Api, call: Call) -> Answer {
-    switch(api, call, Switch::Pause).await
+/// Resume a schedule
+#[utoipa::path(
+    post, path = "/v1/schedules/{name}/resume", tag = "schedules",
+    params(("name" = String, Path, description = "The schedule's name.")),
+    responses((status = 200, body = ScheduleView, description = "It fires again from now on."))
+)]
+async fn resume_schedule(door: Door, Path(name): Path<String>) -> Answer {
+    reply::ok(ScheduleView::from(&door.call(ResumeSchedule(name)).await?))
 }
 
-pub async fn resume(api: &Api, call: Call) -> Answer {
-    switch(api, call, Switch::Resume).await
+/// Fire a schedule once now
+#[utoipa::path(
+    post, path = "/v1/schedules/{name}/trigger", tag = "schedules",
+    params(("name" = String, Path, description = "The schedule's name.")),
+    responses((status = 200, body = FiringView, description = "What came of the firing."))
+)]
+async fn trigger_schedule(door: Door, Path(name): Path<String>) -> Answer {
+    reply::ok(FiringView::from(door.call(TriggerSchedule(name)).await?))
 }
 
-pub async fn remove(api: &Api, call: Call) -> Answer {
-    api.ak.switch_schedule(call.name, Switch::Remove).await?;
-    no_content()
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct CronQuery {
+    /// As in a crontab, such as `0 9 * * mon`.
+    cron: String,
+    /// Its zone. The default is the config's, or else the system's.
+    timezone: Option<String>,
+    /// Starts after this time. The default is now.
+    from: Option<String>,
+    /// How many at most.
+    #[serde(default)]
+    #[param(value_type = usize, required = false, minimum = 1, maximum = 1000, default = 100)]
+    limit: Limit,
 }
 
-pub async fn trigger(api: &Api, call: Call) -> Answer {
-    answer(StatusCode::OK, api.ak.trigger(&call.name).await?)
+/// List when a cron expression would fire
+#[utoipa::path(
+    get, path = "/v1/cron", tag = "schedules", params(CronQuery),
+    responses((status = 200, body = CronTimes, description = "Its next times."))
+)]
+async fn list_cron_times(door: Door, Query(query): Query<CronQuery>) -> Answer {
+    let zone = door.channels().settings.zone(query.timezone.as_deref())?;
+    let from = query.from.as_deref().unwrap_or("now");
+    reply::ok(CronTimes::of(
+        &query.cron,
+        &zone,
+        from,
+        query.limit.0,
+        door.now(),
+    )?)
 }

@@ -7,10 +7,10 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ak::Caller::Local;
 use ak::Health;
 use ak::Service;
 use ak::dag::Dag;
-use ak::messages::Overview;
 use ak::model::channel::{Channels, Target};
 use ak::model::config::settings::Settings;
 use ak::model::health::{Concern, ConcernKind};
@@ -20,12 +20,13 @@ use ak::model::time::clock::Moment;
 use ak::model::time::when;
 use ak::outbound::Outbound;
 use ak::queue::{Examined, Store};
+use ak::requests::{GetHealth, Overview};
 use jiff::Timestamp;
 
 use self::findings::{Check, Findings};
 use super::output::count;
 use super::schedule::SchedulePages;
-use super::{Session, status};
+use super::{Session, advice, status};
 use crate::config::Home;
 use crate::failure::{Failure, Result};
 
@@ -38,7 +39,7 @@ pub async fn run(session: &Session) -> Result {
     let mut findings = Findings::default();
     match session.home.settings() {
         Ok(settings) => check_all(&ak::channels(settings)?, session, &mut findings).await?,
-        Err(error) => findings.problem(Check::Config, error),
+        Err(error) => findings.problem(Check::Config, advice::in_one_line(error)),
     }
     findings.print(&session.out)?;
     let problems = findings.count_problems();
@@ -65,11 +66,11 @@ async fn check_all(channels: &Channels, session: &Session, findings: &mut Findin
         let ak = session.start(settings.clone())?;
         match Scheduled::read(&ak).await {
             Ok(read) => scheduled = read,
-            Err(error) => findings.problem(Check::Store, error),
+            Err(error) => findings.problem(Check::Store, advice::in_one_line(error)),
         }
-        let health = ak.health().await;
+        let health = ak.call(Local, GetHealth).await?;
         check_health(&health, &scheduled.targets, channels, findings);
-        status::close(ak, &health);
+        status::close(ak, &health.concerns);
     }
 
     check_queue_file(home, findings);
@@ -95,7 +96,7 @@ fn check_secrets(channels: &Channels, findings: &mut Findings) {
             url: None,
         };
         if let Err(error) = channels.resolve(&target) {
-            findings.problem(Check::Secrets, error);
+            findings.problem(Check::Secrets, advice::in_one_line(error));
         }
     }
     for (name, model) in &settings.models {
@@ -145,7 +146,7 @@ fn check_store(home: &Home, settings: &Settings, findings: &mut Findings) -> Opt
     match Store::open(&home.folder, settings).and_then(Store::examine) {
         Ok(examined) => Some(examined),
         Err(error) => {
-            findings.problem(Check::Store, error);
+            findings.problem(Check::Store, advice::in_one_line(error));
             None
         }
     }

@@ -3,40 +3,20 @@
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use ak::import::escape_formula;
-use ak::messages::Filter;
+use ak::Caller::Local;
+use ak::Error;
+use ak::import::export::{csv_header, csv_rows};
 use ak::model::post::entry::{Entry, Secrets};
-use ak::model::text::value_as_text;
 use ak::queue::files;
-use ak::{Error, Service};
-use serde_json::{Value, json};
+use ak::requests::{PostPages, ReadAllPosts};
+use serde_json::json;
 
 use super::Session;
-use super::listing::{Selection, for_each_post};
+use super::listing::Selection;
 use super::output::{WRITE_BUFFER_BYTES, count, envelope};
 use crate::failure::Result;
 
 const JSON_KIND: &str = "content.queue_export";
-const BYTE_ORDER_MARK: &str = "\u{feff}";
-const CSV_COLUMNS: [&str; 17] = [
-    "id",
-    "channel",
-    "scheduled_at",
-    "title",
-    "body",
-    "status",
-    "attempts",
-    "last_error",
-    "key",
-    "timezone",
-    "expires_at",
-    "mentions",
-    "overflow",
-    "format",
-    "attachments",
-    "extras",
-    "webhook_url",
-];
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ak content queue export --with-secrets --output queue.json")]
@@ -62,7 +42,7 @@ enum Format {
 
 /// Which posts to write, and how.
 struct Export {
-    filter: Filter,
+    pages: PostPages,
     secrets: Secrets,
     format: Format,
 }
@@ -88,25 +68,25 @@ pub async fn run(args: Args, session: &Session) -> Result {
         Secrets::Redacted
     };
     let export = Export {
-        filter: args.selection.into(),
+        pages: ak.call(Local, ReadAllPosts(args.selection.into())).await?,
         secrets,
         format: args.format,
     };
     if let Some(path) = args.output {
-        return export.write_file(&ak, &path, session).await;
+        return export.write_file(&path, session).await;
     }
     if session.out.json {
-        return print_json(&ak, export.filter, secrets, JSON_KIND).await;
+        return print_json(export.pages, secrets, JSON_KIND).await;
     }
-    export.write(&ak, io::stdout().lock()).await?;
+    export.write(io::stdout().lock()).await?;
     Ok(())
 }
 
 impl Export {
-    async fn write_file(self, ak: &Service, path: &Path, session: &Session) -> Result {
+    async fn write_file(self, path: &Path, session: &Session) -> Result {
         session.home.check_output(path)?;
         let mut output = files::Output::create(path).map_err(Error::file("write", path))?;
-        let exported = self.write(ak, &mut output.file).await?;
+        let exported = self.write(&mut output.file).await?;
         output.finish().map_err(Error::file("write", path))?;
         let data = json!({ "exported": exported, "file": path.to_string_lossy() });
         session.out.done(JSON_KIND, data, || {
@@ -115,16 +95,16 @@ impl Export {
     }
 
     /// Returns how many posts were written.
-    async fn write(self, ak: &Service, to: impl Write) -> Result<u64> {
+    async fn write(self, to: impl Write) -> Result<u64> {
         match self.format {
-            Format::Json => write_json(ak, self.filter, self.secrets, ONE_ENTRY_PER_LINE, to).await,
-            Format::Csv => write_csv(ak, self.filter, self.secrets, to).await,
+            Format::Json => write_json(self.pages, self.secrets, ONE_ENTRY_PER_LINE, to).await,
+            Format::Csv => write_csv(self.pages, self.secrets, to).await,
         }
     }
 }
 
 /// Prints the posts as the `entries` of a `--json` answer.
-pub async fn print_json(ak: &Service, filter: Filter, secrets: Secrets, kind: &str) -> Result {
+pub async fn print_json(pages: PostPages, secrets: Secrets, kind: &str) -> Result {
     let empty_answer = format!("{}\n", envelope(kind, json!({ "entries": [] })));
     let (head, tail) = empty_answer.split_at(empty_answer.rfind(']').unwrap_or(0));
     let punctuation = Punctuation {
@@ -132,32 +112,31 @@ pub async fn print_json(ak: &Service, filter: Filter, secrets: Secrets, kind: &s
         separator: ",",
         tail,
     };
-    write_json(ak, filter, secrets, punctuation, io::stdout().lock()).await?;
+    write_json(pages, secrets, punctuation, io::stdout().lock()).await?;
     Ok(())
 }
 
 async fn write_json(
-    ak: &Service,
-    filter: Filter,
+    mut pages: PostPages,
     secrets: Secrets,
     punctuation: Punctuation<'_>,
     to: impl Write,
 ) -> Result<u64> {
     let mut to = BufWriter::with_capacity(WRITE_BUFFER_BYTES, to);
     let mut written = 0;
-    for_each_post(ak, filter, |post| {
-        // The head waits for the first post, so that a listing that fails at once writes nothing.
-        let before = if written == 0 {
-            punctuation.head
-        } else {
-            punctuation.separator
-        };
-        to.write_all(before.as_bytes())?;
-        serde_json::to_writer(&mut to, &Entry::new(post, secrets)).map_err(io::Error::from)?;
-        written += 1;
-        Ok(())
-    })
-    .await?;
+    while let Some(page) = pages.next().await? {
+        for post in page {
+            // The head waits for the first post, so that a listing that fails at once writes nothing.
+            let before = if written == 0 {
+                punctuation.head
+            } else {
+                punctuation.separator
+            };
+            to.write_all(before.as_bytes())?;
+            serde_json::to_writer(&mut to, &Entry::new(post, secrets)).map_err(io::Error::from)?;
+            written += 1;
+        }
+    }
     if written == 0 {
         to.write_all(punctuation.head.trim_end().as_bytes())?;
     }
@@ -166,33 +145,13 @@ async fn write_json(
     Ok(written)
 }
 
-async fn write_csv(
-    ak: &Service,
-    filter: Filter,
-    secrets: Secrets,
-    mut to: impl Write,
-) -> Result<u64> {
-    // Without the byte-order mark, Excel reads UTF-8 as the local code page.
-    to.write_all(BYTE_ORDER_MARK.as_bytes())?;
-    // Every cell is quoted, so that a spreadsheet that splits on semicolons finds no formula in it.
-    let mut csv = csv::WriterBuilder::new()
-        .quote_style(csv::QuoteStyle::Always)
-        .from_writer(to);
-    csv.write_record(CSV_COLUMNS).map_err(io::Error::from)?;
+async fn write_csv(mut pages: PostPages, secrets: Secrets, mut to: impl Write) -> Result<u64> {
+    to.write_all(&csv_header())?;
     let mut written = 0;
-    for_each_post(ak, filter, |post| {
-        let entry = json!(Entry::new(post, secrets));
-        let cells = CSV_COLUMNS.map(|column| csv_cell(&entry, column));
-        csv.write_record(cells).map_err(io::Error::from)?;
-        written += 1;
-        Ok(())
-    })
-    .await?;
-    csv.flush()?;
+    while let Some(page) = pages.next().await? {
+        written += page.len() as u64;
+        to.write_all(&csv_rows(page, secrets))?;
+    }
+    to.flush()?;
     Ok(written)
-}
-
-fn csv_cell(entry: &Value, column: &str) -> String {
-    let value = entry.get(column).unwrap_or(&entry["metadata"][column]);
-    escape_formula(&value_as_text(value))
 }

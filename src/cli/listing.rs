@@ -2,12 +2,12 @@
 
 use std::io::{self, BufWriter, Write};
 
-use ak::Service;
-use ak::messages::Filter;
+use ak::Caller::Local;
 use ak::model::post::entry::Secrets;
 use ak::model::post::{Post, Status};
 use ak::model::text::excerpt;
 use ak::model::time::when;
+use ak::requests::{Filter, ReadAllPosts};
 use jiff::tz::TimeZone;
 
 use super::output::{Output, WRITE_BUFFER_BYTES};
@@ -50,41 +50,33 @@ impl From<Selection> for Filter {
 pub async fn run(selection: Selection, session: &Session) -> Result {
     let ak = session.open().await?;
     let filter = Filter::from(selection);
+    let mut pages = ak.call(Local, ReadAllPosts(filter)).await?;
     if session.out.json {
-        return export::print_json(&ak, filter, Secrets::Redacted, "content.queue_list").await;
+        return export::print_json(pages, Secrets::Redacted, "content.queue_list").await;
     }
-    let zone = ak.channels().settings.zone(None)?;
+    let mut table = PostTable {
+        zone: ak.channels().settings.zone(None)?,
+        output: &session.out,
+        channel_width: None,
+    };
     let mut out = BufWriter::with_capacity(WRITE_BUFFER_BYTES, io::stdout().lock());
-    if session.out.quiet {
-        for_each_post(&ak, filter, |post| Ok(writeln!(out, "{}", post.given.id)?)).await?;
-    } else {
-        let mut table = PostTable {
-            zone,
-            output: &session.out,
-            channel_width: None,
-        };
-        ak.list(filter, |page| table.write_page(&page, &mut out))
-            .await?;
-        if table.is_empty() {
-            writeln!(out, "No posts.")?;
+    while let Some(page) = pages.next().await? {
+        if session.out.quiet {
+            write_ids(&page, &mut out)?;
+        } else {
+            table.write_page(&page, &mut out)?;
         }
+    }
+    if table.is_empty() && !session.out.quiet {
+        writeln!(out, "No posts.")?;
     }
     Ok(out.flush()?)
 }
 
-/// Hands `each` the posts in scheduled order, without holding them all in memory.
-pub async fn for_each_post(
-    ak: &Service,
-    filter: Filter,
-    mut each: impl FnMut(Post) -> Result,
-) -> Result {
-    let each_page = |page: Vec<Post>| -> Result {
-        for post in page {
-            each(post)?;
-        }
-        Ok(())
-    };
-    ak.list(filter, each_page).await?;
+fn write_ids(page: &[Post], out: &mut impl Write) -> io::Result<()> {
+    for post in page {
+        writeln!(out, "{}", post.given.id)?;
+    }
     Ok(())
 }
 

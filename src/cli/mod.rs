@@ -1,11 +1,13 @@
-//! The command line: a thin front on the library's messages.
+//! The command line: a thin front on the library's requests.
 
+mod advice;
 mod channel;
 mod choice;
 mod dag;
 mod db;
 mod doctor;
 mod export;
+mod extra_flags;
 mod help;
 mod import;
 mod input;
@@ -22,11 +24,13 @@ mod status;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
+use ak::model::error::Code;
 use ak::model::secret::hide_urls;
 use ak::model::text::printable;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing::Level;
 
+use self::advice::Audience;
 pub use self::dag::isolated::arguments as isolation_arguments;
 pub use self::session::Session;
 use crate::failure::{Failure, Result};
@@ -152,23 +156,39 @@ enum Content {
 
 /// Runs the command line and returns its exit status.
 pub async fn run() -> i32 {
+    let mut audience = Audience::People;
     let result = match parse() {
-        Ok((cli, matches)) => dispatch(cli, &matches).await,
-        Err(error) if error.use_stderr() => {
-            // The parser quotes what it refuses, which may be a webhook URL.
-            logging::write(&printable(&hide_urls(&help::explain_refusal(&error))));
-            return error.exit_code();
+        Ok((cli, matches)) => {
+            // The daemon logs plain text, whatever the flags say.
+            if cli.flags.json && command_path(&matches).last() != Some(&"daemon") {
+                audience = Audience::Programs;
+            }
+            dispatch(cli, &matches).await
         }
+        Err(error) if error.use_stderr() => return refuse_flags(&error),
         Err(help) => help.print().map_err(Failure::from),
     };
     match result {
         Ok(()) => 0,
         Err(Failure::Output(error)) if error.kind() == ErrorKind::BrokenPipe => 0,
         Err(failure) => {
-            logging::write(&format!("error: {}\n", printable(&failure.to_string())));
+            advice::report(&failure, audience);
             failure.exit_status()
         }
     }
+}
+
+/// Reports a command line that cannot be parsed, and returns the exit status.
+fn refuse_flags(error: &clap::Error) -> i32 {
+    // The parser quotes what it refuses, which may be a webhook URL.
+    let explanation = hide_urls(&help::explain_refusal(error));
+    logging::write(&printable(&explanation));
+    let is_given = |word: &str| std::env::args_os().any(|argument| argument == word);
+    if is_given("--json") && !is_given("daemon") {
+        let message = explanation.trim().trim_start_matches("error: ");
+        advice::report_as_json(Code::BadValue.name(), message, &[]);
+    }
+    error.exit_code()
 }
 
 fn parse() -> Result<(Cli, ArgMatches), clap::Error> {

@@ -1,15 +1,16 @@
 //! The flags that describe a post, for `publish` and `schedule add`.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ak::model::draft::{Draft, Overflow, Source};
+use ak::model::draft::{Overflow, Source};
+use ak::model::json::Json;
 use ak::model::post::Mention;
 use ak::model::post::attachment::Attachment;
+use ak::model::request::{self, Names, PostRequest};
 use ak::model::time::when;
-use serde_json::Value;
 
+use super::extra_flags::ExtraFlags;
 use super::{choice, input};
 use crate::failure::{Failure, Result};
 
@@ -17,7 +18,7 @@ use crate::failure::{Failure, Result};
 #[derive(clap::Args)]
 pub struct PostFlags {
     /// A configured channel, or a kind such as discord with --webhook-url; may be repeated
-    #[arg(long)]
+    #[arg(long, value_delimiter = ',')]
     channel: Vec<String>,
     /// Where to send it, when --channel is a kind
     #[arg(long, value_name = "URL")]
@@ -56,24 +57,9 @@ pub struct PostFlags {
     /// Whether the text is Markdown [default: markdown]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
-    /// discord: attach this file, which is stored with the post; may be repeated
+    /// Attach this file, where the channel takes files; it is stored with the post; may be repeated
     #[arg(long, value_name = "FILE")]
     attach: Vec<PathBuf>,
-    /// discord: add this embed; may be repeated
-    #[arg(long, value_name = "JSON|@FILE")]
-    embed: Vec<String>,
-    /// discord: the name to post under
-    #[arg(long)]
-    username: Option<String>,
-    /// discord: the picture to post under
-    #[arg(long, value_name = "URL")]
-    avatar_url: Option<String>,
-    /// discord: post in this thread
-    #[arg(long)]
-    thread_id: Option<String>,
-    /// discord: start a thread with this name, in a forum
-    #[arg(long)]
-    thread_name: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -82,38 +68,47 @@ pub enum Format {
     Plain,
 }
 
+impl From<Format> for request::Format {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Markdown => Self::Markdown,
+            Format::Plain => Self::Plain,
+        }
+    }
+}
+
 struct Body {
     text: String,
     source: Source,
 }
 
 impl PostFlags {
-    /// One draft for each channel. What these flags do not say, such as the time, is from `base`.
-    pub fn into_drafts(self, base: Draft) -> Result<Vec<Draft>> {
+    /// The request that the flags make. It has no time and no key.
+    pub fn into_request(self, extras: ExtraFlags) -> Result<PostRequest> {
         if self.channel.iter().all(|channel| channel.trim().is_empty()) {
             return Err(Failure::NoChannel);
         }
         let body = self.read_body()?;
-        let extras = self.read_extras()?;
+        let extras = extras.read()?;
         let attachments = self
             .attach
             .iter()
             .map(|path| Attachment::read(path))
             .collect::<ak::Result<_>>()?;
-        let draft = Draft {
+        Ok(PostRequest {
+            channel: Names(self.channel),
             webhook_url: self.webhook_url,
-            body: body.text,
+            body: Some(body.text),
             source: body.source,
             title: self.title,
+            format: self.format.map(Into::into),
             overflow: self.overflow,
-            mentions: self.mentions,
+            mentions: Some(self.mentions),
             expires_after: self.expires_after,
-            plain: self.format == Some(Format::Plain),
             attachments,
-            extras,
-            ..base
-        };
-        Ok(draft.to_each(self.channel)?)
+            extras: Some(Json::of(&extras)),
+            ..PostRequest::default()
+        })
     }
 
     fn read_body(&self) -> Result<Body> {
@@ -139,31 +134,5 @@ impl PostFlags {
             text,
             source: Source::Typed,
         })
-    }
-
-    /// The values that only some kinds of channel take.
-    fn read_extras(&self) -> Result<BTreeMap<String, Value>> {
-        let mut extras = BTreeMap::new();
-        for (key, flag) in [
-            ("username", &self.username),
-            ("avatar_url", &self.avatar_url),
-            ("thread_id", &self.thread_id),
-            ("thread_name", &self.thread_name),
-        ] {
-            if let Some(text) = flag {
-                extras.insert(key.to_owned(), text.as_str().into());
-            }
-        }
-        let mut embeds = Vec::new();
-        for flag in &self.embed {
-            match input::json("--embed", flag)? {
-                Value::Array(several) => embeds.extend(several),
-                one => embeds.push(one),
-            }
-        }
-        if !embeds.is_empty() {
-            extras.insert("embeds".to_owned(), embeds.into());
-        }
-        Ok(extras)
     }
 }

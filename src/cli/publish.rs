@@ -1,19 +1,19 @@
 //! `ak content publish`.
 
+use ak::Caller::Local;
 use ak::Service;
-use ak::messages::{PostReport, SubmitAll};
-use ak::model::channel::Channels;
-use ak::model::draft::Draft;
-use ak::model::post::{NewPost, Outcome, Post, Status};
+use ak::model::post::{NewPost, Outcome, Post};
+use ak::model::request::{Preview, When};
 use ak::model::time::clock::Clock;
-use ak::model::time::when;
-use futures_util::FutureExt;
-use futures_util::future::join_all;
+use ak::requests::{
+    Interruption, PostReport, PostRequest, Publication, PublishNow, QueuePosts, Queued,
+};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 use super::Session;
+use super::extra_flags::ExtraFlags;
 use super::output::{describe_time, without_nulls};
 use super::post_flags::PostFlags;
 use crate::failure::Result;
@@ -30,13 +30,18 @@ use crate::signals;
 pub struct Args {
     #[command(flatten)]
     post: PostFlags,
+    #[command(flatten)]
+    extras: ExtraFlags,
     /// Queue it for this time: RFC 3339, "2027-03-01 09:00" or "in 2h"
     #[arg(long, value_name = "WHEN")]
     at: Option<String>,
     /// The zone of a time that names none [default: the config's, else the system's]
     #[arg(long, value_name = "ZONE")]
     tz: Option<String>,
-    /// A second post with this key returns the first
+    /// Accept a local time that is more than a day ago; the post is then due at once
+    #[arg(long)]
+    allow_past: bool,
+    /// A second post with this key to the same destination adds nothing
     #[arg(long)]
     key: Option<String>,
     /// Check and show the post; store and send nothing
@@ -56,44 +61,41 @@ pub async fn run(args: Args, session: &Session) -> Result {
     let channels = ak::channels(session.home.settings()?)?;
     let zone = channels.settings.zone(args.tz.as_deref())?;
     let now = Clock::default().now();
-    let mut base = Draft {
+    let request = PostRequest {
+        scheduled_at: args.at.map(When::Text),
+        timezone: args.tz,
+        allow_past: args.allow_past,
         key: args.key,
-        ..Draft::default()
+        ..args.post.into_request(args.extras)?
     };
-    if let Some(text) = args.at {
-        base.at = Some(when::parse(&text, &zone, now)?);
-        base.zone = Some(when::zone_name(&zone).to_owned());
-    }
-    let at = base.at;
-    let drafts = args.post.into_drafts(base)?;
-    // The posts are checked before the store is opened, so that a refusal leaves nothing behind.
-    let posts = drafts
-        .iter()
-        .map(|draft| channels.admit(draft.clone(), now))
-        .collect::<ak::Result<Vec<_>>>()?;
+    // The request is checked before the store is opened, so that a refusal leaves nothing behind.
+    let previews = request.clone().preview(&channels, Local.reach(), now)?;
     if args.dry_run {
-        let receipts: Vec<_> = posts
+        let receipts: Vec<_> = previews
             .iter()
-            .map(|post| preview(post, at, &zone, &channels))
+            .map(|post| previewed(post, &zone, now))
             .collect();
         return print("content.publish", &receipts, session);
     }
     let ak = session.start(channels.settings)?;
-    match at {
-        Some(_) => enqueue(&ak, posts, &zone, now, session).await,
-        None => send_now(&ak, drafts, "content.publish", session).await,
+    if request.has_time() {
+        return enqueue(&ak, request, &zone, session).await;
     }
+    let publish = PublishNow {
+        post: request,
+        interruption: Interruption::by(signals::interruption()?),
+    };
+    let results = ak.call(Local, publish).await?;
+    finish_sending(&ak, results, "content.publish", session).await
 }
 
-async fn enqueue(
-    ak: &Service,
-    posts: Vec<NewPost>,
-    zone: &TimeZone,
-    now: Timestamp,
-    session: &Session,
-) -> Result {
+async fn enqueue(ak: &Service, request: PostRequest, zone: &TimeZone, session: &Session) -> Result {
+    let Queued::Stored(posts) = ak.call(Local, QueuePosts(vec![request])).await? else {
+        unreachable!("a dry run does not open the store");
+    };
+    let now = ak.clock.now();
     let mut receipts = Vec::new();
-    for submitted in ak.queue.send(SubmitAll(posts)).await?? {
+    for submitted in posts {
         let post = &submitted.post;
         if let Err(error) = ak.channels().resolve(&post.given.target) {
             session.out.note(format!(
@@ -110,22 +112,23 @@ async fn enqueue(
     session.note_missing_scheduler(ak).await
 }
 
-/// Sends each draft now. One that fails does not keep the others back.
-pub async fn send_now(ak: &Service, drafts: Vec<Draft>, kind: &str, session: &Session) -> Result {
-    let interrupted = signals::interruption()?.shared();
-    let zone = ak.channels().settings.zone(None)?;
-    let sending = drafts
-        .into_iter()
-        .map(|draft| ak.publish_now(draft, interrupted.clone()));
-    let results = join_all(sending).await;
+/// Stops the service, and prints what became of the posts that were wanted now.
+pub async fn finish_sending(
+    ak: &Service,
+    results: Vec<ak::Result<Publication>>,
+    kind: &str,
+    session: &Session,
+) -> Result {
     ak.stop().await?;
-
+    let zone = ak.channels().settings.zone(None)?;
     let mut receipts = Vec::new();
     let mut errors = Vec::new();
     for result in results {
         match result {
-            Ok(story) if story.post.status == Status::Published => receipts.push(published(&story)),
-            Ok(story) => receipts.push(already_queued(&story.post, &zone, ak.clock.now())),
+            Ok(publication) if publication.is_new => receipts.push(published(&publication.report)),
+            Ok(publication) => {
+                receipts.push(already_there(&publication.report, &zone, ak.clock.now()))
+            }
             Err(error) => errors.push(error),
         }
     }
@@ -164,9 +167,9 @@ fn print(kind: &str, receipts: &[Receipt], session: &Session) -> Result {
         .made(kind, data, &quiet_lines.join("\n"), || lines.join("\n"))
 }
 
-fn published(story: &PostReport) -> Receipt {
-    let post = &story.post.given;
-    let remote_ids = story.remote_ids(Outcome::Delivered);
+fn published(report: &PostReport) -> Receipt {
+    let post = &report.post.given;
+    let remote_ids = report.remote_ids(Outcome::Delivered);
     let data = json!({
         "dry_run": false,
         "channel": post.target.channel,
@@ -209,39 +212,30 @@ fn already_queued(post: &Post, zone: &TimeZone, now: Timestamp) -> Receipt {
     receipt
 }
 
-fn preview(post: &NewPost, at: Option<Timestamp>, zone: &TimeZone, channels: &Channels) -> Receipt {
-    let content = &post.content;
-    let messages = match channels.kind_of(&post.target) {
-        Some(kind) => kind.messages(content),
-        None => Vec::new(),
-    };
-    let mut data = json!({
-        "dry_run": true,
-        "channel": post.target.channel,
-        "body": content.body,
-        "title": content.details.title,
-        "scheduled_at": at,
-        "timezone": post.zone,
-    });
-    if messages.len() > 1 {
-        data["parts"] = json!(messages);
+/// The receipt for a post that was wanted now, whose key belongs to an earlier one.
+fn already_there(earlier: &PostReport, zone: &TimeZone, now: Timestamp) -> Receipt {
+    let mut receipt = already_queued(&earlier.post, zone, now);
+    // A script that reads the fields of a published post finds them on a rerun too.
+    receipt.data["dry_run"] = false.into();
+    if let Some(remote_id) = earlier.remote_ids(Outcome::Delivered).first() {
+        receipt.data["post_id"] = remote_id.as_str().into();
     }
+    receipt
+}
 
-    let time = match at {
-        Some(at) => format!("at {}", describe_time(at, zone, post.created_at)),
+fn previewed(preview: &Preview, zone: &TimeZone, now: Timestamp) -> Receipt {
+    let time = match preview.scheduled_at {
+        Some(at) => format!("at {}", describe_time(at, zone, now)),
         None => "now".to_owned(),
     };
-    let mut text = format!(
-        "Dry run: this would go to {} {time}.\n\n",
-        post.target.channel
-    );
-    if let Some(title) = &content.details.title {
+    let mut text = format!("Dry run: this would go to {} {time}.\n\n", preview.channel);
+    if let Some(title) = &preview.title {
         text += &format!("{title}\n");
     }
-    text += messages.join("\n--- next message ---\n").trim_end();
+    text += preview.parts.join("\n--- next message ---\n").trim_end();
     Receipt {
         id: None,
-        data: without_nulls(data),
+        data: json!(preview),
         text,
     }
 }

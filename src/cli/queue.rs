@@ -3,12 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ak::messages::{Cancel, RemovePost, Retry, TakeInQueueFile};
-use ak::model::draft::{Edit, Overflow};
+use ak::Caller::Local;
+use ak::model::draft::Overflow;
 use ak::model::post::entry::{Entry, Secrets};
 use ak::model::post::{Mention, PostId};
-use ak::model::time::clock::Clock;
+use ak::model::request::When;
 use ak::model::time::when;
+use ak::requests::{
+    CancelPost, EditPost, PostEdit, PrunePosts, RemovePost, RetractPost, RetryFailedPosts,
+    RetryPost,
+};
 use serde_json::json;
 
 use super::output::{count, describe_time};
@@ -105,6 +109,9 @@ pub struct EditArgs {
     /// The zone of a time that names none [default: the config's, else the system's]
     #[arg(long, value_name = "ZONE", requires = "at")]
     tz: Option<String>,
+    /// Accept a local time that is more than a day ago
+    #[arg(long, requires = "at")]
+    allow_past: bool,
     /// The new channel
     #[arg(long, group = "change")]
     channel: Option<String>,
@@ -140,26 +147,23 @@ pub async fn run(command: Command, session: &Session) -> Result {
 async fn edit(args: EditArgs, session: &Session) -> Result {
     let settings = session.home.settings()?;
     let zone = settings.zone(args.tz.as_deref())?;
-    let now = Clock::default().now();
-    let mut edit = Edit {
+    let edit = PostEdit {
         channel: args.channel,
         webhook_url: args.webhook_url,
+        body: input::inline_or_file(args.body, args.body_file)?,
         title: args.title,
+        scheduled_at: args.at.map(When::Text),
+        timezone: args.tz,
+        allow_past: args.allow_past,
         overflow: args.overflow,
         mentions: args.mentions,
-        ..Edit::default()
     };
-    if let Some(text) = args.at {
-        edit.at = Some(when::parse(&text, &zone, now)?);
-        edit.zone = Some(when::zone_name(&zone).to_owned());
-    }
-    edit.body = input::inline_or_file(args.body, args.body_file)?;
-
+    let id = PostId(args.id);
     let ak = session.open_with(settings).await?;
-    let post = ak.edit(PostId(args.id), edit).await?;
+    let post = ak.call(Local, EditPost { id, edit }).await?;
     let entry = Entry::new(post, Secrets::Redacted);
     session.out.done("content.queue_edit", json!(entry), || {
-        let time = describe_time(entry.scheduled_at, &zone, now);
+        let time = describe_time(entry.scheduled_at, &zone, ak.clock.now());
         format!(
             "Edited {}: {} for {} at {time}.",
             entry.id, entry.status, entry.channel
@@ -169,7 +173,7 @@ async fn edit(args: EditArgs, session: &Session) -> Result {
 
 async fn cancel(id: String, session: &Session) -> Result {
     let ak = session.open().await?;
-    ak.queue.send(Cancel(PostId(id.clone()))).await??;
+    ak.call(Local, CancelPost(PostId(id.clone()))).await?;
     let data = json!({ "id": id });
     session
         .out
@@ -178,7 +182,7 @@ async fn cancel(id: String, session: &Session) -> Result {
 
 async fn remove(id: String, session: &Session) -> Result {
     let ak = session.open().await?;
-    ak.queue.send(RemovePost(PostId(id.clone()))).await??;
+    ak.call(Local, RemovePost(PostId(id.clone()))).await?;
     let data = json!({ "id": id });
     session.out.done("content.queue_remove", data, || {
         format!("Removed the record of {id}.")
@@ -187,7 +191,7 @@ async fn remove(id: String, session: &Session) -> Result {
 
 async fn retract(id: String, session: &Session) -> Result {
     let ak = session.open().await?;
-    let messages = ak.retract(PostId(id.clone())).await?;
+    let messages = ak.call(Local, RetractPost(PostId(id.clone()))).await?;
     let data = json!({ "id": id, "messages": messages });
     session.out.done("content.queue_retract", data, || {
         let messages = count(messages as u64, "message");
@@ -200,10 +204,10 @@ async fn retry(id: Option<String>, channel: Option<String>, session: &Session) -
     let ak = session.open().await?;
     let retried = match id {
         Some(id) => {
-            ak.queue.send(Retry(PostId(id))).await??;
+            ak.call(Local, RetryPost(PostId(id))).await?;
             1
         }
-        None => ak.retry_failed(channel).await?,
+        None => ak.call(Local, RetryFailedPosts { channel }).await?,
     };
     let data = json!({ "retried": retried });
     session.out.done("content.queue_retry", data, || {
@@ -215,7 +219,7 @@ async fn prune(older_than: Duration, session: &Session) -> Result {
     let age = when::in_words(older_than);
     session.confirm(&format!("Remove the posts that ended more than {age} ago?"))?;
     let ak = session.open().await?;
-    let pruned = ak.prune(older_than).await?;
+    let pruned = ak.call(Local, PrunePosts { older_than }).await?;
     let data = json!({ "pruned": pruned });
     session.out.done("content.queue_prune", data, || {
         format!("Removed {}.", count(pruned, "post"))
@@ -232,7 +236,7 @@ async fn run_pending(session: &Session) -> Result {
     };
     // A pass only logs a broken queue.json, so the file is tried again to fail this command.
     let taken_in = if matches!(pass, Ok(Some(_))) {
-        ak.queue.send(TakeInQueueFile).await?.map(drop)
+        ak.take_in_queue_file().await.map(drop)
     } else {
         Ok(())
     };

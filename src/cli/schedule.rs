@@ -1,22 +1,23 @@
 //! `ak content schedule`, apart from the daemon.
 
 use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use ak::Caller::Local;
 use ak::Service;
 use ak::dag::Dag;
-use ak::messages::{GetSchedule, PageOfSchedules, Switch};
-use ak::model::channel::Channels;
-use ak::model::draft::Draft;
-use ak::model::schedule::{Action, CatchUp, Definition, Fired, Overlap, Schedule};
-use ak::model::text::{check_name, excerpt, printable};
+use ak::model::schedule::{Action, CatchUp, Fired, Overlap, Schedule, ScheduleView};
+use ak::model::text::{excerpt, printable};
 use ak::model::time::clock::Clock;
-use ak::model::time::cron::Cron;
 use ak::model::time::when;
-use jiff::Timestamp;
+use ak::requests::{
+    AddSchedule, CronTimes, DagFile, GetSchedule, PageOfSchedules, PauseSchedule, RemoveSchedule,
+    ResumeSchedule, ScheduleReport, ScheduleRequest, ScheduledWork, TriggerSchedule,
+};
 use jiff::tz::TimeZone;
 use serde_json::json;
 
+use super::extra_flags::{self, ExtraFlags};
 use super::output::{JsonList, table};
 use super::post_flags::PostFlags;
 use super::{Session, choice, dag};
@@ -109,14 +110,14 @@ pub struct AddArgs {
     #[arg(value_parser = choice::of::<CatchUp>())]
     catch_up: CatchUp,
     /// Run this DAG, which is read again at each firing, instead of posting
-    #[arg(long, value_name = "FILE", conflicts_with = "PostFlags")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["PostFlags", extra_flags::GROUP])]
     dag: Option<PathBuf>,
     /// The job's context
     #[arg(
         long,
         value_name = "JSON|@FILE",
         requires = "dag",
-        conflicts_with = "PostFlags"
+        conflicts_with_all = ["PostFlags", extra_flags::GROUP]
     )]
     context: Option<String>,
     /// What to do when the last job has not ended
@@ -128,6 +129,8 @@ pub struct AddArgs {
     dry_run: bool,
     #[command(flatten)]
     post: PostFlags,
+    #[command(flatten)]
+    extras: ExtraFlags,
 }
 
 pub async fn run(command: Command, session: &Session) -> Result {
@@ -148,68 +151,45 @@ async fn add(args: AddArgs, session: &Session) -> Result {
     const KIND: &str = "content.schedule_add";
     let now = Clock::default().now();
     let channels = ak::channels(session.home.settings()?)?;
-    let zone = channels.settings.zone(args.times.tz.as_deref())?;
-    let first_firing = Cron::new(&args.times.cron, zone.clone())?.first_after(now)?;
-    check_name(&args.name).map_err(ak::Error::BadName)?;
-    let action = match args.dag {
-        Some(file) => job_action(&file, args.context.as_deref(), &channels, session)?,
-        None => posts_action(args.post, &zone, now, &channels)?,
+    let work = match &args.dag {
+        Some(file) => ScheduledWork::Job {
+            dag: DagFile::Path(file.clone()),
+            context: dag::context(args.context.as_deref())?,
+        },
+        None => ScheduledWork::Post(Box::new(args.post.into_request(args.extras)?)),
     };
-    let definition = Definition {
+    let request = ScheduleRequest {
+        name: args.name,
         cron: args.times.cron,
-        zone: when::zone_name(&zone).to_owned(),
+        timezone: args.times.tz,
         catch_up: args.catch_up,
         overlap: args.overlap,
-        action,
-        from_api: false,
+        work,
+        dry_run: false,
     };
+    // The request is checked before the store is opened, so that a refusal leaves nothing behind.
+    let check_dag = |_| {
+        let file = args.dag.unwrap_or_default();
+        for need in Dag::from_file(&file)?.unmet_needs(&channels) {
+            session
+                .out
+                .note(format!("The daemon will need this: {need}"));
+        }
+        Ok(file)
+    };
+    let checked = request
+        .clone()
+        .admit(&channels, Local.reach(), now, check_dag)?;
     if args.dry_run {
-        // A dry run must also refuse a definition that could not be stored.
-        definition.to_stored()?;
-        let schedule = Schedule::new(args.name, definition, Some(first_firing));
-        let text = || format!("Dry run: {}", describe(&schedule));
-        return session.out.answer(KIND, schedule.to_json(), text);
+        let text = || format!("Dry run: {}", describe(&checked));
+        return session.out.answer(KIND, ScheduleView::from(&checked), text);
     }
     let ak = session.start(channels.settings)?;
-    let schedule = ak.put_schedule(args.name, definition).await?;
+    let schedule = ak.call(Local, AddSchedule(request)).await?;
     session
         .out
-        .done(KIND, schedule.to_json(), || describe(&schedule))?;
+        .done(KIND, ScheduleView::from(&schedule), || describe(&schedule))?;
     session.note_missing_scheduler(&ak).await
-}
-
-fn job_action(
-    file: &Path,
-    context: Option<&str>,
-    channels: &Channels,
-    session: &Session,
-) -> Result<Action> {
-    for need in Dag::from_file(file)?.unmet_needs(channels) {
-        session
-            .out
-            .note(format!("The daemon will need this: {need}"));
-    }
-    Ok(Action::Job {
-        file: std::path::absolute(file).map_err(ak::Error::file("find", file))?,
-        context: dag::context(context)?,
-    })
-}
-
-fn posts_action(
-    flags: PostFlags,
-    zone: &TimeZone,
-    now: Timestamp,
-    channels: &Channels,
-) -> Result<Action> {
-    let base = Draft {
-        zone: Some(when::zone_name(zone).to_owned()),
-        ..Draft::default()
-    };
-    let mut posts = Vec::new();
-    for draft in flags.into_drafts(base)? {
-        posts.push(channels.admit(draft, now)?);
-    }
-    Ok(Action::Posts(posts))
 }
 
 /// Reads all the schedules, a page at a time.
@@ -233,7 +213,7 @@ impl SchedulePages {
             after,
             limit: usize::MAX,
         };
-        let page = ak.queue.send(query).await??;
+        let page = ak.call(Local, query).await?;
         self.after = page.next_after;
         Ok(Some(page.schedules))
     }
@@ -255,7 +235,7 @@ async fn list_as_json(ak: &Service) -> Result {
     let mut list = JsonList::start("content.schedule_list", json!({ "schedules": [] }))?;
     while let Some(schedules) = page {
         for schedule in schedules {
-            list.push(&schedule.to_json())?;
+            list.push(&ScheduleView::from(&schedule))?;
         }
         page = pages.next(ak).await?;
     }
@@ -283,9 +263,9 @@ async fn list_as_text(ak: &Service) -> Result {
 
 async fn show(name: String, session: &Session) -> Result {
     let ak = session.open().await?;
-    let (schedule, firings) = ak.queue.send(GetSchedule(name)).await??;
-    let mut data = schedule.to_json();
-    data["firings"] = json!(firings);
+    let report = ak.call(Local, GetSchedule(name)).await?;
+    let data = ScheduleView::from(report.clone());
+    let ScheduleReport { schedule, firings } = report;
     session.out.answer("content.schedule_show", data, || {
         let zone = zone_of(&schedule);
         let rows = firings
@@ -298,8 +278,8 @@ async fn show(name: String, session: &Session) -> Result {
 
 async fn pause(name: String, session: &Session) -> Result {
     let ak = session.open().await?;
-    let schedule = ak.switch_schedule(name, Switch::Pause).await?;
-    let data = schedule.to_json();
+    let schedule = ak.call(Local, PauseSchedule(name)).await?;
+    let data = ScheduleView::from(&schedule);
     session
         .out
         .done("content.schedule_pause", data, || describe(&schedule))
@@ -307,8 +287,8 @@ async fn pause(name: String, session: &Session) -> Result {
 
 async fn resume(name: String, session: &Session) -> Result {
     let ak = session.open().await?;
-    let schedule = ak.switch_schedule(name, Switch::Resume).await?;
-    let data = schedule.to_json();
+    let schedule = ak.call(Local, ResumeSchedule(name)).await?;
+    let data = ScheduleView::from(&schedule);
     session
         .out
         .done("content.schedule_resume", data, || describe(&schedule))
@@ -316,8 +296,8 @@ async fn resume(name: String, session: &Session) -> Result {
 
 async fn remove(name: String, session: &Session) -> Result {
     let ak = session.open().await?;
-    let schedule = ak.switch_schedule(name, Switch::Remove).await?;
-    let data = schedule.to_json();
+    let schedule = ak.call(Local, RemoveSchedule(name)).await?;
+    let data = ScheduleView::from(&schedule);
     session.out.done("content.schedule_remove", data, || {
         format!("Removed {}.", schedule.name)
     })
@@ -325,7 +305,7 @@ async fn remove(name: String, session: &Session) -> Result {
 
 async fn trigger(name: &str, session: &Session) -> Result {
     let ak = session.open().await?;
-    let firing = ak.trigger(name).await?;
+    let firing = ak.call(Local, TriggerSchedule(name.to_owned())).await?;
     if let Fired::Failed { error } = firing.outcome {
         return Err(Failure::Unsuccessful(format!(
             "{name} could not fire: {error}"
@@ -341,19 +321,12 @@ async fn trigger(name: &str, session: &Session) -> Result {
 fn next(args: NextArgs, session: &Session) -> Result {
     let now = Clock::default().now();
     let zone = session.home.settings()?.zone(args.times.tz.as_deref())?;
-    let cron = Cron::new(&args.times.cron, zone.clone())?;
-    let from = match args.from {
-        Some(text) => when::parse(&text, &zone, now)?,
-        None => now,
-    };
-    // An expression that never fires is an error, not an empty list.
-    cron.first_after(from)?;
-    let times: Vec<Timestamp> = cron.after(from).take(args.count as usize).collect();
-    let data = json!({ "times": times, "description": cron.in_words() });
-    session.out.answer("content.schedule_next", data, || {
-        let mut text = format!("{} ({}):", cron.in_words(), when::zone_name(&zone));
-        for time in times {
-            text += &format!("\n  {}", when::local(time, &zone));
+    let from = args.from.as_deref().unwrap_or("now");
+    let next = CronTimes::of(&args.times.cron, &zone, from, args.count as usize, now)?;
+    session.out.answer("content.schedule_next", &next, || {
+        let mut text = format!("{} ({}):", next.description, when::zone_name(&zone));
+        for time in &next.times {
+            text += &format!("\n  {}", when::local(*time, &zone));
         }
         text
     })
@@ -370,7 +343,8 @@ fn describe(schedule: &Schedule) -> String {
         return format!("{name} {}", problem.unwrap_or_default());
     }
     let definition = &schedule.definition;
-    let (cron_in_words, next_firings) = schedule.outlook();
+    let cron_in_words = schedule.description();
+    let next_firings = schedule.next_firings();
     let mut lines = vec![
         format!("{name} {}", describe_action(&definition.action)),
         format!("{cron_in_words} ({}, {})", definition.cron, definition.zone),

@@ -2,8 +2,9 @@
 
 use std::io::{self, IsTerminal};
 
-use ak::messages::{Daemons, Reap, TakeInQueueFile};
+use ak::Caller::Local;
 use ak::model::config::settings::Settings;
+use ak::requests::Daemons;
 use ak::{Options, Service};
 
 use super::Flags;
@@ -47,8 +48,8 @@ impl Session {
     /// Starts the service, frees the claims of dead processes, and takes in `queue.json`.
     pub(super) async fn open_with(&self, settings: Settings) -> Result<Service> {
         let ak = self.start(settings)?;
-        let reaped = ak.queue.send(Reap).await?;
-        let taken_in = ak.queue.send(TakeInQueueFile).await?;
+        let reaped = ak.free_dead_claims().await;
+        let taken_in = ak.take_in_queue_file().await;
         // These are only warnings, because a store that cannot be written can still be shown.
         if let Err(error) = reaped {
             self.out.warn(error);
@@ -78,7 +79,7 @@ impl Session {
         if !self.out.shows_notes() {
             return Ok(());
         }
-        let daemons = ak.queue.send(Daemons).await??;
+        let daemons = ak.call(Local, Daemons).await?;
         if daemons.is_empty() {
             self.out
                 .note("No scheduler is running; start one with `ak content schedule daemon`.");

@@ -1,9 +1,10 @@
 //! `queue show`: one post, each of its attempts, and what it waits for.
 
-use ak::messages::{GetPost, PostReport};
+use ak::Caller::Local;
 use ak::model::post::{Attempt, Outcome, PostId};
 use ak::model::text::split::{Unit, truncate};
 use ak::model::time::when;
+use ak::requests::{GetPost, PostReport, PostView};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -15,27 +16,27 @@ const MAX_BODY_CHARS: usize = 4000;
 
 pub async fn run(id: PostId, session: &Session) -> Result {
     let ak = session.open().await?;
-    let story = ak.queue.send(GetPost(id)).await??;
-    let post = &story.post.given;
+    let report = ak.call(Local, GetPost(id)).await?;
+    let post = &report.post.given;
     let zone = match post.zone.as_deref().map(when::zone) {
         Some(Ok(own_zone)) => own_zone,
         _ => ak.channels().settings.zone(None)?,
     };
     session
         .out
-        .answer("content.queue_show", story.to_json(), || {
+        .answer("content.queue_show", PostView::from(report.clone()), || {
             let mut sections = vec![
-                facts(&story, &zone, ak.clock.now()),
+                facts(&report, &zone, ak.clock.now()),
                 truncate(
                     post.content.body.trim_end(),
                     Unit::CodePoints,
                     MAX_BODY_CHARS,
                 ),
             ];
-            if !story.history.is_empty() {
-                sections.push(attempts(&story.history, &zone));
+            if !report.history.is_empty() {
+                sections.push(attempts(&report.history, &zone));
             }
-            if story.wait.is_some()
+            if report.wait.is_some()
                 && let Err(error) = ak.channels().resolve(&post.target)
             {
                 sections.push(format!("This shell could not send it: {error}"));
@@ -44,8 +45,8 @@ pub async fn run(id: PostId, session: &Session) -> Result {
         })
 }
 
-fn facts(story: &PostReport, zone: &TimeZone, now: Timestamp) -> String {
-    let post = &story.post;
+fn facts(report: &PostReport, zone: &TimeZone, now: Timestamp) -> String {
+    let post = &report.post;
     let given = &post.given;
     let details = &given.content.details;
     let time = |time: Timestamp| describe_time(time, zone, now);
@@ -72,7 +73,7 @@ fn facts(story: &PostReport, zone: &TimeZone, now: Timestamp) -> String {
         ("Remote id", Outcome::Delivered),
         ("Retracted", Outcome::Retracted),
     ] {
-        let ids = story.remote_ids(outcome).join(", ");
+        let ids = report.remote_ids(outcome).join(", ");
         if !ids.is_empty() {
             facts.add(name, ids);
         }
@@ -88,16 +89,16 @@ fn facts(story: &PostReport, zone: &TimeZone, now: Timestamp) -> String {
     if let Some(error) = &post.last_error {
         facts.add("Last error", error);
     }
-    if let Some(wait) = story.wait {
+    if let Some(wait) = report.wait {
         facts.add("Waits for", wait);
     }
-    if let Some(down) = &story.down {
+    if let Some(down) = &report.down {
         facts.add(
             "Down since",
             format!("{}: {}", time(down.since), down.error),
         );
     }
-    if let Some(at) = story.next_try
+    if let Some(at) = report.next_try
         && at > now
         && at != given.scheduled_at
     {

@@ -2,53 +2,41 @@
 
 use std::time::Duration;
 
-use ak::messages::{Counts, JobSet, ListJobs, Overview, Reap, TakeInQueueFile};
+use ak::Caller::Local;
+use ak::Service;
 use ak::model::health::{Concern, ConcernKind};
-use ak::model::job::JobRecord;
 use ak::model::time::when;
-use ak::{Health, Service};
-use serde_json::{Value, json};
+use ak::requests::{Counts, GetStatusReport, StoreStatus};
 
 use super::Session;
-use super::output::{Facts, describe_time, without_nulls};
+use super::output::{Facts, describe_time};
 use crate::failure::{Failure, Result};
 
 const APPROVALS_SHOWN: usize = 20;
-const APPROVALS_IN_JSON: usize = 1000;
 /// A store that takes longer than this is left for the health check to report.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub async fn run(session: &Session) -> Result {
     let ak = session.start(session.home.settings()?)?;
     catch_up(&ak, session).await?;
-    let limit = if session.out.json {
-        APPROVALS_IN_JSON
+    let request = if session.out.json {
+        GetStatusReport::default()
     } else {
-        APPROVALS_SHOWN
+        GetStatusReport {
+            max_approvals: APPROVALS_SHOWN,
+        }
     };
-    // The answer is awaited only once the health check has shown that the store responds.
-    let waiting = ak.queue.send(ListJobs {
-        among: JobSet::Waiting,
-        limit: Some(limit),
-        ..ListJobs::default()
-    });
-    let health = ak.health().await;
-
-    let mut facts = Facts::default();
-    let mut data = json!({});
-    if let Some(overview) = &health.overview {
-        let waiting = waiting.await??;
-        facts = describe(overview, &waiting, &ak)?;
-        data = as_json(overview, &waiting, &ak);
-    }
-    for concern in &health.concerns {
+    let report = ak.call(Local, request).await?;
+    let mut facts = match &report.store {
+        Some(status) => describe(status, &ak)?,
+        None => Facts::default(),
+    };
+    for concern in &report.concerns {
         facts.add(label(concern), &concern.text);
     }
-    data["healthy"] = health.fault().is_none().into();
-    data["concerns"] = json!(health.concerns);
-    session.out.done("status", data, || facts.into_table())?;
-    close(ak, &health);
-    match health.fault() {
+    session.out.done("status", &report, || facts.into_table())?;
+    close(ak, &report.concerns);
+    match report.concerns.iter().find(|concern| concern.is_fault) {
         Some(fault) => Err(Failure::Unsuccessful(fault.text.clone())),
         None => Ok(()),
     }
@@ -56,11 +44,11 @@ pub async fn run(session: &Session) -> Result {
 
 /// Frees the claims of dead processes and takes in `queue.json`, if the store responds in time.
 async fn catch_up(ak: &Service, session: &Session) -> Result {
-    let reaped = tokio::time::timeout(CATCH_UP_TIMEOUT, ak.queue.send(Reap)).await;
-    if !matches!(reaped, Ok(Ok(Ok(())))) {
+    let reaped = tokio::time::timeout(CATCH_UP_TIMEOUT, ak.free_dead_claims()).await;
+    if !matches!(reaped, Ok(Ok(()))) {
         return Ok(());
     }
-    let taken_in = ak.queue.send(TakeInQueueFile).await?;
+    let taken_in = ak.take_in_queue_file().await;
     if let Err(error) = taken_in {
         session.out.warn(error);
     }
@@ -68,10 +56,10 @@ async fn catch_up(ak: &Service, session: &Session) -> Result {
 }
 
 /// Drops the service, unless that would mean waiting for a store that does not respond.
-pub fn close(ak: Service, health: &Health) {
-    let store_is_at_fault = health
-        .fault()
-        .is_some_and(|fault| fault.kind == ConcernKind::Store);
+pub fn close(ak: Service, concerns: &[Concern]) {
+    let store_is_at_fault = concerns
+        .iter()
+        .any(|concern| concern.kind == ConcernKind::Store);
     if store_is_at_fault {
         std::mem::forget(ak);
     }
@@ -89,16 +77,17 @@ fn label(concern: &Concern) -> &'static str {
     }
 }
 
-fn describe(overview: &Overview, waiting: &[JobRecord], ak: &Service) -> Result<Facts> {
+fn describe(status: &StoreStatus, ak: &Service) -> Result<Facts> {
+    let waiting = &status.waiting_approvals;
     let zone = ak.channels().settings.zone(None)?;
     let mut facts = Facts::default();
-    facts.add("Store", &overview.store);
-    for daemon in &overview.daemons {
+    facts.add("Store", &status.store);
+    for daemon in &status.schedulers {
         let since = when::local(daemon.started_at, &zone);
         let text = format!("pid {} on {}, since {since}", daemon.pid, daemon.host);
         facts.add("Scheduler", text);
     }
-    if overview.daemons.is_empty() {
+    if status.schedulers.is_empty() {
         facts.add("Scheduler", "not running");
     }
     let Counts {
@@ -106,18 +95,18 @@ fn describe(overview: &Overview, waiting: &[JobRecord], ak: &Service) -> Result<
         sending,
         published,
         failed,
-    } = overview.counts;
+    } = status.counts;
     let posts = format!(
         "{pending} pending ({} overdue), {sending} sending, {published} published, {failed} failed",
-        overview.overdue
+        status.overdue
     );
     facts.add("Posts", posts);
-    if let Some(time) = overview.next_due {
+    if let Some(time) = status.next_due {
         facts.add("Next due", describe_time(time, &zone, ak.clock.now()));
     }
-    let unattended = overview.jobs_unattended;
+    let unattended = status.jobs_unattended;
     if unattended > 0 {
-        let awaited = if overview.daemons.is_empty() {
+        let awaited = if status.schedulers.is_empty() {
             "a daemon"
         } else {
             "their turn"
@@ -129,56 +118,9 @@ fn describe(overview: &Overview, waiting: &[JobRecord], ak: &Service) -> Result<
         let text = format!("{} waits; see `ak dag status {}`", job.name, job.id);
         facts.add("Approval", text);
     }
-    let more = overview.jobs_waiting.saturating_sub(waiting.len() as u64);
+    let more = status.jobs_waiting.saturating_sub(waiting.len() as u64);
     if more > 0 {
         facts.add("Approval", format!("and {more} more; see `ak dag list`"));
     }
     Ok(facts)
-}
-
-fn as_json(overview: &Overview, waiting: &[JobRecord], ak: &Service) -> Value {
-    let mut paused = Vec::new();
-    let mut down = Vec::new();
-    let mut unresolvable = Vec::new();
-    for lane in &overview.lanes {
-        let channel = &lane.target.channel;
-        let pending = lane.counts.pending;
-        if let Some(until) = lane.paused_until {
-            paused.push(without_nulls(json!({
-                "channel": channel,
-                "url": lane.target.url.as_ref().map(ToString::to_string),
-                "until": until,
-                "pending": pending,
-            })));
-        }
-        if let Some(outage) = &lane.down {
-            down.push(json!({
-                "channel": channel,
-                "since": outage.since,
-                "error": outage.error,
-                "next_probe": outage.next_probe,
-                "pending": pending,
-            }));
-        }
-        if let Err(error) = ak.channels().resolve(&lane.target) {
-            unresolvable.push(json!({
-                "channel": channel,
-                "problem": error.to_string(),
-                "pending": pending,
-            }));
-        }
-    }
-    json!({
-        "store": overview.store,
-        "schedulers": overview.daemons,
-        "counts": overview.counts,
-        "overdue": overview.overdue,
-        "next_due": overview.next_due,
-        "waiting_approvals": waiting,
-        "jobs_waiting": overview.jobs_waiting,
-        "jobs_unattended": overview.jobs_unattended,
-        "paused": paused,
-        "down": down,
-        "unresolvable": unresolvable,
-    })
 }

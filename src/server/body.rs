@@ -1,20 +1,29 @@
 //! Reading a request's body within its limit, its time and the shared budget.
 
+use std::time::Duration;
+
 use ak::model::json::size::{JsonSize, MAX_VALUES};
+use axum::body::Body;
 use bytes::Bytes;
 use http::StatusCode;
 use http_body_util::{BodyExt, Limited};
-use hyper::body::{Body, Incoming};
+use hyper::body::Body as _;
 use tokio::time::timeout;
 
-use super::READ_TIMEOUT;
 use super::budget::{Budgets, Share};
-use crate::api::Problem;
+use crate::handling::Problem;
+
+/// How long a client may take to send a request's head, and again to send its body.
+pub const READ_TIMEOUT: Duration = Duration::from_secs(10);
+/// The JSON parser refuses this many levels.
+const TOO_DEEP: usize = 128;
 
 #[derive(Clone, Copy)]
 pub enum Syntax {
     Json,
     Form,
+    /// A file, which is read as a stream within limits of its own.
+    File,
 }
 
 /// A whole body, with the share of the budget that it needs once it is parsed.
@@ -24,7 +33,7 @@ pub struct Admitted {
 }
 
 pub async fn read(
-    mut body: Incoming,
+    mut body: Body,
     syntax: Syntax,
     limit: usize,
     budgets: &Budgets,
@@ -41,13 +50,13 @@ pub async fn read(
     {
         // The rest of the body is read, because closing on a client that is still sending would
         // reset the connection, and the client would never see the answer.
-        actix::spawn(timeout(READ_TIMEOUT, discard(Limited::new(body, limit))));
+        tokio::spawn(timeout(READ_TIMEOUT, discard(Limited::new(body, limit))));
     }
     result
 }
 
 async fn read_whole(
-    body: &mut Incoming,
+    body: &mut Body,
     syntax: Syntax,
     limit: usize,
     budgets: &Budgets,
@@ -68,9 +77,14 @@ async fn read_whole(
     let size = match syntax {
         Syntax::Json => JsonSize::of(&bytes),
         Syntax::Form => form_size(&bytes),
+        Syntax::File => unparsed_size(bytes.len(), limit)?,
     };
     if size.values > MAX_VALUES {
         return Err(too_large(MAX_VALUES, "values"));
+    }
+    if size.depth >= TOO_DEEP {
+        let refusal = format!("the body is nested {TOO_DEEP} or more levels deep");
+        return Err(Problem::new(StatusCode::BAD_REQUEST, refusal));
     }
     Ok(Admitted {
         share: budgets.admit(size, Some(share))?,
@@ -98,7 +112,7 @@ fn form_size(form: &[u8]) -> JsonSize {
     }
 }
 
-async fn discard(mut body: Limited<Incoming>) {
+async fn discard(mut body: Limited<Body>) {
     while let Some(Ok(_)) = body.frame().await {}
 }
 

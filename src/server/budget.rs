@@ -19,7 +19,7 @@ const REQUEST_OVERHEAD: usize = 8 << 10;
 const UNPARSED_COPIES: usize = 2;
 
 /// Replies up to this size are not counted, because the limit on connections bounds them.
-const MAX_SMALL_REPLY_BYTES: usize = 64 << 10;
+const MAX_SMALL_REPLY_BYTES: u64 = 64 << 10;
 const REPLIES_TO_READS_BUDGET: usize = 192 << 20;
 const REPLIES_TO_WRITES_BUDGET: usize = 128 << 20;
 
@@ -50,11 +50,13 @@ impl Budget {
             .map(Share)
     }
 
+    /// Whether a reply of `bytes` is large enough to be counted.
+    pub fn counts_reply_of(bytes: u64) -> bool {
+        bytes > MAX_SMALL_REPLY_BYTES
+    }
+
     /// Counts `reply` against this budget until all of it is sent. `None` if there is no room.
     pub fn hold(&self, reply: Bytes) -> Option<Bytes> {
-        if reply.len() <= MAX_SMALL_REPLY_BYTES {
-            return Some(reply);
-        }
         let share = self.take(reply.len())?;
         Some(Bytes::from_owner(HeldReply {
             reply,

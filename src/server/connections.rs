@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -22,9 +24,30 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Connections {
     limit: usize,
     last_number: Cell<u64>,
-    /// The connections that have not shown the token, oldest first.
-    anonymous: RefCell<BTreeMap<u64, AbortHandle>>,
-    authenticated: Cell<usize>,
+    /// The open connections by their numbers, and so oldest first.
+    open: RefCell<BTreeMap<u64, OpenConnection>>,
+}
+
+struct OpenConnection {
+    task: AbortHandle,
+    connection: Connection,
+}
+
+/// What a request knows of the connection that it came on.
+#[derive(Clone, Default)]
+pub struct Connection {
+    is_authenticated: Arc<AtomicBool>,
+}
+
+impl Connection {
+    /// Notes that the client has shown the token. Its connection is then never closed to make room.
+    pub fn mark_authenticated(&self) {
+        self.is_authenticated.store(true, Ordering::Relaxed);
+    }
+
+    fn is_anonymous(&self) -> bool {
+        !self.is_authenticated.load(Ordering::Relaxed)
+    }
 }
 
 impl Connections {
@@ -39,65 +62,43 @@ impl Connections {
         Rc::new(Self {
             limit,
             last_number: Cell::new(0),
-            anonymous: RefCell::default(),
-            authenticated: Cell::new(0),
+            open: RefCell::default(),
         })
     }
 
     pub fn is_full(&self) -> bool {
-        self.anonymous.borrow().len() + self.authenticated.get() >= self.limit
+        self.open.borrow().len() >= self.limit
     }
 
     /// Closes the oldest connection that has not shown the token. `false` if there is none.
     pub fn close_oldest_anonymous(&self) -> bool {
-        let Some((_, task)) = self.anonymous.borrow_mut().pop_first() else {
+        let mut open = self.open.borrow_mut();
+        let mut anonymous = open.extract_if(.., |_, open| open.connection.is_anonymous());
+        let Some((_, oldest)) = anonymous.next() else {
             return false;
         };
-        task.abort();
+        oldest.task.abort();
         true
     }
 
     /// Runs `serve` for a new connection.
-    pub fn open<F: Future<Output = ()> + 'static>(self: &Rc<Self>, serve: impl FnOnce(Slot) -> F) {
+    pub fn open<F: Future<Output = ()> + 'static>(
+        self: &Rc<Self>,
+        serve: impl FnOnce(Connection) -> F,
+    ) {
         let number = self.last_number.get() + 1;
         self.last_number.set(number);
-        let task = actix::spawn(serve(Slot {
-            connections: self.clone(),
-            number,
-            is_authenticated: Cell::new(false),
-        }));
-        self.anonymous
+        let connection = Connection::default();
+        let serving = serve(connection.clone());
+        let connections = self.clone();
+        let task = actix::spawn(async move {
+            serving.await;
+            connections.open.borrow_mut().remove(&number);
+        });
+        let task = task.abort_handle();
+        self.open
             .borrow_mut()
-            .insert(number, task.abort_handle());
-    }
-}
-
-/// One connection's place among the others, until this is dropped.
-pub struct Slot {
-    connections: Rc<Connections>,
-    number: u64,
-    is_authenticated: Cell<bool>,
-}
-
-impl Slot {
-    /// Notes that the client has shown the token. Its connection is then never closed to make room.
-    pub fn mark_authenticated(&self) {
-        if self.is_authenticated.get() {
-            return;
-        }
-        self.is_authenticated.set(true);
-        self.connections.anonymous.borrow_mut().remove(&self.number);
-        self.connections.authenticated.update(|count| count + 1);
-    }
-}
-
-impl Drop for Slot {
-    fn drop(&mut self) {
-        if self.is_authenticated.get() {
-            self.connections.authenticated.update(|count| count - 1);
-        } else {
-            self.connections.anonymous.borrow_mut().remove(&self.number);
-        }
+            .insert(number, OpenConnection { task, connection });
     }
 }
 

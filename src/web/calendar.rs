@@ -3,18 +3,19 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use ak::messages::{ListPeriods, ListSchedules};
 use ak::model::post::Post;
 use ak::model::time::cron::Cron;
+use ak::requests::{ListPostsByPeriod, ListSchedules};
+use http::Uri;
 use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
 use maud::{Markup, html};
 
-use super::Fields;
+use super::fields::Fields;
 use super::layout::{Page, Section};
 use super::parts::{Times, headline, new_post, path};
 use super::posts::channel_filter;
-use crate::api::{Answer, Api, Call, Problem};
+use crate::handling::{Answer, Door, Problem};
 
 const ENTRIES_PER_DAY: usize = 4;
 /// Only this many schedules are drawn: those that fire soonest.
@@ -69,9 +70,9 @@ struct Entry {
     about: String,
 }
 
-pub async fn show(api: &Api, call: Call) -> Answer {
-    let times = Times::new(api)?;
-    let query = Fields::of_query(&call);
+pub async fn show(door: Door, uri: Uri) -> Answer {
+    let times = Times::new(&door)?;
+    let query = Fields::of_query(&uri);
     let today = times.zone.to_datetime(times.now).date();
     let first = match query.get("month") {
         Some(month) => Day::parse(&format!("{month}-01"), &times)?.date,
@@ -80,13 +81,13 @@ pub async fn show(api: &Api, call: Call) -> Answer {
     let days = whole_weeks(first, &times);
     let channel = query.get("channel");
     // One post more than a day holds shows whether the day needs a link to the rest.
-    let listing = ListPeriods {
+    let listing = ListPostsByPeriod {
         periods: days.iter().map(|day| day.period.clone()).collect(),
         channel: channel.map(str::to_owned),
         limit: ENTRIES_PER_DAY as u64 + 1,
     };
-    let posts_by_day = api.ak.queue.send(listing).await??;
-    let schedules = load_schedules(api, channel).await?;
+    let posts_by_day = door.call(listing).await?;
+    let schedules = load_schedules(&door, channel).await?;
 
     let month = Month {
         first,
@@ -98,7 +99,7 @@ pub async fn show(api: &Api, call: Call) -> Answer {
     let content = html! {
         .toolbar {
             (month.navigation())
-            (channel_filter(api, &month.query, &["month"]))
+            (channel_filter(&door, &month.query, &["month"]))
         }
         .calendar.card {
             @for day in days.iter().take(DAYS_PER_WEEK) {
@@ -111,7 +112,7 @@ pub async fn show(api: &Api, call: Call) -> Answer {
     let title = first.strftime("%B %Y").to_string();
     Ok(Page::new(Section::Calendar, title)
         .with_actions(new_post())
-        .refreshed(&call, REFRESH)
+        .refreshed(&uri, REFRESH)
         .show(content))
 }
 
@@ -127,10 +128,10 @@ fn whole_weeks(first: Date, times: &Times) -> Vec<Day> {
         .collect()
 }
 
-async fn load_schedules(api: &Api, channel: Option<&str>) -> Result<Vec<Recurring>, Problem> {
+async fn load_schedules(door: &Door, channel: Option<&str>) -> Result<Vec<Recurring>, Problem> {
     let soonest = ListSchedules::Soonest(MAX_SCHEDULES);
     let mut recurring = Vec::new();
-    for schedule in api.ak.queue.send(soonest).await?? {
+    for schedule in door.call(soonest).await? {
         let definition = &schedule.definition;
         let posts_to = |wanted| definition.action.channels().any(|name| name == wanted);
         if channel.is_none_or(posts_to)

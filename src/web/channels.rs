@@ -1,32 +1,30 @@
 //! Each destination, and how its lane is doing.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
-use ak::messages::{LaneSummary, ListLanes};
-use ak::model::channel::{Channels, Destination, Target};
-use ak::model::draft::Draft;
+use ak::Error;
+use ak::model::channel::{Channels, Destination};
+use ak::requests::{Interruption, LaneSummary, ListDestinations, TestChannel};
+use http::Uri;
 use maud::{Markup, html};
 
+use super::fields::Fields;
+use super::layout::go_to;
 use super::layout::{Page, Section};
 use super::parts::{Times, badge, button, empty, how_to_add_a_channel, number, path, sentence};
-use super::{Fields, go_to};
-use crate::api::{Answer, Api, Call};
+use crate::handling::{Answer, Door, Path};
 
 const MAX_SHOWN: usize = 100;
 const REFRESH: Duration = Duration::from_secs(5);
 
-pub async fn list(api: &Api, call: Call) -> Answer {
-    let channels = api.ak.channels();
-    let times = Times::new(api)?;
-    let mut lanes = api.ak.queue.send(ListLanes(MAX_SHOWN)).await??;
-    add_unused_channels(&mut lanes, &channels);
-    // Lanes in trouble come first, and configured channels come before posts' own URLs.
-    lanes.sort_by_key(|lane| {
-        let is_fine = lane.last_error.is_none() && lane.paused_until.is_none();
-        let has_own_url = lane.target.url.is_some();
-        (is_fine, has_own_url, lane.target.channel.clone())
-    });
+pub async fn list(door: Door, uri: Uri) -> Answer {
+    let channels = door.channels();
+    let times = Times::new(&door)?;
+    let lanes = door
+        .call(ListDestinations {
+            max_urls: MAX_SHOWN,
+        })
+        .await?;
     let content = html! {
         @if lanes.is_empty() { .card { (empty("No channels yet.", how_to_add_a_channel())) } }
         .halves { @for lane in lanes.iter().take(MAX_SHOWN) { (card(lane, &channels, &times)) } }
@@ -35,20 +33,8 @@ pub async fn list(api: &Api, call: Call) -> Answer {
         }
     };
     Ok(Page::new(Section::Channels, "Channels")
-        .refreshed(&call, REFRESH)
+        .refreshed(&uri, REFRESH)
         .show(content))
-}
-
-fn add_unused_channels(lanes: &mut Vec<LaneSummary>, channels: &Channels) {
-    let used: HashSet<_> = lanes.iter().map(|lane| lane.target.lane_key()).collect();
-    for name in channels.settings.channels.keys() {
-        if !used.contains(name) {
-            lanes.push(LaneSummary::unused(Target {
-                channel: name.clone(),
-                url: None,
-            }));
-        }
-    }
 }
 
 fn card(lane: &LaneSummary, channels: &Channels, times: &Times) -> Markup {
@@ -133,7 +119,13 @@ fn timing_facts(lane: &LaneSummary, times: &Times) -> Markup {
     }
 }
 
-pub async fn test(api: &Api, call: Call) -> Answer {
-    let submitted = api.ak.schedule(Draft::test_of(call.name)).await?;
-    go_to(&path("posts", submitted.post.given.id))
+pub async fn test(door: Door, Path(name): Path<String>) -> Answer {
+    let interruption = Interruption::never();
+    let id = match door.try_call(TestChannel { name, interruption }).await {
+        Ok(publication) => publication.report.post.given.id,
+        // The post's own page shows what its attempt met.
+        Err(Error::NotDelivered { id, .. }) => id,
+        Err(error) => return Err(error.into()),
+    };
+    go_to(&path("posts", id))
 }

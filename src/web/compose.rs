@@ -3,55 +3,62 @@
 mod form;
 mod view;
 
-use std::sync::Arc;
-
-use ak::messages::{GetPost, SubmitAll};
-use ak::model::post::{Post, PostId, fingerprint};
-use http::StatusCode;
+use ak::model::post::{Post, PostId};
+use ak::requests::{EditPost, GetPost, QueuePosts, Queued};
+use http::{StatusCode, Uri};
 
 use self::form::Form;
-use super::layout::fragment;
+use super::fields::Fields;
+use super::layout::{fragment, go_to};
 use super::parts::path;
-use super::{Fields, go_to};
-use crate::api::{Answer, Api, Call, Problem};
+use crate::handling::{Answer, Door, Path, Problem};
 
 /// The form for a new post, with any fields that the query fills in.
-pub async fn blank(api: &Api, call: Call) -> Answer {
-    let form = Form::new(api, Fields::of_query(&call), None)?;
-    show(api, &Arc::new(form), None).await
+pub async fn blank(door: Door, uri: Uri) -> Answer {
+    let form = Form::new(&door, Fields::of_query(&uri), None)?;
+    show(form, None).await
 }
 
 /// The form for changing a post.
-pub async fn filled(api: &Api, call: Call) -> Answer {
-    let mut form = read_form(api, &call).await?;
+pub async fn filled(door: Door, Path(id): Path<PostId>) -> Answer {
+    let old = door.call(GetPost(id)).await?.post;
+    let mut form = Form::new(&door, Fields::default(), Some(old))?;
     form.prefill();
-    show(api, &Arc::new(form), None).await
+    show(form, None).await
 }
 
-pub async fn preview(api: &Api, call: Call) -> Answer {
-    let form = Arc::new(read_form(api, &call).await?);
-    let preview = work_on(api, &form, view::preview).await?;
+pub async fn preview_new(door: Door, fields: Fields) -> Answer {
+    preview(Form::new(&door, fields, None)?).await
+}
+
+pub async fn preview_edit(door: Door, Path(id): Path<PostId>, fields: Fields) -> Answer {
+    let old = door.call(GetPost(id)).await?.post;
+    preview(Form::new(&door, fields, Some(old))?).await
+}
+
+async fn preview(form: Form) -> Answer {
+    let preview = ak::work_on(form.bytes_to_process(), move || view::preview(&form)).await?;
     Ok(fragment(StatusCode::OK, preview))
 }
 
-pub async fn queue(api: &Api, call: Call) -> Answer {
-    let form = Arc::new(read_form(api, &call).await?);
-    match submit(api, &call, &form).await {
+pub async fn queue(door: Door, fields: Fields) -> Answer {
+    let form = Form::new(&door, fields, None)?;
+    match submit(&door, &form).await {
         Ok(next) => go_to(&next),
-        Err(problem) => show(api, &form, Some(problem)).await,
+        Err(problem) => show(form, Some(problem)).await,
     }
 }
 
 /// Queues the form's posts, and returns the page that shows them.
-async fn submit(api: &Api, call: &Call, form: &Arc<Form>) -> Result<String, Problem> {
+async fn submit(door: &Door, form: &Form) -> Result<String, Problem> {
+    let mut request = form.request(form.overflow())?;
     // The key is a hash of the form, nonce included, so that a second click adds no second post.
-    let key = if form.fields.get("nonce").is_some() {
-        Some(format!("form-{:x}", fingerprint(&[&call.body])))
-    } else {
-        None
+    if form.fields.get("nonce").is_some() {
+        request.key = Some(format!("form-{:x}", form.fields.fingerprint()));
+    }
+    let Queued::Stored(submitted) = door.call(QueuePosts(vec![request])).await? else {
+        unreachable!("the form asks for no dry run");
     };
-    let posts = work_on(api, form, |form| form.posts(form.overflow(), key)).await??;
-    let submitted = api.ak.queue.send(SubmitAll(posts)).await??;
     let first = &submitted[0].post.given;
     if submitted.len() == 1 {
         Ok(path("posts", &first.id))
@@ -60,48 +67,27 @@ async fn submit(api: &Api, call: &Call, form: &Arc<Form>) -> Result<String, Prob
     }
 }
 
-pub async fn save(api: &Api, call: Call) -> Answer {
-    let Ok(form) = read_form(api, &call).await else {
+pub async fn save(door: Door, Path(id): Path<PostId>, fields: Fields) -> Answer {
+    let Ok(old) = door.call(GetPost(id.clone())).await else {
         let gone = Problem::new(
             StatusCode::CONFLICT,
             "that post cannot be found any more; your text is below, to queue as a new one",
         );
-        let form = Form::new(api, Fields::parse(&call.body), None)?;
-        return show(api, &Arc::new(form), Some(gone)).await;
+        return show(Form::new(&door, fields, None)?, Some(gone)).await;
     };
-    match apply_edit(api, PostId(call.name), &form).await {
+    let form = Form::new(&door, fields, Some(old.post))?;
+    match apply_edit(&door, id, &form).await {
         Ok(post) => go_to(&path("posts", post.given.id)),
-        Err(problem) => show(api, &Arc::new(form), Some(problem)).await,
+        Err(problem) => show(form, Some(problem)).await,
     }
 }
 
-async fn apply_edit(api: &Api, id: PostId, form: &Form) -> Result<Post, Problem> {
+async fn apply_edit(door: &Door, id: PostId, form: &Form) -> Result<Post, Problem> {
     let edit = form.edit(form.overflow())?;
-    Ok(api.ak.edit(id, edit).await?)
-}
-
-/// The form in the request's body, with the post that its path names, if it names one.
-async fn read_form(api: &Api, call: &Call) -> Result<Form, Problem> {
-    let mut old = None;
-    if !call.name.is_empty() {
-        let id = PostId(call.name.clone());
-        old = Some(api.ak.queue.send(GetPost(id)).await??.post);
-    }
-    Form::new(api, Fields::parse(&call.body), old)
+    door.call(EditPost { id, edit }).await
 }
 
 /// Shows the form. After a `problem` it is shown as it was sent, so that nothing typed is lost.
-async fn show(api: &Api, form: &Arc<Form>, problem: Option<Problem>) -> Answer {
-    work_on(api, form, |form| view::page(form, problem)).await
-}
-
-/// Runs `work`, which checks or converts the form's text, on another thread if the text is long.
-async fn work_on<T: Send + 'static>(
-    api: &Api,
-    form: &Arc<Form>,
-    work: impl FnOnce(&Form) -> T + Send + 'static,
-) -> Result<T, Problem> {
-    let bytes = form.bytes_to_process();
-    let form = form.clone();
-    Ok(api.ak.work_on(bytes, move || work(&form)).await?)
+async fn show(form: Form, problem: Option<Problem>) -> Answer {
+    Ok(ak::work_on(form.bytes_to_process(), move || view::page(&form, problem)).await?)
 }

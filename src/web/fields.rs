@@ -1,8 +1,10 @@
 //! The fields of a form or a query.
 
 use ak::model::post::fingerprint;
+use axum::extract::{FromRequest, Request};
+use http::Uri;
 
-use crate::api::Call;
+use crate::handling::{Problem, RawBody};
 
 /// A hidden field whose name ends so holds the digest of the text that another field was shown
 /// with. That is how the server knows which fields were edited.
@@ -18,6 +20,15 @@ pub fn digest(text: &str) -> String {
 #[derive(Default)]
 pub struct Fields(Vec<(String, String)>);
 
+impl<S: Sync> FromRequest<S> for Fields {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        let RawBody(form) = RawBody::from_request(request, state).await?;
+        Ok(Self::parse(&form))
+    }
+}
+
 impl Fields {
     pub fn parse(bytes: &[u8]) -> Self {
         let mut fields = Self::default();
@@ -28,8 +39,8 @@ impl Fields {
         fields
     }
 
-    pub fn of_query(call: &Call) -> Self {
-        Self::parse(call.head.uri.query().unwrap_or_default().as_bytes())
+    pub fn of_query(uri: &Uri) -> Self {
+        Self::parse(uri.query().unwrap_or_default().as_bytes())
     }
 
     pub fn single(name: &str, value: &str) -> Self {
@@ -51,6 +62,16 @@ impl Fields {
         self.0
             .iter()
             .filter(|(name, _)| name.ends_with(ORIGINAL_SUFFIX))
+    }
+
+    /// A hash of all the names and values.
+    pub fn fingerprint(&self) -> i64 {
+        let texts: Vec<&[u8]> = self
+            .0
+            .iter()
+            .flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()])
+            .collect();
+        fingerprint(&texts)
     }
 
     pub fn remove(&mut self, name: &str) {

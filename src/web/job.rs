@@ -5,18 +5,19 @@ mod timeline;
 use std::time::Duration;
 
 use ak::dag::plot;
-use ak::messages::{LoadJob, ReadJobLog};
 use ak::model::job::{Job, JobId, JobRecord, JobStatus, LogLine, TaskName};
 use ak::model::json::Json;
 use ak::model::text::printable;
 use ak::model::time::clock::Moment;
 use ak::model::time::when::in_words;
+use ak::requests::{GetJobWithSpec, JobWithSpec, ReadLog};
+use http::Uri;
 use maud::{Markup, PreEscaped, html};
 
 use super::fields::{Fields, digest};
 use super::layout::{Page, Section};
 use super::parts::{Times, badge, button, confirmed, number, path, sentence};
-use crate::api::{Answer, Api, Call, Problem};
+use crate::handling::{Answer, Door, Path, Problem};
 
 /// A job with more nodes than this has no drawing, and its timeline is cut short.
 const MAX_NODES: usize = 150;
@@ -28,13 +29,17 @@ const LOG_PAGE_LINES: i64 = 200;
 const REFRESH_WHILE_ACTIVE: Duration = Duration::from_secs(1);
 const REFRESH_AFTERWARDS: Duration = Duration::from_secs(15);
 
-pub async fn show(api: &Api, call: Call) -> Answer {
-    let id = JobId(call.name.as_str().into());
-    let times = Times::new(api)?;
-    let _lock = api.lock_if_large(&id).await?;
-    let (job, drawing) = load_and_draw(api, &id).await?;
+pub async fn show(door: Door, Path(id): Path<JobId>, uri: Uri) -> Answer {
+    let times = Times::new(&door)?;
+    let _lock = door.lock_if_large(&id).await?;
+    let JobWithSpec { job, spec } = door.call(GetJobWithSpec(id.clone())).await?;
+    let drawing = if spec.nodes.len() <= MAX_NODES {
+        Some(plot::svg(&spec, Some(&job))?)
+    } else {
+        None
+    };
     let record = &job.record;
-    let log = LogPage::read(api, &call, record).await?;
+    let log = LogPage::read(&door, &uri, record).await?;
 
     let here = path("jobs", &id);
     let content = html! {
@@ -62,20 +67,8 @@ pub async fn show(api: &Api, call: Call) -> Answer {
     Ok(Page::new(Section::Jobs, &record.name)
         .with_badge(badge(record.status))
         .with_actions(actions(record, &here))
-        .refreshed(&call, refresh)
+        .refreshed(&uri, refresh)
         .show(content))
-}
-
-/// Loads a job, and draws it as SVG unless it is too large.
-async fn load_and_draw(api: &Api, id: &JobId) -> Result<(Job, Option<String>), Problem> {
-    let stored = api.ak.queue.send(LoadJob(id.clone())).await??;
-    if stored.spec.nodes.len() > MAX_NODES {
-        return Ok((Job::from(stored), None));
-    }
-    let spec = stored.spec.clone();
-    let job = Job::from(stored);
-    let svg = plot::svg(&spec, Some(&job))?;
-    Ok((job, Some(svg)))
 }
 
 fn actions(job: &JobRecord, here: &str) -> Markup {
@@ -172,17 +165,17 @@ struct LogPage {
 }
 
 impl LogPage {
-    async fn read(api: &Api, call: &Call, job: &JobRecord) -> Result<Self, Problem> {
-        let last_line = match Fields::of_query(call).text("line").parse::<u32>() {
+    async fn read(door: &Door, uri: &Uri, job: &JobRecord) -> Result<Self, Problem> {
+        let last_line = match Fields::of_query(uri).text("line").parse::<u32>() {
             Ok(line) => i64::from(line),
             Err(_) => job.log_lines,
         };
         let after = (last_line - LOG_PAGE_LINES).max(0);
-        let read = ReadJobLog {
-            id: job.id.clone(),
+        let read = ReadLog {
             after,
+            ..ReadLog::new(job.id.clone())
         };
-        let (_, mut lines) = api.ak.queue.send(read).await??;
+        let mut lines = door.call(read).await?.lines;
         lines.truncate(LOG_PAGE_LINES as usize);
         Ok(Self {
             after,

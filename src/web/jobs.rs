@@ -2,29 +2,32 @@
 
 use std::time::Duration;
 
-use ak::dag::messages::{Ask, JobSet, ListJobs, RetryJob};
-use ak::model::job::{JobId, Request};
+use ak::model::job::JobId;
+use ak::requests::{ApproveTask, CancelJob, JobSet, ListJobs, RejectTask, RemoveJob, RetryJob};
+use http::Uri;
 use maud::{Markup, html};
 use serde::Deserialize;
 
+use super::fields::Fields;
+use super::layout::go_to;
 use super::layout::{Page, Section};
 use super::parts::{Tab, Times, empty, job_row, next_page, path, tabs};
-use super::{Fields, go_to};
-use crate::api::{Answer, Api, Call};
+use crate::handling::{Answer, Door, Path, Query};
 
 const PAGE_SIZE: usize = 50;
 const REFRESH: Duration = Duration::from_secs(3);
 
-pub async fn list(api: &Api, call: Call) -> Answer {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Selection {
-        among: JobSet,
-        skip: u32,
-    }
-    let Selection { among, skip } = call.query()?;
-    let skip = skip as usize;
-    let times = Times::new(api)?;
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Selection {
+    among: JobSet,
+    skip: u32,
+}
+
+pub async fn list(door: Door, uri: Uri, Query(selection): Query<Selection>) -> Answer {
+    let among = selection.among;
+    let skip = selection.skip as usize;
+    let times = Times::new(&door)?;
     // One job more than a page holds shows whether there is a next page.
     let query = ListJobs {
         among,
@@ -32,7 +35,7 @@ pub async fn list(api: &Api, call: Call) -> Answer {
         limit: Some(PAGE_SIZE + 1),
         ..ListJobs::default()
     };
-    let jobs = api.ak.registry.send(query).await??;
+    let jobs = door.call(query).await?;
     let content = html! {
         .toolbar { (job_tabs(among)) }
         .card {
@@ -44,7 +47,7 @@ pub async fn list(api: &Api, call: Call) -> Answer {
         }
     };
     Ok(Page::new(Section::Jobs, "Jobs")
-        .refreshed(&call, REFRESH)
+        .refreshed(&uri, REFRESH)
         .show(content))
 }
 
@@ -82,40 +85,39 @@ fn no_jobs(among: JobSet) -> Markup {
     }
 }
 
-async fn ask(api: &Api, call: &Call, request: Request) -> Answer {
-    let id = JobId(call.name.as_str().into());
-    api.ak.registry.send(Ask(id, request)).await??;
-    go_to(&path("jobs", &call.name))
+pub async fn approve(door: Door, Path(id): Path<JobId>, fields: Fields) -> Answer {
+    let approval = ApproveTask {
+        id,
+        task: fields.text("node").into(),
+        message: fields.edited("message").map(str::to_owned),
+    };
+    go_to(&path("jobs", door.call(approval).await?.id))
 }
 
-pub async fn approve(api: &Api, call: Call) -> Answer {
-    let fields = Fields::parse(&call.body);
-    let task = fields.text("node").into();
-    let message = fields.edited("message").map(str::to_owned);
-    ask(api, &call, Request::Approve { task, message }).await
+pub async fn reject(door: Door, Path(id): Path<JobId>, fields: Fields) -> Answer {
+    let rejection = RejectTask {
+        id,
+        task: fields.text("node").into(),
+        reason: fields.get("reason").map(str::to_owned),
+    };
+    go_to(&path("jobs", door.call(rejection).await?.id))
 }
 
-pub async fn reject(api: &Api, call: Call) -> Answer {
-    let fields = Fields::parse(&call.body);
-    let task = fields.text("node").into();
-    let reason = fields.get("reason").map(str::to_owned);
-    ask(api, &call, Request::Reject { task, reason }).await
+pub async fn cancel(door: Door, Path(id): Path<JobId>) -> Answer {
+    go_to(&path("jobs", door.call(CancelJob(id)).await?.id))
 }
 
-pub async fn cancel(api: &Api, call: Call) -> Answer {
-    ask(api, &call, Request::Cancel).await
+pub async fn remove(door: Door, Path(id): Path<JobId>) -> Answer {
+    go_to(&path("jobs", door.call(RemoveJob(id)).await?.id))
 }
 
-pub async fn remove(api: &Api, call: Call) -> Answer {
-    ask(api, &call, Request::Remove).await
-}
-
-pub async fn retry(api: &Api, call: Call) -> Answer {
-    let retry = RetryJob {
-        id: JobId(call.name.as_str().into()),
+pub async fn retry(door: Door, Path(id): Path<JobId>) -> Answer {
+    let here = path("jobs", &id);
+    door.call(RetryJob {
+        id,
         from: None,
         dag: None,
-    };
-    api.ak.registry.send(retry).await??;
-    go_to(&path("jobs", call.name))
+    })
+    .await?;
+    go_to(&here)
 }

@@ -3,12 +3,12 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::{HeaderValue, Response, StatusCode, header};
+use axum::response::{IntoResponse, Redirect, Response};
+use http::{StatusCode, Uri, header};
 use maud::{DOCTYPE, Markup, html};
 
-use super::parts::aria_current;
-use crate::api::{Call, respond};
+use super::parts::{aria_current, sentence};
+use crate::handling::{Answer, Problem};
 
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; \
@@ -124,15 +124,15 @@ impl Page {
         Self { actions, ..self }
     }
 
-    pub fn refreshed(mut self, call: &Call, every: Duration) -> Self {
-        if let Some(path) = call.head.uri.path_and_query() {
+    pub fn refreshed(mut self, uri: &Uri, every: Duration) -> Self {
+        if let Some(path) = uri.path_and_query() {
             let path = path.to_string();
             self.refresh = Some(Refresh { path, every });
         }
         self
     }
 
-    pub fn show(self, content: Markup) -> Response<Bytes> {
+    pub fn show(self, content: Markup) -> Response {
         let refresh = self.refresh.as_ref();
         let source = refresh.map(|refresh| &refresh.path);
         let trigger = refresh.map(|refresh| format!("every {}s", refresh.every.as_secs()));
@@ -165,7 +165,7 @@ fn sidebar(current: Section) -> Markup {
     }
 }
 
-pub fn document(status: StatusCode, title: &str, body: Markup) -> Response<Bytes> {
+pub fn document(status: StatusCode, title: &str, body: Markup) -> Response {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -185,15 +185,28 @@ pub fn document(status: StatusCode, title: &str, body: Markup) -> Response<Bytes
     fragment(status, page)
 }
 
-pub fn fragment(status: StatusCode, markup: Markup) -> Response<Bytes> {
-    let mut response = respond(status, "text/html; charset=utf-8", markup.into_string());
-    for (name, value) in [
+pub fn fragment(status: StatusCode, markup: Markup) -> Response {
+    let headers = [
+        (header::CONTENT_TYPE, "text/html; charset=utf-8"),
         (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
         (header::REFERRER_POLICY, "same-origin"),
-    ] {
-        response
-            .headers_mut()
-            .insert(name, HeaderValue::from_static(value));
-    }
-    response
+    ];
+    (status, headers, markup.into_string()).into_response()
+}
+
+pub fn problem_page(problem: Problem) -> Response {
+    let title = match problem.status {
+        StatusCode::NOT_FOUND => "Not found",
+        _ => "That did not work",
+    };
+    let page = Page::new(Section::Overview, title);
+    page.with_status(problem.status).show(html! {
+        p.notice.bad role="alert" { (sentence(&problem.detail)) }
+        p { a href="/" { "Back to the overview" } }
+    })
+}
+
+/// Sends the browser on after a form, so that reloading repeats nothing.
+pub fn go_to(path: &str) -> Answer {
+    Ok(Redirect::to(path).into_response())
 }

@@ -2,32 +2,35 @@
 
 use std::time::Duration;
 
-use ak::messages::{Filter, JobSet, ListJobs, ListSchedules, Overview, RecentActivity};
+use ak::Health;
 use ak::model::health::{Concern, ConcernKind};
 use ak::model::job::JobRecord;
 use ak::model::post::{Post, Status};
 use ak::model::schedule::Schedule;
-use ak::{Health, Service};
+use ak::requests::{
+    Filter, GetHealth, Hour, JobSet, ListJobs, ListPostPage, ListSchedules, Overview,
+    RecentActivity,
+};
+use http::Uri;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::layout::{Page, Section};
 use super::parts::{Times, badge, empty, job_row, new_post, number, path, post_row, sentence};
-use super::plots::{self, Hours};
-use crate::api::{Answer, Api, Call, Problem};
+use super::plots;
+use crate::handling::{Answer, Door, Problem};
 
 const ROWS: usize = 5;
 const MAX_CONCERNS: usize = 10;
 const HOURS_PLOTTED: u32 = 24;
 const REFRESH: Duration = Duration::from_secs(5);
 
-pub async fn show(api: &Api, call: Call) -> Answer {
-    let ak = &api.ak;
-    let times = Times::new(api)?;
+pub async fn show(door: Door, uri: Uri) -> Answer {
+    let times = Times::new(&door)?;
     let page = Page::new(Section::Overview, "Overview")
         .with_actions(new_post())
-        .refreshed(&call, REFRESH);
-    let Health { overview, concerns } = ak.health().await;
+        .refreshed(&uri, REFRESH);
+    let Health { overview, concerns } = door.call(GetHealth).await?;
     let store_works = concerns
         .iter()
         .all(|concern| concern.kind != ConcernKind::Store);
@@ -36,12 +39,12 @@ pub async fn show(api: &Api, call: Call) -> Answer {
         _ => return Ok(page.show(notices(&concerns))),
     };
 
-    let hours = ak.queue.send(RecentActivity(HOURS_PLOTTED)).await??;
-    let next_posts = first_posts(ak, Status::Pending).await?;
-    let failed_posts = first_posts(ak, Status::Failed).await?;
-    let waiting_jobs = first_jobs(ak, JobSet::Waiting).await?;
-    let failed_jobs = first_jobs(ak, JobSet::Failed).await?;
-    let next_schedules = ak.queue.send(ListSchedules::Soonest(ROWS)).await??;
+    let hours = door.call(RecentActivity(HOURS_PLOTTED)).await?;
+    let next_posts = first_posts(&door, Status::Pending).await?;
+    let failed_posts = first_posts(&door, Status::Failed).await?;
+    let waiting_jobs = first_jobs(&door, JobSet::Waiting).await?;
+    let failed_jobs = first_jobs(&door, JobSet::Failed).await?;
+    let next_schedules = door.call(ListSchedules::Soonest(ROWS)).await?;
 
     let content = html! {
         @if concerns.is_empty() { (all_is_well(&overview, &times)) } @else { (notices(&concerns)) }
@@ -73,24 +76,23 @@ pub async fn show(api: &Api, call: Call) -> Answer {
 }
 
 /// The posts in `status` that matter most: the next of those pending, and otherwise the latest.
-async fn first_posts(ak: &Service, status: Status) -> Result<Vec<Post>, Problem> {
+async fn first_posts(door: &Door, status: Status) -> Result<Vec<Post>, Problem> {
     let filter = Filter {
         status: Some(status),
         latest_first: status != Status::Pending,
         limit: Some(ROWS as u64),
         ..Filter::default()
     };
-    let (posts, _) = ak.page(filter).await?;
-    Ok(posts)
+    Ok(door.call(ListPostPage(filter)).await?.posts)
 }
 
-async fn first_jobs(ak: &Service, among: JobSet) -> Result<Vec<JobRecord>, Problem> {
+async fn first_jobs(door: &Door, among: JobSet) -> Result<Vec<JobRecord>, Problem> {
     let query = ListJobs {
         among,
         limit: Some(ROWS),
         ..ListJobs::default()
     };
-    Ok(ak.registry.send(query).await??)
+    door.call(query).await
 }
 
 fn notices(concerns: &[Concern]) -> Markup {
@@ -116,9 +118,9 @@ fn all_is_well(overview: &Overview, times: &Times) -> Markup {
     }
 }
 
-fn figures(overview: &Overview, hours: &Hours) -> Markup {
+fn figures(overview: &Overview, hours: &[Hour]) -> Markup {
     let counts = overview.counts;
-    let published = hours.iter().map(|(_, hour)| hour.published).sum();
+    let published = hours.iter().map(|hour| hour.activity.published).sum();
     html! {
         .figures {
             (figure(counts.pending + counts.sending, "Queued", "/posts?status=pending", ""))

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use maud::{Markup, PreEscaped, html};
 
-use crate::api::{Api, Problem};
+use crate::handling::{Door, Problem};
 
 const MAX_MESSAGE_CHARS: usize = 50_000;
 const HEADLINE_CHARS: usize = 140;
@@ -26,10 +26,10 @@ pub struct Times {
 }
 
 impl Times {
-    pub fn new(api: &Api) -> Result<Self, Problem> {
+    pub fn new(door: &Door) -> Result<Self, Problem> {
         Ok(Self {
-            zone: api.ak.channels().settings.zone(None)?,
-            now: api.ak.clock.now(),
+            zone: door.channels().settings.zone(None)?,
+            now: door.now(),
         })
     }
 

@@ -5,13 +5,10 @@ use std::time::Duration;
 
 use ak::model::delivery::activity::Activity;
 use ak::model::time::when::in_words;
-use jiff::Timestamp;
+use ak::requests::Hour;
 use maud::{Markup, html};
 
 use super::parts::{Times, number};
-
-/// The start of each hour, with what happened in it.
-pub type Hours = [(Timestamp, Activity)];
 
 /// A bar takes this fraction of its hour's width, and stands in the middle.
 const BAR_WIDTH: f64 = 0.7;
@@ -74,9 +71,9 @@ pub fn percent(fraction: f64) -> String {
     format!("{:.2}%", 100.0 * fraction)
 }
 
-pub fn deliveries(hours: &Hours, times: &Times) -> Markup {
+pub fn deliveries(hours: &[Hour], times: &Times) -> Markup {
     let requests = |hour: &Activity| hour.published + hour.failures;
-    let most = hours.iter().map(|(_, hour)| requests(hour)).max();
+    let most = hours.iter().map(|hour| requests(&hour.activity)).max();
     let axis_top = round_up(most.unwrap_or(0));
     let height = |count: u64| count as f64 / axis_top as f64;
     let grid = [0, axis_top / 2, axis_top].map(|count| GridLine {
@@ -114,8 +111,8 @@ fn round_up(count: u64) -> u64 {
         .unwrap_or(count)
 }
 
-pub fn lateness(hours: &Hours, times: &Times) -> Markup {
-    let worst_ms = hours.iter().map(|(_, hour)| hour.most_late_ms).max();
+pub fn lateness(hours: &[Hour], times: &Times) -> Markup {
+    let worst_ms = hours.iter().map(|hour| hour.activity.most_late_ms).max();
     let needed_ms = worst_ms.unwrap_or(0).max(MIN_LATENESS_TOP_MS);
     let top_step = LATENESS_STEPS
         .iter()
@@ -153,7 +150,7 @@ pub fn lateness(hours: &Hours, times: &Times) -> Markup {
 }
 
 fn plot(
-    hours: &Hours,
+    hours: &[Hour],
     times: &Times,
     grid: &[GridLine],
     legend: Markup,
@@ -163,7 +160,7 @@ fn plot(
     html! {
         svg.plot role="img" aria-label="The last 24 hours" {
             @for line in grid { (grid_line(line)) }
-            @for (index, (start, activity)) in hours.iter().enumerate() {
+            @for (index, Hour { start, activity }) in hours.iter().enumerate() {
                 @let left = index as f64 * hour_width;
                 @let hour = times.format(*start, "%H:%M");
                 @let column = column_of(activity);

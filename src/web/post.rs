@@ -2,38 +2,38 @@
 
 use std::time::Duration;
 
-use ak::messages::{Cancel, GetPost, PostReport, RemovePost, Retry};
+use ak::model::post::actions::PostAction;
 use ak::model::post::{Attempt, Details, Origin, Outcome, PostId, Status};
+use ak::requests::{CancelPost, GetPost, PostReport, RemovePost, RetryPost};
+use http::Uri;
 use maud::{Markup, html};
 
-use super::go_to;
+use super::layout::go_to;
 use super::layout::{Page, Section};
 use super::parts::{
-    BodyFormat, Times, badge, button, confirmed, current_error, empty, is_retrying, message, path,
-    sentence,
+    BodyFormat, Times, badge, button, confirmed, current_error, empty, message, path, sentence,
 };
-use crate::api::{Answer, Api, Call};
+use crate::handling::{Answer, Door, Path};
 
 const REFRESH_WHILE_UNSENT: Duration = Duration::from_secs(1);
 const REFRESH_AFTERWARDS: Duration = Duration::from_secs(15);
 
-pub async fn show(api: &Api, call: Call) -> Answer {
-    let id = PostId(call.name.clone());
-    let story = api.ak.queue.send(GetPost(id)).await??;
-    let times = Times::new(api)?;
-    let post = &story.post;
+pub async fn show(door: Door, Path(id): Path<PostId>, uri: Uri) -> Answer {
+    let report = door.call(GetPost(id)).await?;
+    let times = Times::new(&door)?;
+    let post = &report.post;
     let content = &post.given.content;
     let details = &content.details;
     let body = html! {
         @if let Some(error) = current_error(post) { p.notice.bad { (error) } }
-        (wait_notice(&story, &times))
+        (wait_notice(&report, &times))
         .halves {
             section.card.padded {
                 (message(details.title.as_deref(), &content.body, BodyFormat::of(details)))
             }
-            section.card.padded { (facts(&story, &times)) }
+            section.card.padded { (facts(&report, &times)) }
         }
-        (attempts(&story.history, details, &times))
+        (attempts(&report.history, details, &times))
     };
     let refresh = match post.status {
         Status::Pending | Status::Sending => REFRESH_WHILE_UNSENT,
@@ -42,29 +42,27 @@ pub async fn show(api: &Api, call: Call) -> Answer {
     let title = format!("Post to {}", post.given.target.channel);
     Ok(Page::new(Section::Posts, title)
         .with_badge(badge(post.status))
-        .with_actions(actions(&story))
-        .refreshed(&call, refresh)
+        .with_actions(actions(&report))
+        .refreshed(&uri, refresh)
         .show(body))
 }
 
-fn actions(story: &PostReport) -> Markup {
-    let post = &story.post;
+fn actions(report: &PostReport) -> Markup {
+    let post = &report.post;
     let here = path("posts", &post.given.id);
-    let can_retry = post.status == Status::Failed || is_retrying(post);
-    let can_edit = matches!(post.status, Status::Pending | Status::Failed);
     html! {
-        @if can_retry { (button("Retry now", &format!("{here}/retry"))) }
-        @if can_edit { a.button href={ (here) "/edit" } { "Edit" } }
-        @if post.status != Status::Sending { (removal_button(story, &here)) }
+        @if report.allows(PostAction::Retry) { (button("Retry now", &format!("{here}/retry"))) }
+        @if report.allows(PostAction::Edit) { a.button href={ (here) "/edit" } { "Edit" } }
+        @if report.allows(PostAction::Remove) { (removal_button(report, &here)) }
     }
 }
 
-fn removal_button(story: &PostReport, here: &str) -> Markup {
-    if story.may_have_gone_out {
+fn removal_button(report: &PostReport, here: &str) -> Markup {
+    if !report.allows(PostAction::Cancel) {
         let warning = "What has gone out stays where it is, and can no longer be retracted. \
                        No more of it is sent.";
         confirmed("Remove record", warning, &format!("{here}/remove"))
-    } else if story.post.status == Status::Pending {
+    } else if report.post.status == Status::Pending {
         let warning = "This post will be removed and never sent.";
         confirmed("Cancel post", warning, &format!("{here}/cancel"))
     } else {
@@ -74,28 +72,28 @@ fn removal_button(story: &PostReport, here: &str) -> Markup {
 }
 
 /// What the post waits for, if it waits.
-fn wait_notice(story: &PostReport, times: &Times) -> Markup {
-    let Some(wait) = &story.wait else {
+fn wait_notice(report: &PostReport, times: &Times) -> Markup {
+    let Some(wait) = &report.wait else {
         return html! {};
     };
-    let next_try = story.next_try.filter(|at| *at > times.now);
+    let next_try = report.next_try.filter(|at| *at > times.now);
     html! {
         p.notice role="status" {
             (sentence(&format!("it waits for {wait}")))
             @if let Some(at) = next_try {
-                @if story.down.is_some() { ". The next probe is " } @else { ", and goes out " }
+                @if report.down.is_some() { ". The next probe is " } @else { ", and goes out " }
                 (times.distance(at))
             }
             "."
-            @if let Some(down) = &story.down {
+            @if let Some(down) = &report.down {
                 " The channel went down " (times.distance(down.since)) ": " (down.error)
             }
         }
     }
 }
 
-fn facts(story: &PostReport, times: &Times) -> Markup {
-    let given = &story.post.given;
+fn facts(report: &PostReport, times: &Times) -> Markup {
+    let given = &report.post.given;
     let details = &given.content.details;
     let attached: Vec<String> = details
         .attachments
@@ -112,8 +110,8 @@ fn facts(story: &PostReport, times: &Times) -> Markup {
             @if let Some(origin) = &details.origin { dt { "From" } dd { (origin_link(origin)) } }
             @if let Some(url) = &given.target.url { dt { "URL" } dd { (url) } }
             (list_fact("Attached", &attached))
-            (list_fact("Remote id", &story.remote_ids(Outcome::Delivered)))
-            (list_fact("Retracted", &story.remote_ids(Outcome::Retracted)))
+            (list_fact("Remote id", &report.remote_ids(Outcome::Delivered)))
+            (list_fact("Retracted", &report.remote_ids(Outcome::Retracted)))
             dt { "Id" } dd { code { (given.id) } }
         }
     }
@@ -162,18 +160,18 @@ fn attempt_row(attempt: &Attempt, details: &Details, times: &Times) -> Markup {
     }
 }
 
-pub async fn cancel(api: &Api, call: Call) -> Answer {
-    api.ak.queue.send(Cancel(PostId(call.name))).await??;
+pub async fn cancel(door: Door, Path(id): Path<PostId>) -> Answer {
+    door.call(CancelPost(id)).await?;
     go_to("/posts?done=cancelled")
 }
 
-pub async fn remove(api: &Api, call: Call) -> Answer {
-    api.ak.queue.send(RemovePost(PostId(call.name))).await??;
+pub async fn remove(door: Door, Path(id): Path<PostId>) -> Answer {
+    door.call(RemovePost(id)).await?;
     go_to("/posts?done=removed")
 }
 
-pub async fn retry(api: &Api, call: Call) -> Answer {
-    let here = path("posts", &call.name);
-    api.ak.queue.send(Retry(PostId(call.name))).await??;
+pub async fn retry(door: Door, Path(id): Path<PostId>) -> Answer {
+    let here = path("posts", &id);
+    door.call(RetryPost(id)).await?;
     go_to(&here)
 }

@@ -2,22 +2,23 @@
 
 use std::time::Duration;
 
-use ak::messages::Filter;
 use ak::model::post::Status;
+use ak::requests::{Filter, ListPostPage};
+use http::Uri;
 use maud::{Markup, html};
 
-use super::Fields;
 use super::calendar::Day;
+use super::fields::Fields;
 use super::layout::{Page, Section};
 use super::parts::{Tab, Times, empty, new_post, next_page, post_row, tabs};
-use crate::api::{Answer, Api, Call, Problem};
+use crate::handling::{Answer, Door, Problem};
 
 const PAGE_SIZE: u64 = 50;
 const REFRESH: Duration = Duration::from_secs(10);
 
-pub async fn list(api: &Api, call: Call) -> Answer {
-    let times = Times::new(api)?;
-    let mut query = Fields::of_query(&call);
+pub async fn list(door: Door, uri: Uri) -> Answer {
+    let times = Times::new(&door)?;
+    let mut query = Fields::of_query(&uri);
     let day = query
         .get("day")
         .map(|text| Day::parse(text, &times))
@@ -25,7 +26,7 @@ pub async fn list(api: &Api, call: Call) -> Answer {
     let default_status = if day.is_some() { "all" } else { "pending" };
     let chosen_status = query.get("status").unwrap_or(default_status).to_owned();
     let filter = filter(&query, &chosen_status, day.as_ref())?;
-    let (posts, next_cursor) = api.ak.page(filter).await?;
+    let page = door.call(ListPostPage(filter)).await?;
 
     // The tabs lead to the first page of their lists.
     query.remove("after");
@@ -33,13 +34,13 @@ pub async fn list(api: &Api, call: Call) -> Answer {
         @if let Some(text) = done_notice(&query) { p.notice.good role="status" { (text) } }
         .toolbar {
             (status_tabs(&query, &chosen_status))
-            (channel_filter(api, &query, &["status", "day"]))
+            (channel_filter(&door, &query, &["status", "day"]))
         }
         .card {
-            @if posts.is_empty() { (no_posts()) }
-            ul.rows { @for post in &posts { (post_row(post, &times)) } }
+            @if page.posts.is_empty() { (no_posts()) }
+            ul.rows { @for post in &page.posts { (post_row(post, &times)) } }
         }
-        @if let Some(cursor) = next_cursor {
+        @if let Some(cursor) = page.next_cursor() {
             (next_page(&query.query_with("after", &cursor.to_string())))
         }
     };
@@ -49,7 +50,7 @@ pub async fn list(api: &Api, call: Call) -> Answer {
     };
     Ok(Page::new(Section::Posts, title)
         .with_actions(new_post())
-        .refreshed(&call, REFRESH)
+        .refreshed(&uri, REFRESH)
         .show(content))
 }
 
@@ -99,8 +100,8 @@ fn no_posts() -> Markup {
 }
 
 /// A form that picks a channel, and keeps the fields of `query` that are named in `kept`.
-pub fn channel_filter(api: &Api, query: &Fields, kept: &[&str]) -> Markup {
-    let channels = api.ak.channels();
+pub fn channel_filter(door: &Door, query: &Fields, kept: &[&str]) -> Markup {
+    let channels = door.channels();
     let chosen = query.get("channel");
     let mut names: Vec<&str> = channels
         .settings

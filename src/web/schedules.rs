@@ -2,36 +2,40 @@
 
 use std::time::Duration;
 
-use ak::messages::{GetSchedule, PageOfSchedules, Switch};
 use ak::model::schedule::{Action, Fired, Firing, Schedule};
 use ak::model::text::excerpt;
+use ak::requests::{
+    GetSchedule, PageOfSchedules, PauseSchedule, ResumeSchedule, ScheduleReport, TriggerSchedule,
+};
+use http::Uri;
 use maud::{Markup, html};
 
+use super::fields::Fields;
+use super::layout::go_to;
 use super::layout::{Page, Section};
 use super::parts::{Times, badge, button, empty, next_page, path, sentence};
-use super::{Fields, go_to};
-use crate::api::{Answer, Api, Call};
+use crate::handling::{Answer, Door, Path};
 
 const PAGE_SIZE: usize = 50;
 const BODY_EXCERPT_CHARS: usize = 120;
 const LIST_REFRESH: Duration = Duration::from_secs(10);
 const SCHEDULE_REFRESH: Duration = Duration::from_secs(5);
 
-pub async fn list(api: &Api, call: Call) -> Answer {
-    let query = Fields::of_query(&call);
-    let times = Times::new(api)?;
+pub async fn list(door: Door, uri: Uri) -> Answer {
+    let query = Fields::of_query(&uri);
+    let times = Times::new(&door)?;
     let wanted = PageOfSchedules {
         after: query.text("after").to_owned(),
         limit: PAGE_SIZE,
     };
-    let page = api.ak.queue.send(wanted).await??;
+    let page = door.call(wanted).await?;
     let content = html! {
         @if page.schedules.is_empty() { .card { (no_schedules()) } }
         .halves { @for schedule in &page.schedules { (card(schedule, &times)) } }
         @if let Some(name) = &page.next_after { (next_page(&query.query_with("after", name))) }
     };
     Ok(Page::new(Section::Schedules, "Schedules")
-        .refreshed(&call, LIST_REFRESH)
+        .refreshed(&uri, LIST_REFRESH)
         .show(content))
 }
 
@@ -41,9 +45,9 @@ fn no_schedules() -> Markup {
     empty("No schedules yet.", hint)
 }
 
-pub async fn show(api: &Api, call: Call) -> Answer {
-    let (schedule, firings) = api.ak.queue.send(GetSchedule(call.name.clone())).await??;
-    let times = Times::new(api)?;
+pub async fn show(door: Door, Path(name): Path<String>, uri: Uri) -> Answer {
+    let ScheduleReport { schedule, firings } = door.call(GetSchedule(name)).await?;
+    let times = Times::new(&door)?;
     let content = html! {
         .halves {
             (card(&schedule, &times))
@@ -58,14 +62,14 @@ pub async fn show(api: &Api, call: Call) -> Answer {
     };
     let title = format!("Schedule {}", schedule.name);
     Ok(Page::new(Section::Schedules, title)
-        .refreshed(&call, SCHEDULE_REFRESH)
+        .refreshed(&uri, SCHEDULE_REFRESH)
         .show(content))
 }
 
 fn card(schedule: &Schedule, times: &Times) -> Markup {
     let here = path("schedules", &schedule.name);
     let definition = &schedule.definition;
-    let (cron_in_words, next_firings) = schedule.outlook();
+    let next_firings = schedule.next_firings();
     let is_paused = next_firings.is_empty();
     let state = if is_paused { "paused" } else { "active" };
     html! {
@@ -76,7 +80,7 @@ fn card(schedule: &Schedule, times: &Times) -> Markup {
                 dl {
                     dt { "When" }
                     dd {
-                        (cron_in_words)
+                        (schedule.description())
                         div.soft { code { (definition.cron) } " in " (definition.zone) }
                     }
                     (action_fact(&definition.action))
@@ -133,20 +137,20 @@ fn firing_row(firing: &Firing, times: &Times) -> Markup {
     }
 }
 
-async fn switch(api: &Api, call: Call, switch: Switch) -> Answer {
-    let schedule = api.ak.switch_schedule(call.name, switch).await?;
-    go_to(&path("schedules", schedule.name))
+pub async fn pause(door: Door, Path(name): Path<String>) -> Answer {
+    let here = path("schedules", &name);
+    door.call(PauseSchedule(name)).await?;
+    go_to(&here)
 }
 
-pub async fn pause(api: &Api, call: Call) -> Answer {
-    switch(api, call, Switch::Pause).await
+pub async fn resume(door: Door, Path(name): Path<String>) -> Answer {
+    let here = path("schedules", &name);
+    door.call(ResumeSchedule(name)).await?;
+    go_to(&here)
 }
 
-pub async fn resume(api: &Api, call: Call) -> Answer {
-    switch(api, call, Switch::Resume).await
-}
-
-pub async fn trigger(api: &Api, call: Call) -> Answer {
-    api.ak.trigger(&call.name).await?;
-    go_to(&path("schedules", call.name))
+pub async fn trigger(door: Door, Path(name): Path<String>) -> Answer {
+    let here = path("schedules", &name);
+    door.call(TriggerSchedule(name)).await?;
+    go_to(&here)
 }

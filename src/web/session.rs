@@ -1,15 +1,19 @@
 //! Signing in and out.
 
-use bytes::Bytes;
-use http::{HeaderValue, Response, StatusCode, header};
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::response::Response;
+use http::{HeaderMap, HeaderValue, StatusCode, header};
 use maud::html;
 
+use super::fields::Fields;
 use super::layout::document;
-use super::{Fields, go_to};
-use crate::api::{self, Answer, Api, Call, Token};
+use super::layout::go_to;
+use crate::handling::{Answer, App, Token};
 
 /// The sign-in page, which leads on to the page `next`.
-fn page(status: StatusCode, next: &str, error: Option<&str>) -> Response<Bytes> {
+fn page(status: StatusCode, next: &str, error: Option<&str>) -> Response {
     let body = html! {
         main.gate {
             form.card.stack method="post" action="/sign-in" {
@@ -38,37 +42,38 @@ fn page(status: StatusCode, next: &str, error: Option<&str>) -> Response<Bytes> 
 }
 
 /// What a browser that has not signed in gets in place of the page `next`.
-pub fn ask_for_token(next: &str) -> Response<Bytes> {
+pub fn ask_for_token(next: &str) -> Response {
     page(StatusCode::UNAUTHORIZED, next, None)
 }
 
-pub async fn form(_: &Api, _: Call) -> Answer {
+pub async fn form() -> Answer {
     Ok(page(StatusCode::OK, "/", None))
 }
 
-pub async fn sign_in(api: &Api, call: Call) -> Answer {
-    let fields = Fields::parse(&call.body);
+pub async fn sign_in(State(app): State<Arc<App>>, headers: HeaderMap, fields: Fields) -> Answer {
     let next = fields
         .get("next")
         .filter(|next| is_own_page(next))
         .unwrap_or("/");
-    if !api.token.matches(fields.text("token")) {
+    if !app.token.matches(fields.text("token")) {
         let error = Some("That is not the token.");
         return Ok(page(StatusCode::UNAUTHORIZED, next, error));
     }
-    let now = api.ak.clock.now();
-    go_to_with_cookie(next, &api.token.sign_in_cookie(&call.head.headers, now))
+    let now = app.ak.clock.now();
+    go_to_with_cookie(next, &app.token.sign_in_cookie(&headers, now))
 }
 
-pub async fn sign_out(_: &Api, call: Call) -> Answer {
-    go_to_with_cookie("/sign-in", &Token::sign_out_cookie(&call.head.headers))
+pub async fn sign_out(headers: HeaderMap) -> Answer {
+    go_to_with_cookie("/sign-in", &Token::sign_out_cookie(&headers))
 }
 
-/// Whether `link` is a route of the dashboard. A leading slash does not show that, because
-/// `//host` and `/\host` lead a browser to another site.
+/// Whether `link` stays on this site. A leading slash does not show that, because `//host` and
+/// `/\host` lead a browser to another site, and it ignores tabs and line breaks.
 fn is_own_page(link: &str) -> bool {
-    let path = link.split('?').next().unwrap_or_default();
-    api::find(super::ROUTES, &http::Method::GET, path).is_some()
+    let is_plain = link
+        .bytes()
+        .all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    is_plain && link.starts_with('/') && !link.starts_with("//")
 }
 
 fn go_to_with_cookie(path: &str, cookie: &str) -> Answer {

@@ -240,7 +240,7 @@ fn requests_past_a_limit_are_refused_and_store_nothing() {
     api.call("GET /v1/posts?limit=1001", Value::Null, 400);
     assert_eq!(
         api.call("POST /v1/jobs/1/retry", json!({ "x": 1 }), 422)["detail"],
-        "unknown key `x`; use one of: from"
+        "unknown key `x`; use one of: from, dag"
     );
     api.call(
         "POST /v1/posts",

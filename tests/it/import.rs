@@ -72,7 +72,7 @@ fn one_bad_row_keeps_all_out_and_each_is_named() {
         ),
         (
             with("scheduled_at", json!("2020-01-01 09:00")),
-            "--allow-past",
+            "is in the past",
         ),
         (with("channel", json!("nwes")), "did you mean `news`?"),
         (with("body", json!("x".repeat(2001))), "takes 2000"),
@@ -86,6 +86,7 @@ fn one_bad_row_keeps_all_out_and_each_is_named() {
         .write("rows.json", json!(rows).to_string())
         .run("content queue import rows.json")
         .failed(3, "nothing was imported");
+    assert!(ran.stderr.contains("hint: give --allow-past"));
     for ((_, cause), (line, number)) in bad.iter().zip(ran.stderr.lines().skip(1).zip(2501..)) {
         assert!(
             line.contains(&format!("row {number}:")) && line.contains(cause),

@@ -3,22 +3,23 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::de::value::MapDeserializer;
+use serde_json::json;
+use serde_json::value::RawValue;
 
-use super::{AttemptResult, NodeKind, PLAIN, attachments, fixed_text, settings};
+use super::{AttemptResult, NodeKind, PLAIN, attachments, fixed_text};
 use crate::dag::attempt::{Failure, Product};
 use crate::dag::budget;
 use crate::dag::spec::shape::{Field, Shape, optional, required};
 use crate::dag::task::Task;
 use crate::messages::PostWithKey;
 use crate::model::channel::Channels;
-use crate::model::draft::{Draft, Overflow, Source};
+use crate::model::draft::{Draft, Source};
 use crate::model::error::Error;
 use crate::model::json::Json;
-use crate::model::json::size::JsonSize;
 use crate::model::post::{Mention, NewPost, Origin};
+use crate::model::request::{PostRequest, Reach, word};
 use crate::model::text::value_as_text;
-use crate::model::time::when;
 
 /// About how many times longer converting Markdown takes than reading as much JSON.
 const CONVERSION_WEIGHT: usize = 32;
@@ -43,6 +44,11 @@ const FIELDS: &[Field] = &[
     optional("title", Shape::Text, "A heading"),
     optional("at", Shape::Text, "When it goes out. Default: now"),
     optional("tz", Shape::Text, "The zone of a time that names none"),
+    optional(
+        "allow_past",
+        Shape::Flag,
+        "Accept a local time that is more than a day ago",
+    ),
     optional(
         "key",
         Shape::Text,
@@ -84,10 +90,10 @@ pub static KIND: NodeKind = NodeKind {
     name: "publish",
     fields: &[required("publish", Shape::Fields(FIELDS), "Queues a post")],
     check: |post| {
-        let mentions = post["mentions"].as_array().into_iter().flatten();
-        mentions
-            .map(|word| mention(&value_as_text(word)))
-            .collect::<Result<Vec<_>, _>>()?;
+        for mention in post["mentions"].as_array().into_iter().flatten() {
+            word::<Mention>(&value_as_text(mention))
+                .map_err(|problem| format!("`mentions`: {problem}"))?;
+        }
         if post.get("body").is_some() == post.get("payload").is_some() {
             Err("`publish` needs one of `body` and `payload`".into())
         } else {
@@ -105,41 +111,6 @@ pub static KIND: NodeKind = NodeKind {
     ..PLAIN
 };
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Post {
-    channel: String,
-    webhook_url: Option<String>,
-    body: String,
-    payload: Option<Json>,
-    title: Option<String>,
-    at: Option<String>,
-    tz: Option<String>,
-    key: Option<String>,
-    overflow: Option<Overflow>,
-    mentions: Vec<String>,
-    format: String,
-    attach: Vec<String>,
-    extras: Option<Json>,
-    #[serde(with = "when::optional_duration")]
-    expires_after: Option<std::time::Duration>,
-}
-
-fn mention(word: &str) -> Result<Mention, String> {
-    word.parse::<Mention>().map_err(|_| {
-        format!("`mentions` cannot be {word:?}; use none, users, roles, everyone or all")
-    })
-}
-
-fn read_extras(extras: &Json) -> Result<BTreeMap<String, Value>, Failure> {
-    crate::model::channel::fit::check_stored_json(
-        "JSON in `extras`",
-        JsonSize::of(extras.text().as_bytes()),
-    )
-    .map_err(Failure::permanent)?;
-    extras.read().map_err(Failure::permanent)
-}
-
 pub(super) fn knows_channel(name: Option<&str>, channels: &Channels) -> Result<(), String> {
     name.map_or(Ok(()), |name| {
         channels
@@ -149,12 +120,16 @@ pub(super) fn knows_channel(name: Option<&str>, channels: &Channels) -> Result<(
     })
 }
 
-/// `draft` as a post that comes from `task`.
-pub(super) async fn admit(draft: Draft, task: &Task) -> Result<Box<NewPost>, Failure> {
-    let origin = Some(Origin::Job {
+fn origin(task: &Task) -> Origin {
+    Origin::Job {
         id: task.job().clone(),
         node: task.name.to_string(),
-    });
+    }
+}
+
+/// `draft` as a post that comes from `task`.
+pub(super) async fn admit(draft: Draft, task: &Task) -> Result<Box<NewPost>, Failure> {
+    let origin = Some(origin(task));
     let (channels, now) = (task.resources.channels.clone(), task.resources.clock.now());
     let weight = draft.body.len().saturating_mul(CONVERSION_WEIGHT);
     budget::off_thread_if_large(weight, move || {
@@ -163,24 +138,22 @@ pub(super) async fn admit(draft: Draft, task: &Task) -> Result<Box<NewPost>, Fai
     .await
 }
 
+/// The node's request, and the paths of the files that it attaches.
+fn read_request(node: &Json) -> serde_json::Result<(PostRequest, Vec<String>)> {
+    let post = node.get("publish").unwrap_or_default();
+    let text = post.text();
+    let mut fields: BTreeMap<&str, &RawValue> = serde_json::from_str(&text)?;
+    let paths = match fields.remove("attach") {
+        Some(list) => Vec::deserialize(list)?,
+        None => Vec::new(),
+    };
+    let request = PostRequest::deserialize(MapDeserializer::new(fields.into_iter()))?;
+    Ok((request, paths))
+}
+
 async fn run(node: Json, task: &Task) -> AttemptResult {
-    let Post {
-        channel,
-        webhook_url,
-        body,
-        payload,
-        title,
-        at,
-        tz,
-        key,
-        overflow,
-        mentions,
-        format,
-        attach,
-        extras,
-        expires_after,
-    } = settings(&node, "publish")?;
-    if let Some(key) = key.clone()
+    let (mut request, paths) = read_request(&node).map_err(Failure::permanent)?;
+    if let Some(key) = request.key.clone()
         && let Some(first) = task
             .resources
             .store
@@ -191,45 +164,27 @@ async fn run(node: Json, task: &Task) -> AttemptResult {
     {
         return Ok(Json::of(&json!({ "id": first })).into());
     }
-    let zone = task.resources.channels.settings.zone(tz.as_deref())?;
-    let at = at
-        .map(|text| when::parse(&text, &zone, task.resources.clock.now()))
-        .transpose()
-        .map_err(Failure::permanent)?;
-    let (source, body) = payload.map_or((Source::Generated, body), |json| {
-        (Source::Payload, json.as_text().into_owned())
-    });
-    let mentions = mentions
-        .iter()
-        .map(|word| mention(word))
-        .collect::<Result<_, _>>()
-        .map_err(Failure::permanent)?;
-    let zone = at.map(|_| when::zone_name(&zone).to_owned());
-    let attachments = attachments::read(&attach, &task.body()["attach"], task).await?;
-    let extras = extras
-        .map(|extras| read_extras(&extras))
-        .transpose()?
-        .unwrap_or_default();
-    let draft = Draft {
-        public_only: task.is_public_only(&task.body()["webhook_url"]),
-        plain: format == "plain",
-        attachments,
-        extras,
-        webhook_url,
-        source,
-        title,
-        at,
-        zone,
-        expires_after,
-        key,
-        overflow,
-        mentions,
-        ..Draft::new(channel, body)
+    request.attachments = attachments::read(&paths, &task.body()["attach"], task).await?;
+    request.source = Source::Generated;
+    request.origin = Some(origin(task));
+    let reach = if task.is_public_only(&task.body()["webhook_url"]) {
+        Reach::PublicOnly
+    } else {
+        Reach::Anywhere
     };
-    let post = admit(draft, task).await?;
+    let channels = task.resources.channels.clone();
+    let now = task.resources.clock.now();
+    let weight = request.bytes_to_check().saturating_mul(CONVERSION_WEIGHT);
+    let admit = move || Ok(request.admit(&channels, reach, now)?);
+    let posts = budget::off_thread_if_large(weight, admit).await?;
+    let Ok([post]) = <[NewPost; 1]>::try_from(posts) else {
+        return Err(Failure::permanent(
+            "`channel` names several channels; use `for_each` to post to each",
+        ));
+    };
     Ok(Product {
         result: Json::of(&json!({ "id": post.id })),
-        post: Some(post),
+        post: Some(Box::new(post)),
         ..Product::default()
     })
 }

@@ -1,28 +1,33 @@
-//! What can go wrong, each with its cause and the next step.
+//! What can go wrong.
+//!
+//! An error's text gives the cause and the next step in words that hold for every front end. Its
+//! [`code`](Error::code) lets a program tell it from others, and its [`advice`](Error::advice) lets a front end add
+//! the command, flag or route that takes that step.
 
+mod advice;
+mod classify;
+mod code;
+mod content;
+mod rows;
 mod store;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use crate::model::error::store::StoreError;
+pub use self::advice::Advice;
+pub use self::code::{Class, Code};
+pub use self::content::ContentError;
+pub use self::rows::{BadRows, Place, RowProblem};
+pub use self::store::StoreError;
 use crate::model::job::{Flaws, JobId, JobStatus};
 use crate::model::post::{PostId, Status};
-use crate::model::secret::SecretError;
-use crate::model::secret::hide_urls;
+use crate::model::secret::{SecretError, hide_urls};
 use crate::model::time::when::TimeError;
 
+/// A result whose error is ak's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Whose fault an error is. The CLI's exit status follows from it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
-    Runtime,
-    Usage,
-    Content,
-    Interrupted,
-}
-
+/// Why ak did not do what it was asked.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -53,30 +58,30 @@ pub enum Error {
     },
     #[error("the webhook URL is not usable: {0}")]
     BadUrl(&'static str),
-    #[error("no post has the id {:?}; `ak content queue list` shows the ids", hide_urls(&.0.0))]
+    #[error("no post has the id {:?}", hide_urls(&.0.0))]
     PostNotFound(PostId),
-    #[error("post {id} is {status}, so it cannot be {action}; see `ak content queue show {id}`")]
+    #[error("post {id} is {status}, so it cannot be {action}")]
     WrongStatus {
         id: PostId,
         status: Status,
         action: &'static str,
     },
     #[error(
-        "part of post {0} has arrived, so its text cannot change; `ak content queue remove {0}` and publish the rest"
+        "part of post {0} has arrived, so its text cannot change; remove it, and publish the rest"
     )]
     PartlySent(PostId),
     #[error("post {0} changed meanwhile; look at it and edit it again")]
     EditConflict(PostId),
     #[error(
-        "post {0} may already have arrived, and an edit would then be dropped as a resend; `ak content queue remove {0}` and make a new post"
+        "post {0} may already have arrived, and an edit would then be dropped as a resend; remove it, and make a new post"
     )]
     MayHaveArrived(PostId),
     #[error(
-        "post {0} has gone out, so it cannot be cancelled; `ak content queue retract {0}` deletes its messages, and `ak content queue remove {0}` only its record"
+        "post {0} has gone out, so it cannot be cancelled; retract it to delete its messages, or remove only its record"
     )]
     HasGoneOut(PostId),
     #[error(
-        "post {0} may have gone out, whole or in part, so it cannot be cancelled; look at its destination, and `ak content queue remove {0}` to delete its record and send no more of it"
+        "post {0} may have gone out, whole or in part, so it cannot be cancelled; look at its destination, and remove its record to send no more of it"
     )]
     MayHaveGoneOut(PostId),
     #[error("post {id} cannot be edited, because {cause}; cancel it and make a new post")]
@@ -86,7 +91,7 @@ pub enum Error {
     #[error("{} cannot be taken in and was left untouched: {problem}; mend it or move it away", path.display())]
     QueueFile { path: PathBuf, problem: String },
     #[error("nothing was imported; mend these rows and import the file again:\n{0}")]
-    Rows(crate::import::BadRows),
+    Rows(BadRows),
     #[error(
         "nothing was imported, because this process was paused for so long that another took it for dead; run it again"
     )]
@@ -95,15 +100,15 @@ pub enum Error {
         "the import is stored, but its posts are not all in place; the next queue command or pass finishes it: {0}"
     )]
     ImportNotLanded(Box<Error>),
-    #[error("interrupted; `ak content queue show {0}` says whether the post went out")]
+    #[error("interrupted; the record of post {0} says whether it went out")]
     Interrupted(PostId),
     #[error(
-        "the key belongs to post {id}, which failed earlier: {cause}; `ak content queue retry {id}` sends it again"
+        "the key belongs to post {id}, which failed earlier: {cause}; retry that post to send it again"
     )]
     FailedEarlier { id: PostId, cause: String },
     #[error(transparent)]
     Dag(#[from] Flaws),
-    #[error("no job {0:?} is in the registry; `ak dag list` and `ak dag history` show the ids")]
+    #[error("no job {0:?} is in the registry")]
     JobNotFound(JobId),
     #[error("job {id} is {status}, so it cannot be {action}")]
     WrongJobStatus {
@@ -120,13 +125,13 @@ pub enum Error {
     #[error("the job has no node {name:?}; {hint}")]
     UnknownNode { name: String, hint: String },
     #[error(
-        "a later run has taken over the items of job {id}, and going on would repeat them; retry it with --from {node}"
+        "a later run has taken over the items of job {id}, and going on would repeat them; retry it from the node {node}"
     )]
     Superseded { id: JobId, node: String },
     #[error("{name} cannot run here:\n  {lacks}")]
     CannotRun { name: String, lacks: String },
     #[error(
-        "the process that has job {0} does not answer; the request stays stored, and `ak dag status` shows when it is applied"
+        "the process that has job {0} does not answer; the request stays stored, and the job's status shows when it is applied"
     )]
     OwnerSilent(JobId),
     #[error("another process has taken over job {0}; ask again")]
@@ -151,7 +156,7 @@ pub enum Error {
     DamagedStoreInUse,
     #[error("{0} already holds posts or jobs, or is this store; copy to an empty database")]
     TargetInUse(String),
-    #[error("{0} already holds data; choose another place, or give --yes to replace it")]
+    #[error("{0} already holds data; choose another place, or confirm that it is to be replaced")]
     WouldReplace(String),
     #[error("{} is not a usable backup: {why}", path.display())]
     NotABackup { path: PathBuf, why: String },
@@ -159,6 +164,14 @@ pub enum Error {
     ScheduleNotFound { name: String, hint: String },
     #[error("{0}")]
     BadName(String),
+    #[error("{0}")]
+    BadRequest(String),
+    #[error("row {number}: {source}")]
+    InBatch { number: usize, source: Box<Error> },
+    #[error("the home has no dags/{0}.yaml")]
+    DagNotFound(String),
+    #[error("only a command on the daemon's machine may {0}")]
+    LocalOnly(&'static str),
     #[error("post {id} was not retracted: {cause}")]
     NotRetracted { id: PostId, cause: String },
     #[error("{0}; try again in a moment")]
@@ -168,58 +181,6 @@ pub enum Error {
 }
 
 impl Error {
-    pub fn class(&self) -> Class {
-        match self {
-            Self::Time(_)
-            | Self::BadName(_)
-            | Self::UnknownChannel { .. }
-            | Self::ChannelHasUrl(_)
-            | Self::UnknownNode { .. } => Class::Usage,
-            Self::Content(_)
-            | Self::Dag(_)
-            | Self::Rows(_)
-            | Self::BadUrl(_)
-            | Self::Unresolved { .. } => Class::Content,
-            Self::Interrupted(_) => Class::Interrupted,
-            Self::Store(_)
-            | Self::File { .. }
-            | Self::Setting { .. }
-            | Self::PostNotFound(_)
-            | Self::WrongStatus { .. }
-            | Self::PartlySent(_)
-            | Self::EditConflict(_)
-            | Self::MayHaveArrived(_)
-            | Self::HasGoneOut(_)
-            | Self::MayHaveGoneOut(_)
-            | Self::UnreadablePost { .. }
-            | Self::NotDelivered { .. }
-            | Self::QueueFile { .. }
-            | Self::ImportLost
-            | Self::ImportNotLanded(_)
-            | Self::FailedEarlier { .. }
-            | Self::JobNotFound(_)
-            | Self::WrongJobStatus { .. }
-            | Self::NotWaiting { .. }
-            | Self::Superseded { .. }
-            | Self::CannotRun { .. }
-            | Self::OwnerSilent(_)
-            | Self::JobTakenOver(_)
-            | Self::Fenced
-            | Self::OtherStore { .. }
-            | Self::LeftBehind { .. }
-            | Self::Moved { .. }
-            | Self::StoreInUse { .. }
-            | Self::DamagedStoreInUse
-            | Self::TargetInUse(_)
-            | Self::WouldReplace(_)
-            | Self::NotABackup { .. }
-            | Self::ScheduleNotFound { .. }
-            | Self::NotRetracted { .. }
-            | Self::Busy(_)
-            | Self::Stopped => Class::Runtime,
-        }
-    }
-
     /// A copy of the error of a failed commit, for each of those who waited on it.
     ///
     /// Only failures of the store and of this process's right to use it are copied. Any other error becomes
@@ -273,6 +234,10 @@ impl Error {
             | Self::NotABackup { .. }
             | Self::ScheduleNotFound { .. }
             | Self::BadName(_)
+            | Self::BadRequest(_)
+            | Self::InBatch { .. }
+            | Self::DagNotFound(_)
+            | Self::LocalOnly(_)
             | Self::NotRetracted { .. }
             | Self::Busy(_)
             | Self::Stopped => Self::Stopped,
@@ -300,47 +265,4 @@ impl From<actix::MailboxError> for Error {
     fn from(_: actix::MailboxError) -> Self {
         Self::Stopped
     }
-}
-
-/// Why a post, or a file of posts, cannot go out as written.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ContentError {
-    #[error(
-        "channel {0:?} needs a URL; give --webhook-url, or save one with `ak content channel add NAME URL`"
-    )]
-    NoUrl(String),
-    #[error("the body is blank; give the text to post")]
-    Blank,
-    #[error("the {0} holds a NUL character; is it a binary file?")]
-    Nul(&'static str),
-    #[error(
-        "the post is {length} {unit} long and {kind} takes {limit}; shorten it, or set --overflow to split or truncate"
-    )]
-    TooLong {
-        kind: &'static str,
-        length: usize,
-        limit: usize,
-        unit: &'static str,
-    },
-    #[error("the {what} is over the limit of {limit} {unit}; make it smaller")]
-    OverLimit {
-        what: &'static str,
-        limit: usize,
-        unit: &'static str,
-    },
-    #[error("{kind} takes no {what}; leave that out, or post to another kind of channel")]
-    Unsupported { kind: &'static str, what: String },
-    #[error(
-        "ak could not convert the text ({0}); send it with --format plain, and please report this"
-    )]
-    Unconvertible(String),
-    #[error("the payload is not usable: {0}")]
-    Payload(String),
-    #[error("the template failed: {0}")]
-    Template(String),
-    #[error("the text is not UTF-8 or UTF-16; save the file as UTF-8")]
-    Encoding,
-    #[error("{0}")]
-    Format(String),
 }

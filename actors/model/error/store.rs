@@ -9,7 +9,7 @@ type Cause = Arc<dyn std::error::Error + Send + Sync>;
 #[non_exhaustive]
 pub enum StoreError {
     #[error(
-        "the database {place} is damaged and was left untouched ({cause}); restore a backup with `ak db restore FILE --yes`, or move it away to start empty"
+        "the database {place} is damaged and was left untouched ({cause}); restore a backup, or move it away to start empty"
     )]
     Damaged { place: String, cause: Cause },
     #[error(
@@ -29,7 +29,7 @@ pub enum StoreError {
         host: String,
     },
     #[error(
-        "the database {place} has the encoding {encoding}, and ak needs UTF8; make one with `createdb --encoding UTF8 --template template0 NAME`, and bring over any data with `pg_dump --schema ak OLD | psql NAME`"
+        "the database {place} has the encoding {encoding}, and ak needs UTF8; make one that has it, and bring over any data"
     )]
     NotUtf8 { place: String, encoding: String },
     #[error(

@@ -13,24 +13,27 @@ use crate::model::json::Json;
 use crate::model::secret::Scrubber;
 
 /// A whole job, with its results.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Job {
     #[serde(flatten)]
     pub record: JobRecord,
     /// It is serialised without the URLs that carry credentials.
     #[serde(serialize_with = "credentials::serialize_hidden")]
+    #[schema(value_type = HashMap<String, Value>)]
     pub context: Json,
     pub nodes: IndexMap<String, Node>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_complete: Option<Node>,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+/// One node of a job.
+#[derive(Clone, Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct Node {
     #[serde(flatten)]
     pub state: TaskState,
     /// Under `for_each`, the items that wait or went wrong, by index.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    #[schema(value_type = HashMap<String, TaskState>)]
     pub items: IndexMap<u32, TaskState>,
     /// Filled when [`Job::result`] is first asked for it.
     #[serde(skip)]

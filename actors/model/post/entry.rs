@@ -21,20 +21,28 @@ use crate::model::time::clock::from_micros;
 
 const MAX_ERROR_CHARS: usize = 500;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// A post.
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+#[schema(as = Post)]
 pub struct Entry {
     pub id: PostId,
+    /// A configured channel, or a kind.
     pub channel: String,
     pub body: String,
     pub scheduled_at: Timestamp,
     #[serde(default = "pending", deserialize_with = "status_in_any_case")]
+    #[schema(required)]
     pub status: Status,
+    /// How often it was tried, the successful attempt included.
     #[serde(default)]
+    #[schema(required)]
     pub attempts: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_error: Option<String>,
+    /// Its title, key, zone and other options, as strings.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<BTreeMap<String, Value>>,
+    #[schema(value_type = Timestamp, required)]
     pub created_at: Option<Timestamp>,
 }
 

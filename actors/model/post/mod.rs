@@ -1,5 +1,6 @@
 //! A post: what it says, where it goes, and how far it has come.
 
+pub mod actions;
 pub mod attachment;
 pub mod entry;
 

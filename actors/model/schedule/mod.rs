@@ -2,6 +2,7 @@
 
 mod streak;
 mod turn;
+mod view;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -9,20 +10,21 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 pub use self::streak::{Streak, StreakCause};
 pub use self::turn::{MakeJob, NewJob, ScheduleUpdate};
+pub use self::view::{FiringView, ScheduleView};
 use crate::model::error::ContentError;
 use crate::model::job::{JobId, JobStatus};
 use crate::model::json::size::JsonSize;
 use crate::model::post::{NewPost, PostId};
-use crate::model::secret::{hide_credentials_in_json, hide_urls};
+use crate::model::secret::hide_urls;
 use crate::model::time::clock::Moment;
 use crate::model::time::cron::Cron;
 use crate::model::time::when::{self, TimeError};
 
-/// The most firings that `--catch-up all` makes up for, and that `--overlap queue` holds.
+/// The most firings that [`CatchUp::All`] makes up for, and that [`Overlap::Queue`] holds.
 pub const MAX_BACKLOG: usize = 100;
 /// A firing that is later than this was missed, even if the process was running: the machine slept.
 pub const MISSED_AFTER: Duration = Duration::from_secs(60);
@@ -278,49 +280,23 @@ impl Schedule {
             .map(Streak::to_string)
     }
 
-    /// Its expression in words, and its next firings.
-    pub fn outlook(&self) -> (String, Vec<Timestamp>) {
-        let Ok(cron) = self.definition.cron() else {
-            return (self.definition.cron.clone(), Vec::new());
-        };
-        let times = match self.next_at {
-            Some(next) => std::iter::once(next)
-                .chain(cron.after(next))
-                .take(SHOWN_FIRINGS)
-                .collect(),
-            None => Vec::new(),
-        };
-        (cron.in_words(), times)
+    /// Its expression in words.
+    pub fn description(&self) -> String {
+        match self.definition.cron() {
+            Ok(cron) => cron.in_words(),
+            Err(_) => self.definition.cron.clone(),
+        }
     }
 
-    pub fn to_json(&self) -> Value {
-        let definition = &self.definition;
-        let (description, next) = self.outlook();
-        let mut data = json!({
-            "name": self.name,
-            "cron": definition.cron,
-            "timezone": definition.zone,
-            "description": description,
-            "paused": self.next_at.is_none(),
-            "next": next,
-            "catch_up": definition.catch_up,
-        });
-        if let Some(problem) = self.problem() {
-            data["problem"] = json!(format!("it {problem}"));
-        }
-        match &definition.action {
-            Action::Posts(posts) => {
-                data["channels"] = definition.action.channels().collect();
-                data["body"] = json!(posts.first().map(|post| &post.content.body));
-            }
-            Action::Job { file, context } => {
-                data["dag"] = json!(file);
-                data["context"] = json!(context);
-                hide_credentials_in_json(&mut data["context"]);
-                data["overlap"] = json!(definition.overlap);
-            }
-        }
-        data
+    /// Its next few firings. There are none while it is paused.
+    pub fn next_firings(&self) -> Vec<Timestamp> {
+        let (Ok(cron), Some(next)) = (self.definition.cron(), self.next_at) else {
+            return Vec::new();
+        };
+        std::iter::once(next)
+            .chain(cron.after(next))
+            .take(SHOWN_FIRINGS)
+            .collect()
     }
 }
 
@@ -332,8 +308,9 @@ pub struct Firing {
     pub outcome: Fired,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Fired {
     Posted {
         ids: Vec<PostId>,

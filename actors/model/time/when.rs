@@ -21,9 +21,7 @@ pub enum TimeError {
     NoTimeOfDay(String),
     #[error("{0:?} is not a day in the calendar")]
     NoSuchDay(String),
-    #[error(
-        "{0:?} could be day/month or month/day; write it like 2027-03-01, or import with --date-order dmy or mdy"
-    )]
+    #[error("{0:?} could be day/month or month/day; write it like 2027-03-01")]
     AmbiguousDate(String),
     #[error("{time} does not exist in {zone}, because the clocks go forward; choose another time")]
     Skipped { time: DateTime, zone: String },
@@ -36,6 +34,8 @@ pub enum TimeError {
         first: String,
         second: String,
     },
+    #[error("{0:?} is more than a day ago; correct it, or allow past times to send the post now")]
+    LongPast(String),
     #[error("{0:?} is not a time zone; use a name like Europe/Berlin or UTC")]
     UnknownZone(String),
     #[error("{0:?} is not a duration; write it like 30s, 15m, 2h or 7d")]

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::post_rows::Stage;
 use super::{Read, Tx, outages, sql};
 use crate::messages::{
-    Cursor, Down, Filter, GetPost, ListPeriods, ListPosts, PostPage, PostReport,
+    Cursor, Down, Filter, GetPost, ListPeriods, ListPosts, PostPage, PostReport, StoredChannels,
 };
 use crate::model::delivery::lane::LaneId;
 use crate::model::delivery::wait::{PendingState, Wait};
@@ -28,9 +28,9 @@ struct PlaceInLane {
 }
 
 impl Tx<'_> {
-    /// Adds to `story` what its pending post waits for, and what is known of its channel if that is down.
-    fn explain_wait(&mut self, place: PlaceInLane, story: &mut PostReport) -> StoreResult {
-        let mut prospects = PendingState {
+    /// Adds to `report` what its pending post waits for, and what is known of its channel if that is down.
+    fn explain_wait(&mut self, place: PlaceInLane, report: &mut PostReport) -> StoreResult {
+        let mut state = PendingState {
             due_at: place.due_at,
             stands_aside: place.stage == Stage::Aside,
             lane_paused_until: Timestamp::default(),
@@ -44,17 +44,17 @@ impl Tx<'_> {
             outages::COLUMNS
         );
         self.db.query(sql, params![place.lane], &mut |mut row| {
-            prospects.lane_paused_until = row.take()?;
-            prospects.lane_is_busy = row.take::<Option<i64>>()?.is_some();
+            state.lane_paused_until = row.take()?;
+            state.lane_is_busy = row.take::<Option<i64>>()?.is_some();
             last_error = row.take::<Option<String>>().unwrap_or_default();
-            prospects.outage = outages::read(&mut row);
+            state.outage = outages::read(&mut row);
             Ok(())
         })?;
-        let (wait, next_try) = prospects.judge(&story.post.given, self.now);
-        story.wait = Some(wait);
-        story.next_try = next_try;
+        let (wait, next_try) = state.judge(&report.post.given, self.now);
+        report.wait = Some(wait);
+        report.next_try = next_try;
         if wait == Wait::ChannelDown {
-            story.down = prospects.outage.map(|outage| Down::new(outage, last_error));
+            report.down = state.outage.map(|outage| Down::new(outage, last_error));
         }
         Ok(())
     }
@@ -88,7 +88,7 @@ impl Read for GetPost {
         let stored = tx.post(&self.0)?;
         let history = tx.history(stored.seq)?;
         let may_have_gone_out = tx.may_have_gone_out(&stored)?;
-        let mut story = PostReport {
+        let mut report = PostReport {
             post: stored.post,
             history,
             wait: None,
@@ -96,15 +96,15 @@ impl Read for GetPost {
             down: None,
             may_have_gone_out,
         };
-        if story.post.status == Status::Pending {
+        if report.post.status == Status::Pending {
             let place = PlaceInLane {
                 lane: stored.lane,
                 stage: stored.stage,
                 due_at: stored.due_at,
             };
-            tx.explain_wait(place, &mut story)?;
+            tx.explain_wait(place, &mut report)?;
         }
-        Ok(story)
+        Ok(report)
     }
 }
 
@@ -129,10 +129,10 @@ impl Read for ListPosts {
                 break;
             }
             tx.complete(&mut stored)?;
-            page.last = Some(Cursor(
-                stored.post.given.scheduled_at.as_microsecond(),
-                stored.seq,
-            ));
+            page.last = Some(Cursor {
+                scheduled_at_micros: stored.post.given.scheduled_at.as_microsecond(),
+                seq: stored.seq,
+            });
             page.posts.push(stored.post);
         }
         Ok(page)
@@ -165,6 +165,16 @@ impl Read for ListPeriods {
         Ok(periods)
     }
 }
+
+impl Read for StoredChannels {
+    type Answer = Vec<String>;
+
+    fn answer(&self, tx: &mut Tx<'_>) -> Result<Vec<String>> {
+        Ok(tx.values("SELECT DISTINCT channel FROM lanes", &[])?)
+    }
+}
+
+crate::queue::handle_with!(read: StoredChannels);
 
 fn cut_short(content: &mut Content) {
     let body = content.body.trim_start();

@@ -7,12 +7,13 @@ use super::post_rows::{PostRef, StoredPost, StoredStatus};
 use super::posts::Placing;
 use super::{Tx, Write, sql};
 use crate::messages::{
-    Cancel, Prune, RemovePost, Retry, RetryFailed, Revise, Submit, SubmitAll, SubmitNow, Submitted,
-    Withdraw,
+    CancelPost, Prune, RemovePost, RetryFailed, RetryPost, Revise, Submit, SubmitAll, SubmitNow,
+    Submitted, Withdraw,
 };
 use crate::model::delivery::lane::LaneId;
 use crate::model::draft;
 use crate::model::error::{Error, Result};
+use crate::model::post::actions::PostAction;
 use crate::model::post::{NewPost, Post, PostId, Status};
 use crate::queue::drivers::{StoreResult, params};
 
@@ -23,25 +24,13 @@ const BYTES_PER_STEP: u64 = 8 << 20;
 /// An expression for the size of the content `c`.
 const CONTENT_BYTES: &str =
     "CAST(octet_length(c.body) + coalesce(octet_length(c.details), 0) AS BIGINT)";
-const NOT_SENDING: &[Status] = &[Status::Pending, Status::Published, Status::Failed];
 
 impl Tx<'_> {
-    /// The post `id`, if its status allows `action`.
-    fn post_for(
-        &mut self,
-        id: &PostId,
-        action: &'static str,
-        allowed: &[Status],
-    ) -> Result<StoredPost> {
+    /// The post `id`, if it allows `action`.
+    fn post_for(&mut self, id: &PostId, action: PostAction) -> Result<StoredPost> {
         let stored = self.post(id)?;
-        let status = stored.post.status;
-        if !allowed.contains(&status) {
-            return Err(Error::WrongStatus {
-                id: id.clone(),
-                status,
-                action,
-            });
-        }
+        let may_have_gone_out = self.may_have_gone_out(&stored)?;
+        action.check(&stored.post, may_have_gone_out)?;
         Ok(stored)
     }
 
@@ -149,7 +138,7 @@ impl Write for Revise {
 
     fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
         let id = &self.after.id;
-        let old = tx.post_for(id, "edited", &[Status::Pending, Status::Failed])?;
+        let old = tx.post_for(id, PostAction::Edit)?;
         if let Some(cause) = old.flaw {
             return Err(Error::UnreadablePost {
                 id: id.clone(),
@@ -167,17 +156,11 @@ impl Write for Revise {
     }
 }
 
-impl Write for Cancel {
+impl Write for CancelPost {
     type Answer = ();
 
     fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
-        let stored = tx.post_for(&self.0, "cancelled", NOT_SENDING)?;
-        if stored.post.status == Status::Published {
-            return Err(Error::HasGoneOut(self.0.clone()));
-        }
-        if tx.may_have_gone_out(&stored)? {
-            return Err(Error::MayHaveGoneOut(self.0.clone()));
-        }
+        let stored = tx.post_for(&self.0, PostAction::Cancel)?;
         Ok(tx.remove_posts(&[stored.reference()])?)
     }
 }
@@ -186,28 +169,20 @@ impl Write for RemovePost {
     type Answer = ();
 
     fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
-        let stored = tx.post_for(&self.0, "removed", NOT_SENDING)?;
+        let stored = tx.post_for(&self.0, PostAction::Remove)?;
         Ok(tx.remove_posts(&[stored.reference()])?)
     }
 }
 
-impl Write for Retry {
+impl Write for RetryPost {
     type Answer = ();
 
     fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
-        let stored = tx.post_for(&self.0, "retried", &[Status::Pending, Status::Failed])?;
-        let post = &stored.post;
-        let has_been_tried = post.attempts > 0 || post.last_error.is_some();
-        if post.status == Status::Failed {
+        let stored = tx.post_for(&self.0, PostAction::Retry)?;
+        if stored.post.status == Status::Failed {
             tx.requeue_failed(stored.seq, stored.lane)?;
-        } else if has_been_tried {
-            tx.end_backoff(stored.seq, stored.lane)?;
         } else {
-            return Err(Error::WrongStatus {
-                id: self.0.clone(),
-                status: post.status,
-                action: "retried",
-            });
+            tx.end_backoff(stored.seq, stored.lane)?;
         }
         Ok(tx.probe_now(stored.lane)?)
     }

@@ -9,7 +9,7 @@ use super::codes::POST_PENDING;
 use super::contents::Reader;
 use super::{Read, Tx, outages, sql};
 use crate::messages::{
-    Counts, Daemons, Down, LaneSummary, ListLanes, Overview, RecentActivity, Survey,
+    Counts, Daemons, Down, Hour, LaneSummary, ListLanes, Overview, RecentActivity, Survey,
 };
 use crate::model::delivery::activity::Activity;
 use crate::model::error::Result;
@@ -236,7 +236,7 @@ impl Read for ListLanes {
 }
 
 impl Read for RecentActivity {
-    type Answer = Vec<(Timestamp, Activity)>;
+    type Answer = Vec<Hour>;
 
     fn answer(&self, tx: &mut Tx<'_>) -> Result<Self::Answer> {
         let mut by_hour: HashMap<i64, Activity> = HashMap::new();
@@ -257,7 +257,10 @@ impl Read for RecentActivity {
         let mut hours = Vec::new();
         for hour in first_hour..=last_hour {
             let activity = by_hour.get(&hour).copied().unwrap_or_default();
-            hours.push((from_micros(hour * MICROS_PER_HOUR), activity));
+            hours.push(Hour {
+                start: from_micros(hour * MICROS_PER_HOUR),
+                activity,
+            });
         }
         Ok(hours)
     }

@@ -2,13 +2,14 @@
 
 mod add;
 
-use ak::model::channel::Target;
-use ak::model::draft::Draft;
+use ak::Caller::Local;
+use ak::requests::{ChannelView, Interruption, TestChannel};
 use serde_json::json;
 
-use super::output::{table, without_nulls};
+use super::output::table;
 use super::{Session, publish};
 use crate::failure::Result;
+use crate::signals;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -36,39 +37,24 @@ pub async fn run(command: Command, session: &Session) -> Result {
 }
 
 fn list(session: &Session) -> Result {
-    let channels = ak::channels(session.home.settings()?)?;
-    let mut entries = Vec::new();
-    let mut rows = vec![["NAME", "KIND", "URL"].map(String::from)];
-    for (name, settings) in &channels.settings.channels {
-        let target = Target {
-            channel: name.clone(),
-            url: None,
-        };
-        let url = match channels.resolve(&target) {
-            Ok(destination) => Ok(destination.url.to_string()),
-            Err(error) => Err(error.to_string()),
-        };
-        entries.push(without_nulls(json!({
-            "name": name,
-            "kind": settings.kind,
-            "url": url.as_ref().ok(),
-            "problem": url.as_ref().err(),
-        })));
-        let url_or_problem = url.unwrap_or_else(|problem| problem);
-        rows.push([name.clone(), settings.kind.clone(), url_or_problem]);
-    }
-    let data = json!({ "channels": entries });
+    let channels = ChannelView::all_in(&ak::channels(session.home.settings()?)?);
+    let data = json!({ "channels": channels });
     session.out.answer("content.channel_list", data, || {
-        if entries.is_empty() {
-            "No channels. Add one with `ak content channel add NAME URL`.".to_owned()
-        } else {
-            table(rows)
+        if channels.is_empty() {
+            return "No channels. Add one with `ak content channel add NAME URL`.".to_owned();
         }
+        let mut rows = vec![["NAME", "KIND", "URL"].map(String::from)];
+        for channel in channels {
+            let url_or_problem = channel.url.or(channel.problem).unwrap_or_default();
+            rows.push([channel.name, channel.kind, url_or_problem]);
+        }
+        table(rows)
     })
 }
 
 async fn test(name: String, session: &Session) -> Result {
     let ak = session.start(session.home.settings()?)?;
-    let drafts = vec![Draft::test_of(name)];
-    publish::send_now(&ak, drafts, "content.channel_test", session).await
+    let interruption = Interruption::by(signals::interruption()?);
+    let result = ak.call(Local, TestChannel { name, interruption }).await;
+    publish::finish_sending(&ak, vec![result], "content.channel_test", session).await
 }

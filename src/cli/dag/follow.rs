@@ -1,10 +1,11 @@
 //! Following a job to its end, and exiting with a status that says how it ended.
 
+use ak::Caller::Local;
 use ak::Service;
-use ak::dag::messages::{Ask, WaitForJob};
-use ak::model::job::{Job, JobId, JobRecord, JobStatus, NodeStatus, Request};
+use ak::model::job::{Job, JobId, JobRecord, JobStatus, NodeStatus};
+use ak::requests::{AwaitJob, GetJobRecord, StopJob};
 
-use super::{logs, note_missing_daemon, progress, show};
+use super::{note_missing_daemon, progress, show};
 use crate::cli::Session;
 use crate::failure::{Failure, Result};
 use crate::signals;
@@ -21,7 +22,7 @@ pub async fn run_to_end(ak: &Service, id: JobId, after: i64, session: &Session) 
     };
     if let Err(Failure::Interrupted) = job {
         // A refusal is ignored, because it only means that the job has ended meanwhile.
-        let _ = ak.registry.send(Ask(id.clone(), Request::Stop)).await;
+        let _ = ak.call(Local, StopJob(id.clone())).await;
         session.out.note(format!(
             "Job {id} is stopped; go on with `ak dag retry {id}`."
         ));
@@ -33,11 +34,11 @@ pub async fn run_to_end(ak: &Service, id: JobId, after: i64, session: &Session) 
 /// `ak dag wait`: follows a job that another process runs.
 pub async fn wait(id: JobId, session: &Session) -> Result {
     let ak = session.open().await?;
-    let record = logs::job_record(&ak, &id).await?;
+    let record = ak.call(Local, GetJobRecord(id.clone())).await?;
     note_missing_daemon(&ak, &record, session).await?;
-    let progress = progress::show(&ak, &id, logs::BEFORE_FIRST_LINE, &session.out);
+    let progress = progress::show(&ak, &id, progress::BEFORE_FIRST_LINE, &session.out);
     let job = tokio::select! {
-        job = ak.registry.send(WaitForJob(id.clone())) => job??,
+        job = ak.call(Local, AwaitJob(id.clone())) => job?,
         failure = progress => return Err(failure),
     };
     report_end(&job, session)

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 
-use ak::dag::messages::RunIsolated;
 use ak::model::job::JobId;
 use ak::model::owner::OwnerId;
 
@@ -30,7 +29,7 @@ pub async fn run(id: JobId, daemon: i64, session: &Session) -> Result {
     let ak = session.start(session.home.settings()?)?;
     let daemon = OwnerId(daemon);
     tokio::select! {
-        released = ak.registry.send(RunIsolated { id, daemon }) => released??,
+        released = ak.run_isolated(id, daemon) => released?,
         () = interruption => {}
     }
     Ok(ak.stop().await?)

@@ -2,11 +2,12 @@
 
 use std::io::{self, BufWriter, Write};
 
+use ak::Caller::Local;
 use ak::Service;
-use ak::dag::messages::{JobSet, ListJobs};
 use ak::model::job::JobRecord;
 use ak::model::text::excerpt;
 use ak::model::time::when;
+use ak::requests::{JobSet, ListJobs};
 use jiff::tz::TimeZone;
 use serde_json::json;
 
@@ -66,7 +67,7 @@ async fn for_each_page(
     while left > 0 {
         let wanted = left.min(PAGE_SIZE);
         query.limit = Some(wanted);
-        let mut page = ak.registry.send(query.clone()).await??;
+        let mut page = ak.call(Local, query.clone()).await?;
         if !page.is_empty() {
             each(&page)?;
         }

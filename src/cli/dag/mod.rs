@@ -9,18 +9,20 @@ mod show;
 
 use std::path::{Path, PathBuf};
 
-use ak::Service;
-use ak::dag::messages::{Ask, CreateJob, FindJob, JobSet, Placement, RetryJob};
-use ak::dag::{Dag, plot};
-use ak::messages::{Daemons, LoadJob};
-use ak::model::job::{Job, JobId, JobRecord, JobStatus, Request};
-use serde_json::{Map, Value, json};
-
 use self::list::Selection;
 use super::output::count;
-use super::{Session, input};
+use super::{Session, choice, input};
 use crate::failure::{Failure, Result};
 use crate::limits;
+use ak::Caller::Local;
+use ak::dag::Dag;
+use ak::model::job::{JobId, JobRecord, JobStatus};
+use ak::requests::{
+    ApproveTask, CancelJob, Daemons, DagReport, DagSource, GetJob, GetJobRecord, JobSet, Placement,
+    Plot, PlotFormat, PlotJob, RejectTask, RemoveJob, RetryJob, StartJob, StopJob,
+};
+use ak::{Request, Service};
+use serde_json::{Map, Value};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -102,7 +104,7 @@ pub enum Command {
         /// A DAG file, or a job's id
         #[arg(value_name = "FILE|ID")]
         what: String,
-        #[arg(long, default_value = "mermaid")]
+        #[arg(long, default_value = "mermaid", value_parser = choice::of::<PlotFormat>())]
         format: PlotFormat,
     },
     /// Print the JSON Schema of DAG files, for editors
@@ -147,13 +149,6 @@ pub struct Approval {
     message_file: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum PlotFormat {
-    Mermaid,
-    Svg,
-}
-
 /// Parses the value of `--context`.
 pub fn context(flag: Option<&str>) -> Result<Map<String, Value>> {
     match input::json("--context", flag.unwrap_or("{}"))? {
@@ -165,10 +160,10 @@ pub fn context(flag: Option<&str>) -> Result<Map<String, Value>> {
 }
 
 impl NewJob {
-    fn into_message(self, placement: Placement) -> Result<CreateJob> {
-        Ok(CreateJob {
+    fn into_request(self, placement: Placement) -> Result<StartJob> {
+        Ok(StartJob {
+            dag: DagSource::Given(Dag::from_file(&self.file)?),
             context: context(self.context.as_deref())?,
-            dag: Dag::from_file(&self.file)?,
             placement,
         })
     }
@@ -187,9 +182,17 @@ pub async fn run(command: Command, session: &Session) -> Result {
         Command::Logs(args) => logs::run(args, session).await,
         Command::Approve(approval) => approve(approval, session).await,
         Command::Reject { id, node, reason } => reject(id, &node, reason, session).await,
-        Command::Stop { id } => ask(id, "dag.stop", Request::Stop, session).await,
-        Command::Cancel { id } => ask(id, "dag.cancel", Request::Cancel, session).await,
-        Command::Remove { id } => ask(id, "dag.remove", Request::Remove, session).await,
+        Command::Stop { id } => ask(StopJob(job_id(id)), "dag.stop", "", session).await,
+        Command::Cancel { id } => ask(CancelJob(job_id(id)), "dag.cancel", "", session).await,
+        Command::Remove { id } => {
+            ask(
+                RemoveJob(job_id(id)),
+                "dag.remove",
+                "Removed from the registry. ",
+                session,
+            )
+            .await
+        }
         Command::Plot { what, format } => draw(what, format, session).await,
         Command::Schema => schema(session),
         Command::RunIsolated { id, daemon } => isolated::run(job_id(id), daemon, session)
@@ -203,32 +206,31 @@ fn job_id(text: String) -> JobId {
 }
 
 fn validate(file: &Path, session: &Session) -> Result {
-    let dag = Dag::from_file(file)?;
-    let unmet = dag.unmet_needs(&ak::channels(session.home.settings()?)?);
-    for need in &unmet {
+    let report = DagReport::of(
+        &Dag::from_file(file)?,
+        &ak::channels(session.home.settings()?)?,
+    );
+    for need in &report.unmet {
         session.out.note(format!("It cannot run here yet: {need}"));
     }
-    let name = &dag.spec().name;
-    let nodes = dag.spec().nodes.len() as u64;
-    let data = json!({ "name": name, "nodes": nodes, "valid": true, "unmet": unmet });
-    session.out.done("dag.validate", data, || {
-        format!("{name} is valid: {}.", count(nodes, "node"))
+    session.out.done("dag.validate", &report, || {
+        format!("{} is valid: {}.", report.name, count(report.nodes, "node"))
     })
 }
 
 async fn run_here(job: NewJob, session: &Session) -> Result {
     limits::allow_many_connections();
-    let create = job.into_message(Placement::OnlyHere)?;
+    let start = job.into_request(Placement::OnlyHere)?;
     let ak = session.open().await?;
-    let id = ak.registry.send(create).await??;
-    follow::run_to_end(&ak, id, logs::BEFORE_FIRST_LINE, session).await
+    let id = ak.call(Local, start).await?;
+    follow::run_to_end(&ak, id, progress::BEFORE_FIRST_LINE, session).await
 }
 
 async fn submit(job: NewJob, session: &Session) -> Result {
-    let create = job.into_message(Placement::Daemon)?;
+    let start = job.into_request(Placement::Daemon)?;
     let ak = session.open().await?;
-    let id = ak.registry.send(create).await??;
-    let job = ak.registry.send(FindJob(id.clone())).await??;
+    let id = ak.call(Local, start).await?;
+    let job = ak.call(Local, GetJob(id.clone())).await?;
     session.out.made("dag.job", &job, &id.0, || {
         format!("Submitted {} as {id}.", job.record.name)
     })?;
@@ -241,13 +243,13 @@ async fn retry(args: RetryArgs, session: &Session) -> Result {
     let dag = args.file.map(|file| Dag::from_file(&file)).transpose()?;
     let ak = session.open().await?;
     let id = job_id(args.id);
-    let last_old_line = logs::job_record(&ak, &id).await?.log_lines;
+    let last_old_line = ak.call(Local, GetJobRecord(id.clone())).await?.log_lines;
     let retry = RetryJob {
         id: id.clone(),
         from: args.from,
-        dag,
+        dag: dag.map(DagSource::Given),
     };
-    let retried = ak.registry.send(retry).await?;
+    let retried = ak.call(Local, retry).await;
     if let Err(error) = retried {
         ak.stop().await?;
         return Err(error.into());
@@ -256,54 +258,58 @@ async fn retry(args: RetryArgs, session: &Session) -> Result {
 }
 
 async fn approve(approval: Approval, session: &Session) -> Result {
-    let request = Request::Approve {
+    let request = ApproveTask {
+        id: job_id(approval.id),
         task: approval.node.as_str().into(),
         message: input::inline_or_file(approval.message, approval.message_file)?,
     };
-    ask(approval.id, "dag.approve", request, session).await
+    let done = format!("Approved {}. ", request.task);
+    ask(request, "dag.approve", &done, session).await
 }
 
 async fn reject(id: String, node: &str, reason: Option<String>, session: &Session) -> Result {
-    let task = node.into();
-    ask(id, "dag.reject", Request::Reject { task, reason }, session).await
+    let request = RejectTask {
+        id: job_id(id),
+        task: node.into(),
+        reason,
+    };
+    let done = format!("Rejected {}. ", request.task);
+    ask(request, "dag.reject", &done, session).await
 }
 
-/// Sends `request` to a job, and prints the job's status afterwards.
-async fn ask(id: String, kind: &str, request: Request, session: &Session) -> Result {
+/// Makes a request of a job. It then prints what was `done`, and the job's status.
+async fn ask(
+    request: impl Request<Reply = JobRecord>,
+    kind: &str,
+    done: &str,
+    session: &Session,
+) -> Result {
     let ak = session.open().await?;
-    let id = job_id(id);
-    let done = match &request {
-        Request::Approve { task, .. } => format!("Approved {task}. "),
-        Request::Reject { task, .. } => format!("Rejected {task}. "),
-        Request::Remove => "Removed from the registry. ".to_owned(),
-        Request::Stop | Request::Cancel => String::new(),
-    };
-    let record = ak.registry.send(Ask(id.clone(), request)).await?;
+    let record = ak.call(Local, request).await;
     ak.stop().await?;
     let record = record?;
-    session.out.done(kind, json!(record), || {
-        format!("{done}Job {id} is {}.", record.status)
+    session.out.done(kind, &record, || {
+        format!("{done}Job {} is {}.", record.id, record.status)
     })?;
     note_missing_daemon(&ak, &record, session).await
 }
 
 async fn draw(file_or_id: String, format: PlotFormat, session: &Session) -> Result {
-    let plot = match format {
-        PlotFormat::Mermaid => plot::mermaid,
-        PlotFormat::Svg => plot::svg,
-    };
     let path = Path::new(&file_or_id);
     let names_a_file = path.exists() || file_or_id.contains(['.', '/']);
-    let drawing = if names_a_file {
-        plot(Dag::from_file(path)?.spec(), None)?
+    let plot = if names_a_file {
+        Plot::of(Dag::from_file(path)?.spec(), None, format)?
     } else {
-        let ak = session.open().await?;
-        let stored = ak.queue.send(LoadJob(job_id(file_or_id))).await??;
-        let spec = stored.spec.clone();
-        plot(&spec, Some(&Job::from(stored)))?
+        let id = job_id(file_or_id);
+        session
+            .open()
+            .await?
+            .call(Local, PlotJob { id, format })
+            .await?
     };
-    let data = json!({ "format": format, "drawing": drawing });
-    session.out.answer("dag.plot", data, || drawing)
+    session
+        .out
+        .answer("dag.plot", &plot, || plot.drawing.clone())
 }
 
 fn schema(session: &Session) -> Result {
@@ -319,7 +325,7 @@ async fn note_missing_daemon(ak: &Service, job: &JobRecord, session: &Session) -
     if !needs_daemon {
         return Ok(());
     }
-    let daemons = ak.queue.send(Daemons).await??;
+    let daemons = ak.call(Local, Daemons).await?;
     if daemons.is_empty() {
         session.out.note(format!(
             "No daemon is running; start `ak content schedule daemon`, \

@@ -3,15 +3,18 @@
 use std::collections::BTreeSet;
 use std::io::IsTerminal;
 
+use ak::Caller::Local;
 use ak::Service;
 use ak::model::job::{JobId, JobRecord, LogLine};
 use ak::model::text::excerpt;
+use ak::requests::ReadLog;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::logs::{self, AtEnd};
 use crate::cli::output::Output;
 use crate::failure::Failure;
 
+/// A log's lines are numbered from 1, so reading after this number reads them all.
+pub const BEFORE_FIRST_LINE: i64 = 0;
 const BAR_TEMPLATE: &str = "{spinner} {bar:24} {pos}/{len} {elapsed} {wide_msg}";
 /// Once a log has this many lines, nodes that end without an error are no longer listed.
 const LONG_LOG_LINES: i64 = 200;
@@ -21,18 +24,30 @@ const EXCERPT_CHARS: usize = 100;
 
 /// Shows the progress after the log line `after`. It runs until it is dropped, or fails.
 pub async fn show(ak: &Service, id: &JobId, after: i64, out: &Output) -> Failure {
-    if out.shows_notes() {
-        let mut progress = Progress::new(out);
-        let update = |record: &JobRecord, lines| {
-            progress.update(record, lines);
-            Ok(AtEnd::WaitForMore)
-        };
-        let read = logs::read(ak, id, after, update).await;
-        if let Err(failure) = read {
-            return failure;
-        }
+    if out.shows_notes()
+        && let Err(error) = follow_log(ak, id, after, out).await
+    {
+        return error.into();
     }
     std::future::pending().await
+}
+
+async fn follow_log(ak: &Service, id: &JobId, after: i64, out: &Output) -> ak::Result<()> {
+    let mut progress = Progress::new(out);
+    let mut read = ReadLog {
+        after,
+        wait: true,
+        ..ReadLog::new(id.clone())
+    };
+    loop {
+        let page = ak.call(Local, read.clone()).await?;
+        let may_have_more = page.may_have_more();
+        read.after = page.next_after;
+        progress.update(&page.record, page.lines);
+        if !may_have_more {
+            return Ok(());
+        }
+    }
 }
 
 struct Progress<'a> {

@@ -1,10 +1,11 @@
 //! `ak dag status`, and jobs as text for people.
 
-use ak::dag::messages::FindJob;
+use ak::Caller::Local;
 use ak::model::job::{Job, JobId, JobRecord, Node, NodeStatus, ON_COMPLETE};
 use ak::model::text::excerpt;
 use ak::model::time::clock::Moment;
 use ak::model::time::when;
+use ak::requests::GetJob;
 
 use crate::cli::Session;
 use crate::cli::output::table;
@@ -16,7 +17,7 @@ const CELL_CHARS: usize = 70;
 
 pub async fn run(id: JobId, session: &Session) -> Result {
     let ak = session.open().await?;
-    let job = ak.registry.send(FindJob(id)).await??;
+    let job = ak.call(Local, GetJob(id)).await?;
     let mut headline = headline(&job.record);
     if !job.record.in_registry {
         headline += " It has left the registry; this is from history.";
@@ -28,9 +29,9 @@ pub async fn run(id: JobId, session: &Session) -> Result {
 
 /// Prints a job that this command has followed to its end.
 pub fn print_ended(job: &Job, session: &Session) -> Result {
-    session
-        .out
-        .answer("dag.job", job, || describe(job, headline(&job.record)))
+    session.out.made("dag.job", job, &job.record.id.0, || {
+        describe(job, headline(&job.record))
+    })
 }
 
 fn headline(job: &JobRecord) -> String {

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ak::model::channel::Channels;
-use ak::model::draft::{Draft, Edit, Overflow};
+use ak::model::draft::Overflow;
 use ak::model::post::{NewPost, Post};
+use ak::model::request::{Format, Names, PostEdit, PostRequest, Reach, When};
 use ak::model::time::clock::Moment;
 use ak::model::time::when;
-use jiff::Timestamp;
 
-use crate::api::{Api, Problem};
-use crate::web::Fields;
+use crate::handling::{Door, Problem};
+use crate::web::fields::Fields;
 use crate::web::parts::Times;
 
 /// The format of a browser's `datetime-local` field.
@@ -22,16 +22,18 @@ const MAX_TIME_IN_THE_PAST: Duration = Duration::from_mins(10);
 pub struct Form {
     pub channels: Arc<Channels>,
     pub times: Times,
+    reach: Reach,
     pub fields: Fields,
     /// The post that the form changes, or `None` if the form is for a new post.
     pub old: Option<Post>,
 }
 
 impl Form {
-    pub fn new(api: &Api, fields: Fields, old: Option<Post>) -> Result<Self, Problem> {
+    pub fn new(door: &Door, fields: Fields, old: Option<Post>) -> Result<Self, Problem> {
         Ok(Self {
-            channels: api.ak.channels(),
-            times: Times::new(api)?,
+            channels: door.channels(),
+            times: Times::new(door)?,
+            reach: door.caller().reach(),
             fields,
             old,
         })
@@ -73,7 +75,7 @@ impl Form {
     }
 
     /// The time to set, if any.
-    fn time(&self) -> Result<Option<Timestamp>, Problem> {
+    fn time(&self) -> Result<Option<When>, Problem> {
         let Some(text) = self.fields.edited("at") else {
             return Ok(None);
         };
@@ -84,53 +86,52 @@ impl Form {
                 "that time has passed; correct it, or clear it to send the post now",
             ));
         }
-        Ok(Some(at))
-    }
-
-    fn zone_name(&self) -> String {
-        when::zone_name(&self.times.zone).to_owned()
+        Ok(Some(When::Text(text.to_owned())))
     }
 
     /// An edit of only the fields that were touched, so that it undoes no one else's change.
-    pub fn edit(&self, overflow: Overflow) -> Result<Edit, Problem> {
+    pub fn edit(&self, overflow: Overflow) -> Result<PostEdit, Problem> {
         let edited = |name| self.fields.edited(name).map(str::to_owned);
-        let mut edit = Edit {
+        Ok(PostEdit {
             channel: edited("channel"),
             body: edited("body"),
             title: edited("title"),
+            scheduled_at: self.time()?,
             overflow: Some(overflow),
-            ..Edit::default()
-        };
-        if let Some(at) = self.time()? {
-            edit.at = Some(at);
-            edit.zone = Some(self.zone_name());
-        }
-        Ok(edit)
+            ..PostEdit::default()
+        })
     }
 
-    /// The posts as they would be stored: the edited one, or a new one for each channel.
-    pub fn posts(&self, overflow: Overflow, key: Option<String>) -> Result<Vec<NewPost>, Problem> {
-        if let Some(old) = &self.old {
-            return Ok(vec![self.channels.revise(old, self.edit(overflow)?)?]);
-        }
+    /// The request for a new post.
+    pub fn request(&self, overflow: Overflow) -> Result<PostRequest, Problem> {
         let names: Vec<String> = self.fields.all("channel").map(str::to_owned).collect();
         if names.is_empty() {
             return Err(Problem::invalid("choose a channel"));
         }
-        let draft = Draft {
-            body: self.fields.text("body").to_owned(),
+        Ok(PostRequest {
+            channel: Names(names),
+            body: self.fields.get("body").map(str::to_owned),
             title: self.fields.get("title").map(str::to_owned),
-            at: self.time()?,
-            zone: Some(self.zone_name()),
-            plain: self.fields.is_ticked("plain"),
+            scheduled_at: self.time()?,
+            format: self.fields.is_ticked("plain").then_some(Format::Plain),
             overflow: Some(overflow),
-            key,
-            ..Draft::default()
-        };
-        let mut posts = Vec::new();
-        for draft in draft.to_each(names)? {
-            posts.push(self.channels.admit(draft, self.times.now)?);
+            ..PostRequest::default()
+        })
+    }
+
+    /// The posts as they would be stored: the edited one, or a new one for each channel.
+    pub fn posts(&self, overflow: Overflow) -> Result<Vec<NewPost>, Problem> {
+        let now = self.times.now;
+        match &self.old {
+            Some(old) => Ok(vec![self.edit(overflow)?.apply(
+                old,
+                &self.channels,
+                self.reach,
+                now,
+            )?]),
+            None => Ok(self
+                .request(overflow)?
+                .admit(&self.channels, self.reach, now)?),
         }
-        Ok(posts)
     }
 }

@@ -1,15 +1,18 @@
 //! The markup of the form and of its preview.
 
 use ak::model::draft::Overflow;
+use ak::model::error::Advice;
 use ak::model::post::NewPost;
-use bytes::Bytes;
-use http::{Response, StatusCode};
+use axum::response::Response;
+use http::StatusCode;
 use maud::{Markup, html};
 
 use super::form::Form;
-use crate::api::Problem;
+use crate::handling::Problem;
 use crate::web::layout::{Page, Section};
 use crate::web::parts::{BodyFormat, empty, how_to_add_a_channel, message, number, path, sentence};
+
+const SPLIT_LABEL: &str = "Split it if it is too long";
 
 /// What differs between the form for a new post and the form for an edit.
 struct Wording {
@@ -46,7 +49,7 @@ impl Wording {
     }
 }
 
-pub fn page(form: &Form, problem: Option<Problem>) -> Response<Bytes> {
+pub fn page(form: &Form, problem: Option<Problem>) -> Response {
     let wording = Wording::of(form);
     let channel_names = channel_names(form);
     let content = html! {
@@ -72,11 +75,21 @@ pub fn page(form: &Form, problem: Option<Problem>) -> Response<Bytes> {
 }
 
 fn problem_notice(problem: &Problem) -> Markup {
-    // The library's advice names a flag of the CLI, where this form has a tick box.
-    let detail = problem
-        .detail
-        .replace("set --overflow to split or truncate", "let it be split");
-    html! { p.notice.bad role="alert" { (sentence(&detail)) "." } }
+    let could_be_split = problem.advice.iter().any(|advice| {
+        matches!(
+            advice,
+            Advice::Set {
+                option: "overflow",
+                ..
+            }
+        )
+    });
+    html! {
+        p.notice.bad role="alert" {
+            (sentence(&problem.detail)) "."
+            @if could_be_split { " To let it be split, tick “" (SPLIT_LABEL) "”." }
+        }
+    }
 }
 
 /// The configured channels, after the edited post's own if that is not among them.
@@ -118,7 +131,7 @@ fn inputs(form: &Form, channel_names: &[&str], wording: &Wording) -> Markup {
                 input type="datetime-local" name="at" value=(fields.text("at"));
             }
             div {
-                (tick_box(form, "split", "Split it if it is too long"))
+                (tick_box(form, "split", SPLIT_LABEL))
                 @if !is_edit { (tick_box(form, "plain", "Plain text, not Markdown")) }
             }
             .actions {
@@ -164,7 +177,7 @@ pub fn preview(form: &Form) -> Markup {
         (message(form.fields.get("title"), body, body_format(form)))
         footer aria-live="polite" {
             // Splitting is allowed here, so that a text that is too long still gets its gauge.
-            @match form.posts(Overflow::Split, None) {
+            @match form.posts(Overflow::Split) {
                 Err(problem) => p.hint { (sentence(&problem.detail)) "." },
                 Ok(posts) => {
                     @for post in &posts { (length_gauge(form, post)) }

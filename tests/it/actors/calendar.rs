@@ -2,11 +2,15 @@
 
 use std::time::Duration;
 
-use ak::Service;
-use ak::messages::{FailingSchedules, GetSchedule, PageOfSchedules, Start, Switch, SwitchSchedule};
+use ak::messages::{
+    FailingSchedules, GetSchedule, Nudge, PageOfSchedules, PutSchedule, Start, Switch,
+    SwitchSchedule,
+};
 use ak::model::draft::Draft;
-use ak::model::schedule::{Action, CatchUp, Definition, Fired, Overlap, StreakCause};
+use ak::model::schedule::{Action, CatchUp, Definition, Fired, Overlap, Schedule, StreakCause};
 use ak::model::time::clock::{Clock, Moment};
+use ak::requests::{ScheduleReport, TriggerSchedule};
+use ak::{Caller, Service};
 use serde_json::{Value, json};
 use testkit::{Home, Receiver};
 
@@ -19,6 +23,13 @@ fn process(home: &Home, receiver: &Receiver, start: jiff::Timestamp, hours: u32)
     clock.jump(ten_past.plus(hours * HOUR).after(clock.now()));
     options.settings.channels = super::settings(&receiver.url("/")).channels;
     Service::start(ak::Options { clock, ..options }).unwrap()
+}
+
+/// Stores a definition as it is, without reading its DAG.
+async fn put_schedule(ak: &Service, name: String, definition: Definition) -> ak::Result<Schedule> {
+    let stored = ak.queue.send(PutSchedule { name, definition }).await?;
+    ak.scheduler.do_send(Nudge);
+    stored
 }
 
 async fn add(ak: &Service, cron: &str, catch_up: CatchUp) {
@@ -35,12 +46,12 @@ async fn add(ak: &Service, cron: &str, catch_up: CatchUp) {
         action,
         from_api: false,
     };
-    ak.put_schedule("s".into(), definition).await.unwrap();
+    put_schedule(ak, "s".into(), definition).await.unwrap();
 }
 
 /// How many firings posted, and how many were missed.
 async fn record(ak: &Service) -> (usize, usize) {
-    let (schedule, firings) = ak
+    let ScheduleReport { schedule, firings } = ak
         .queue
         .send(GetSchedule("s".into()))
         .await
@@ -188,7 +199,7 @@ async fn a_daemon_notices_the_correction_of_its_clock_between_polls() {
     let before = wait_for(1).await;
     ak.clock.jump_back(365 * 24 * HOUR);
     wait_for(before + 2).await;
-    let (_, firings) = ak
+    let ScheduleReport { firings, .. } = ak
         .queue
         .send(GetSchedule("s".into()))
         .await
@@ -245,9 +256,14 @@ async fn schedules_that_keep_failing_are_named_and_stop_no_other() {
             action,
             ..Definition::blank()
         };
-        ak.put_schedule(name.into(), definition).await.unwrap();
+        put_schedule(&ak, name.into(), definition).await.unwrap();
     }
-    let Fired::Started { id } = ak.trigger("stuck").await.unwrap().outcome else {
+    let Fired::Started { id } = ak
+        .call(Caller::Local, TriggerSchedule("stuck".into()))
+        .await
+        .unwrap()
+        .outcome
+    else {
         panic!("no job was started")
     };
     change_store(
@@ -300,7 +316,8 @@ async fn a_schedule_that_could_not_be_read_back_is_refused_and_large_ones_come_i
             file: home.path("dag.yaml"),
             context,
         };
-        ak.put_schedule(
+        put_schedule(
+            &ak,
             name.into(),
             Definition {
                 cron: "@daily".into(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ak::Service;
 use ak::dag::Dag;
 use ak::dag::messages::{CreateJob, Placement};
-use ak::messages::{Cancel, Watch, Watched};
+use ak::messages::{CancelPost, Watch, Watched};
 use ak::model::draft::Draft;
 use ak::model::time::clock::Moment;
 use tokio::sync::watch::Receiver;
@@ -46,7 +46,7 @@ async fn a_commit_wakes_only_those_who_watch_what_it_changed() {
     let unchanged = watch(&watching, Watched::Post(posts[2].clone())).await;
     for (post, changer) in posts.iter().zip([&other, &watching]) {
         let mut signal = watch(&watching, Watched::Post(post.clone())).await;
-        let cancelled = changer.queue.send(Cancel(post.clone())).await;
+        let cancelled = changer.queue.send(CancelPost(post.clone())).await;
         cancelled.unwrap().unwrap();
         woken(&mut signal).await;
     }

@@ -116,9 +116,11 @@ fn check_import(file: &[u8]) -> Result<Vec<String>, TestCaseError> {
     let mut refusals = Vec::from_iter(ending.err());
     let mut bodies = Vec::new();
     for (_, row) in rows {
-        match row.admit(&CHANNELS, &options, NOW, &mut |_| {
-            unreachable!("no sample has attachments")
-        }) {
+        let request =
+            row.into_request(&options, &mut |_| unreachable!("no sample has attachments"));
+        match request
+            .and_then(|request| request.admit(&CHANNELS, ak::model::request::Reach::Anywhere, NOW))
+        {
             Err(error) => refusals.push(error),
             Ok(posts) => {
                 prop_assert!(!posts.is_empty());
@@ -135,7 +137,7 @@ fn check_import(file: &[u8]) -> Result<Vec<String>, TestCaseError> {
     }
     for refusal in refusals {
         prop_assert!(
-            refusal.class() != Class::Runtime && refusal.to_string().len() < 1500,
+            refusal.code().class() != Class::Runtime && refusal.to_string().len() < 1500,
             "{}",
             refusal
         );

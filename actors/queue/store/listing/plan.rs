@@ -230,7 +230,13 @@ impl Tx<'_> {
         } else {
             period.end
         };
-        let Cursor(cursor_time, cursor_seq) = filter.after.unwrap_or(Cursor(near_time, 0));
+        let Cursor {
+            scheduled_at_micros: cursor_time,
+            seq: cursor_seq,
+        } = filter.after.unwrap_or(Cursor {
+            scheduled_at_micros: near_time,
+            seq: 0,
+        });
         let only_lane = plan.lanes.first().copied().unwrap_or(0);
         let params = params![
             cursor_time,

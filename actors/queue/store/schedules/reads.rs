@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::FIRINGS_KEPT;
 use crate::messages::{
     Due, DueSchedules, FailingSchedule, FailingSchedules, GetSchedule, ListSchedules,
-    PageOfSchedules, SchedulePage,
+    PageOfSchedules, SchedulePage, ScheduleReport,
 };
 use crate::model::error::{Error, Result};
 use crate::model::job::JobStatus;
@@ -213,10 +213,13 @@ impl Read for ListSchedules {
 }
 
 impl Read for GetSchedule {
-    type Answer = (Schedule, Vec<Firing>);
+    type Answer = ScheduleReport;
 
     fn answer(&self, tx: &mut Tx<'_>) -> Result<Self::Answer> {
-        Ok((tx.schedule(&self.0)?, tx.firings(&self.0)?))
+        Ok(ScheduleReport {
+            schedule: tx.schedule(&self.0)?,
+            firings: tx.firings(&self.0)?,
+        })
     }
 }
 

@@ -1,37 +1,71 @@
 //! Importing rows: a thread reads and checks them while their changes are planned and staged here.
 
 mod reader;
+mod report;
 
+use std::io::Read;
 use std::time::Duration;
 
-use actix::dev::Request;
-
-use self::reader::{CHUNK_ROWS, Chunk};
-use super::Service;
+use self::reader::{CHUNK_ROWS, Chunk, Source};
+pub use self::report::{ImportReport, PreviewAction, PreviewRow};
 use crate::QueueActor;
-use crate::import::{Change, Known, Options, Plan, RowSink, Summary};
+use crate::import::{Change, Known, Layout, Options, Plan, Summary};
 use crate::messages::{
     AbandonImport, BeginImport, CommitImport, FindKnown, LandImport, Lookup, StageImport,
 };
-use crate::model::error::{ContentError, Error, Result};
+use crate::model::error::{Advice, ContentError, Error, Result};
+use crate::service::{Caller, Request, Service};
 
 /// How often to ask whether another import has ended.
 const WAIT_FOR_TURN: Duration = Duration::from_millis(50);
 
+/// Queue all the rows of a file, or none.
+pub struct ImportPosts {
+    /// CSV, TSV, xlsx, JSON or JSON Lines.
+    pub content: Box<dyn Read + Send>,
+    pub layout: Layout,
+    pub options: Options,
+    /// It is told of each run of changes as that is planned.
+    pub on_progress: Box<dyn FnMut(usize) + Send>,
+}
+
+impl Request for ImportPosts {
+    type Reply = ImportReport;
+
+    async fn run(mut self, ak: &Service, caller: Caller) -> Result<ImportReport> {
+        if self.options.file.is_some() {
+            caller.must_be_local("name the file of an import")?;
+        }
+        let source = Source {
+            content: self.content,
+            layout: self.layout,
+            caller,
+        };
+        let mut report = ImportReport::new(self.options.dry_run);
+        let watch = |changes: &[Change]| {
+            (self.on_progress)(changes.len());
+            report.note(changes);
+        };
+        let summary = ak.import(source, self.options, watch).await?;
+        Ok(report.finish(summary))
+    }
+}
+
 impl Service {
-    /// Stores all the rows that `read` yields, or none. `watch` sees each run of changes as it is planned.
-    pub async fn import(
+    /// Stores all the rows of `source`, or none. `watch` sees each run of changes as it is planned.
+    async fn import(
         &self,
-        read: impl FnOnce(&mut RowSink<'_>) -> Result<()> + Send + 'static,
+        source: Source,
         options: Options,
         watch: impl FnMut(&[Change]),
     ) -> Result<Summary> {
+        let _turn = self.import_turn.lock().await;
         self.queue.send(LandImport).await??;
         if options.dry_run {
-            return self.plan(read, &options, watch).await;
+            return self.plan(source, &options, watch).await;
         }
         self.begin_import(batches(&options).next()).await?;
-        let summary = self.plan(read, &options, watch).await;
+        let summary = self.plan(source, &options, watch).await;
         if summary.is_err() {
             // What this leaves undone, the next import or a daemon does.
             let _ = self.queue.send(AbandonImport).await;
@@ -57,6 +91,8 @@ impl Service {
                 return Ok(());
             }
             tokio::time::sleep(WAIT_FOR_TURN).await;
+            // The import in the way may be an earlier one of this process, which the store failed in the middle of.
+            self.queue.send(AbandonImport).await??;
             self.queue.send(LandImport).await??;
         }
     }
@@ -72,12 +108,12 @@ impl Service {
 
     async fn plan(
         &self,
-        read: impl FnOnce(&mut RowSink<'_>) -> Result<()> + Send + 'static,
+        source: Source,
         options: &Options,
         mut watch: impl FnMut(&[Change]),
     ) -> Result<Summary> {
         let now = self.clock.now();
-        let mut chunks = reader::start(read, self.channels(), options.clone(), now);
+        let mut chunks = reader::start(source, self.channels(), options.clone(), now);
         let mut stager = Stager {
             service: self,
             writing: None,
@@ -133,8 +169,12 @@ fn finish(plan: &mut Plan, options: &Options) -> Result<Vec<Change>> {
         return Err(Error::Rows(std::mem::take(&mut plan.bad_rows)));
     }
     if had_no_rows && !removals.is_empty() && !options.allow_empty {
-        let problem = "the file has no rows, so the whole batch would be removed; give --yes if that is meant";
-        return Err(ContentError::Format(problem.to_owned()).into());
+        let problem = "the file has no rows, so the whole batch would be removed; confirm it if that is meant";
+        return Err(ContentError::NeedsOption {
+            problem: problem.to_owned(),
+            advice: Advice::Confirm,
+        }
+        .into());
     }
     Ok(removals)
 }
@@ -142,7 +182,7 @@ fn finish(plan: &mut Plan, options: &Options) -> Result<Vec<Change>> {
 /// Writes one chunk's changes while the next chunk is planned.
 struct Stager<'a> {
     service: &'a Service,
-    writing: Option<Request<QueueActor, StageImport>>,
+    writing: Option<actix::dev::Request<QueueActor, StageImport>>,
 }
 
 impl Stager<'_> {

@@ -1,19 +1,21 @@
 //! The thread of an import that reads its rows and turns them into posts, a chunk at a time.
 
+use std::io::Read;
 use std::path::{Component, Path};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use tokio::sync::mpsc;
 
-use crate::import::{DateSorter, Options, Place, Row, RowSink};
+use crate::import::{self, DateSorter, Layout, Options, Row};
 use crate::model::channel::Channels;
-use crate::model::error::{ContentError, Error, Result};
+use crate::model::error::{ContentError, Error, Place, Result, RowProblem};
 use crate::model::panics;
 use crate::model::post::NewPost;
 use crate::model::post::attachment::Attachment;
 use crate::model::text::excerpt;
 use crate::model::time::when::DateOrder;
+use crate::service::Caller;
 
 /// One chunk lands in one transaction, so these bound how long an import holds the write lock.
 pub const CHUNK_ROWS: usize = 2000;
@@ -24,7 +26,7 @@ const MAX_PROBLEM_CHARS: usize = 1000;
 #[derive(Default)]
 pub struct Chunk {
     pub posts: Vec<(Place, NewPost)>,
-    pub bad_rows: Vec<(Place, String)>,
+    pub bad_rows: Vec<(Place, RowProblem)>,
     /// How many rows have a status which says that they are not to go.
     pub skipped: u64,
     bytes: usize,
@@ -33,8 +35,15 @@ pub struct Chunk {
 /// A chunk, the end of the file, or why it could not be read to its end.
 type Next = Result<Option<Chunk>>;
 
+/// A file to import, and who brings it.
+pub struct Source {
+    pub content: Box<dyn Read + Send>,
+    pub layout: Layout,
+    pub caller: Caller,
+}
+
 pub fn start(
-    read: impl FnOnce(&mut RowSink<'_>) -> Result<()> + Send + 'static,
+    source: Source,
     channels: Arc<Channels>,
     options: Options,
     now: Timestamp,
@@ -42,13 +51,14 @@ pub fn start(
     let (sender, receiver) = mpsc::channel(1);
     std::thread::spawn(move || {
         let reader = Reader {
+            caller: source.caller,
             channels,
             options,
             now,
             chunk: Chunk::default(),
             sender: sender.clone(),
         };
-        let ending = panics::catch(|| reader.read_all(read)).unwrap_or_else(|panic| {
+        let ending = panics::catch(|| reader.read_all(source)).unwrap_or_else(|panic| {
             let panic = excerpt(&panic, 200);
             let problem =
                 format!("the file met a bug in ak's reader, so nothing was imported: {panic}");
@@ -60,6 +70,7 @@ pub fn start(
 }
 
 struct Reader {
+    caller: Caller,
     channels: Arc<Channels>,
     options: Options,
     now: Timestamp,
@@ -68,12 +79,12 @@ struct Reader {
 }
 
 impl Reader {
-    fn read_all(mut self, read: impl FnOnce(&mut RowSink<'_>) -> Result<()>) -> Result<()> {
+    fn read_all(mut self, source: Source) -> Result<()> {
         let given_order = self.options.date_order;
         // It holds rows back until a date in the file has shown whether days or months come first.
         let mut sorter = DateSorter::default();
         let mut skipped = 0;
-        read(&mut |place, row| {
+        import::read(source.content, &source.layout, &mut |place, row| {
             skipped += u64::from(row.is_set_aside());
             if let Some(order) = given_order.or(row.date_order) {
                 return self.admit(place, row, Some(order));
@@ -99,9 +110,13 @@ impl Reader {
         let weight = row.weight();
         let file = self.options.file.as_deref();
         let mut attach = |name: &str| {
+            self.caller.must_be_local("attach a file by its path")?;
             read_attachment(file.and_then(Path::parent).unwrap_or(Path::new(".")), name)
         };
-        match row.admit(&self.channels, &self.options, self.now, &mut attach) {
+        let admitted = row
+            .into_request(&self.options, &mut attach)
+            .and_then(|request| request.admit(&self.channels, self.caller.reach(), self.now));
+        match admitted {
             Ok(posts) => {
                 for post in posts {
                     let files = &post.content.details.attachments;
@@ -109,10 +124,11 @@ impl Reader {
                     self.chunk.posts.push((place, post));
                 }
             }
-            Err(error) => self
-                .chunk
-                .bad_rows
-                .push((place, excerpt(&error.to_string(), MAX_PROBLEM_CHARS))),
+            Err(error) => {
+                let mut problem = RowProblem::from(error);
+                problem.text = excerpt(&problem.text, MAX_PROBLEM_CHARS);
+                self.chunk.bad_rows.push((place, problem));
+            }
         }
         let rows = self.chunk.posts.len() + self.chunk.bad_rows.len();
         if rows >= CHUNK_ROWS || self.chunk.bytes >= CHUNK_BYTES {

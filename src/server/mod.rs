@@ -4,32 +4,32 @@
 mod body;
 mod budget;
 mod connections;
-mod requests;
+mod guard;
+mod router;
+mod running;
 
-use std::convert::Infallible;
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::Path;
 use std::pin::pin;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ak::Service;
-use http::header::RETRY_AFTER;
-use http::{HeaderValue, StatusCode};
-use http_body_util::Full;
+use axum::Router;
+use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::timeout;
+use tower_service::Service as _;
 
-use self::budget::Budgets;
-use self::connections::{Connections, Slot, TimedWrites};
-use crate::api::{self, Api, Token};
+use self::body::READ_TIMEOUT;
+use self::connections::{Connection, Connections, TimedWrites};
+use crate::api;
 use crate::failure::{Failure, Result};
+use crate::handling::{App, Token};
 
-/// How long a client may take to send a request's head, and again to send its body.
-const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a client that took another's place may take to send its first byte.
 const FIRST_BYTE_TIMEOUT_WHEN_FULL: Duration = Duration::from_secs(1);
 const CONNECTION_LIFETIME: Duration = Duration::from_secs(300);
@@ -40,12 +40,6 @@ const BUSY_RESPONSE: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\n\
     retry-after: 1\r\n\
     connection: close\r\n\
     content-length: 0\r\n\r\n";
-
-/// What all connections share.
-struct Site {
-    api: Api,
-    budgets: Budgets,
-}
 
 /// Serves until it is dropped.
 pub struct Listener {
@@ -71,15 +65,11 @@ pub fn listen(address: SocketAddr, ak: Service, home: &Path) -> Result<Listener>
     let listener = bind(address).map_err(cannot_listen)?;
     let bound_address = listener.local_addr().map_err(cannot_listen)?;
     let thread = actix::Arbiter::new();
-    let dags = home.join("dags");
     thread.spawn_fn(move || {
-        let site = Rc::new(Site {
-            api: Api::new(ak, token, dags),
-            budgets: Budgets::new(),
-        });
+        let router = router::build(Arc::new(App::new(ak, token)));
         let listener =
             TcpListener::from_std(listener).expect("a listening socket can join a runtime");
-        actix::spawn(accept(listener, site));
+        actix::spawn(accept(listener, router));
     });
     Ok(Listener {
         address: bound_address,
@@ -97,7 +87,7 @@ fn bind(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     socket.listen(LISTEN_BACKLOG)?.into_std()
 }
 
-async fn accept(listener: TcpListener, site: Rc<Site>) {
+async fn accept(listener: TcpListener, router: Router) {
     let connections = Connections::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
@@ -106,14 +96,14 @@ async fn accept(listener: TcpListener, site: Rc<Site>) {
             tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
             continue;
         };
-        let site = site.clone();
+        let router = router.clone();
         if !connections.is_full() {
-            connections.open(|slot| serve(stream, slot, site));
+            connections.open(|connection| serve(stream, connection, router));
             continue;
         }
         let made_room = connections.close_oldest_anonymous();
         if made_room {
-            connections.open(|slot| serve_if_prompt(stream, slot, site));
+            connections.open(|connection| serve_if_prompt(stream, connection, router));
         } else {
             refuse_as_busy(stream);
         }
@@ -128,37 +118,29 @@ fn refuse_as_busy(stream: TcpStream) {
     }
 }
 
-async fn serve_if_prompt(stream: TcpStream, slot: Slot, site: Rc<Site>) {
+async fn serve_if_prompt(stream: TcpStream, connection: Connection, router: Router) {
     match timeout(FIRST_BYTE_TIMEOUT_WHEN_FULL, stream.peek(&mut [0])).await {
-        Ok(_) => serve(stream, slot, site).await,
+        Ok(_) => serve(stream, connection, router).await,
         Err(_) => refuse_as_busy(stream),
     }
 }
 
-async fn serve(stream: TcpStream, slot: Slot, site: Rc<Site>) {
+async fn serve(stream: TcpStream, connection: Connection, router: Router) {
     let _ = stream.set_nodelay(true);
-    let service = service_fn(|request| async {
-        let mut response = requests::answer(request, &slot, &site).await;
-        if response.status() == StatusCode::SERVICE_UNAVAILABLE {
-            response
-                .headers_mut()
-                .entry(RETRY_AFTER)
-                .or_insert(HeaderValue::from_static("1"));
-        }
-        Ok::<_, Infallible>(response.map(Full::new))
+    let service = service_fn(|mut request: http::Request<Incoming>| {
+        request.extensions_mut().insert(connection.clone());
+        router.clone().call(request)
     });
     let mut builder = hyper::server::conn::http1::Builder::new();
     builder
         .timer(TokioTimer::new())
         .header_read_timeout(READ_TIMEOUT)
         .max_buf_size(CONNECTION_BUFFER_BYTES);
-    let mut connection =
+    let mut serving =
         pin!(builder.serve_connection(TokioIo::new(TimedWrites::new(stream)), service));
-    let closed_in_time = timeout(CONNECTION_LIFETIME, connection.as_mut())
-        .await
-        .is_ok();
+    let closed_in_time = timeout(CONNECTION_LIFETIME, serving.as_mut()).await.is_ok();
     if !closed_in_time {
-        connection.as_mut().graceful_shutdown();
-        let _ = timeout(api::LONGEST_WAIT + READ_TIMEOUT, connection).await;
+        serving.as_mut().graceful_shutdown();
+        let _ = timeout(api::LONGEST_WAIT + READ_TIMEOUT, serving).await;
     }
 }

@@ -1,0 +1,135 @@
+//! Showing and listing posts.
+
+use std::ops::Range;
+
+use actix::Addr;
+use jiff::Timestamp;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::QueueActor;
+use crate::messages::{Down, Filter, GetPost, ListPeriods, ListPosts, PostPage, PostReport, Wait};
+use crate::model::error::Result;
+use crate::model::post::entry::{Entry, Secrets};
+use crate::model::post::{Attempt, Outcome, Post};
+use crate::service::door::pass_on;
+use crate::service::{Caller, Request, Service};
+
+pass_on!(queue: GetPost => PostReport);
+
+/// A post with all that has happened to it.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[schema(as = PostReport)]
+pub struct PostView {
+    #[serde(flatten)]
+    pub entry: Entry,
+    /// The destination's id for its first message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remote_id: Option<String>,
+    /// Why a pending post has not gone out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waits_for: Option<Wait>,
+    /// When a pending post will be tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_try: Option<Timestamp>,
+    /// It is there while the post waits for a channel that is down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub channel_down: Option<Down>,
+    /// Each request that was made for it, oldest first.
+    pub history: Vec<Attempt>,
+}
+
+impl From<PostReport> for PostView {
+    fn from(report: PostReport) -> Self {
+        Self {
+            remote_id: report.remote_ids(Outcome::Delivered).into_iter().next(),
+            entry: Entry::new(report.post, Secrets::Redacted),
+            waits_for: report.wait,
+            next_try: report.next_try,
+            channel_down: report.down,
+            history: report.history,
+        }
+    }
+}
+
+/// List one page of posts, in scheduled order. It holds at most 1,000 posts and about 4 MiB.
+#[derive(Debug)]
+pub struct ListPostPage(pub Filter);
+
+impl Request for ListPostPage {
+    type Reply = PostPage;
+
+    async fn run(self, ak: &Service, _: Caller) -> Result<PostPage> {
+        let Self(mut filter) = self;
+        filter.channel = ak.channel_to_filter_by(filter.channel).await?;
+        ak.queue.send(ListPosts(filter)).await?
+    }
+}
+
+/// List any number of posts, in scheduled order, without holding them all in memory.
+#[derive(Debug)]
+pub struct ReadAllPosts(pub Filter);
+
+impl Request for ReadAllPosts {
+    type Reply = PostPages;
+
+    async fn run(self, ak: &Service, _: Caller) -> Result<PostPages> {
+        let Self(mut filter) = self;
+        filter.channel = ak.channel_to_filter_by(filter.channel).await?;
+        Ok(PostPages {
+            reading: Some(ak.queue.send(ListPosts(filter.clone()))),
+            queue: ak.queue.clone(),
+            filter,
+        })
+    }
+}
+
+/// The pages of a long list. Each is read by itself, so a slow reader holds nothing in the store.
+pub struct PostPages {
+    queue: Addr<QueueActor>,
+    filter: Filter,
+    reading: Option<actix::dev::Request<QueueActor, ListPosts>>,
+}
+
+impl PostPages {
+    /// The next page, which is never empty, or `None` at the end.
+    pub async fn next(&mut self) -> Result<Option<Vec<Post>>> {
+        let Some(reading) = self.reading.take() else {
+            return Ok(None);
+        };
+        let page = reading.await??;
+        if page.posts.is_empty() {
+            return Ok(None);
+        }
+        self.filter.after = page.last;
+        if let Some(left) = &mut self.filter.limit {
+            *left -= page.posts.len() as u64;
+        }
+        // The next page is read while the caller handles this one.
+        if page.is_full && self.filter.limit != Some(0) {
+            self.reading = Some(self.queue.send(ListPosts(self.filter.clone())));
+        }
+        Ok(Some(page.posts))
+    }
+}
+
+/// List the first `limit` posts of each of these periods, as a calendar does. Large posts are cut short.
+#[derive(Debug)]
+pub struct ListPostsByPeriod {
+    pub periods: Vec<Range<Timestamp>>,
+    pub channel: Option<String>,
+    pub limit: u64,
+}
+
+impl Request for ListPostsByPeriod {
+    type Reply = Vec<Vec<Post>>;
+
+    async fn run(self, ak: &Service, _: Caller) -> Result<Self::Reply> {
+        let listing = ListPeriods {
+            periods: self.periods,
+            channel: ak.channel_to_filter_by(self.channel).await?,
+            limit: self.limit,
+        };
+        ak.queue.send(listing).await?
+    }
+}
