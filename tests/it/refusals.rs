@@ -131,6 +131,18 @@ fn a_bad_config_is_named_with_its_line() {
             format!("{channel}concurrency = 4"),
             "line 4: channels.a.concurrency: a chat takes one post at a time",
         ),
+        (
+            format!("{channel}usernme = 'a'"),
+            "line 4: unknown key `usernme`; did you mean `username`?",
+        ),
+        (
+            format!("{channel}timezone = 'UTC'"),
+            "line 4: `timezone` belongs at the top of the file",
+        ),
+        (
+            format!("{channel}username = {{ nev = 'A' }}"),
+            "line 4: channels.a.username: it must be text",
+        ),
         (format!("{channel}max_attempts = 0"), "line 4"),
         (
             channel.replace("discord", "discrod"),

@@ -61,6 +61,8 @@ impl From<http::Error> for Unsendable {
 pub struct Reading {
     /// The id of the message, which counts only if the reply is a success.
     pub remote_id: Option<String>,
+    /// Set if a success is only a step, such as an upload: what the message's next step starts from.
+    pub checkpoint: Option<Value>,
     /// What the body says went wrong. It overrules the status, unless that is a rate limit or leaves the outcome unknown.
     pub error: Option<Verdict>,
     /// The wait that the body asks for.
@@ -161,7 +163,10 @@ fn judge(response: &Response<Bytes>, reading: Reading, text: Bytes, now: Timesta
             id,
             address: Value::Null,
         });
-        verdict = Verdict::Done(remote);
+        verdict = match reading.checkpoint {
+            Some(checkpoint) => Verdict::GoOn(checkpoint),
+            None => Verdict::Done(remote),
+        };
         wait = budget_wait.or(reading.spacing);
     } else {
         let asked_wait = reading.retry_after.or_else(|| retry_after(headers, now));

@@ -1,12 +1,17 @@
 //! One suite for every chat kind, and then what is particular to some.
 
+mod replies;
+mod retraction;
+mod setup;
 mod stand_ins;
+mod steps;
 
+use ak::publisher::channels::KINDS;
 use serde_json::json;
 use testkit::{Answer, Home, Receiver, Signal};
 
 use self::stand_ins::{ALL, StandIn, TOKEN, stand_in};
-use crate::{column, home, home_with};
+use crate::{column, home, home_with, tamper};
 
 const PUBLISH: &str = "content publish --channel news";
 
@@ -51,18 +56,18 @@ fn posted(service: &StandIn, receiver: &Receiver) -> Vec<String> {
 #[test]
 fn one_body_reads_right_everywhere() {
     const BODY: &str = "**Big** _news_ & [a link](https://example.com/?a=1&b=2)\n1 < 2 <!channel>\n\n- `x<y`\n- two";
-    let wanted = [
-        format!("**T**\n{BODY}"),
-        "*T*\n*Big* _news_ &amp; <https://example.com/?a=1&amp;b=2|a link>\n1 &lt; 2 &lt;!channel&gt;\n\n• `x&lt;y`\n• two".into(),
-        "T\n**Big** _news_ & [a link](https://example.com/?a=1&b=2)\n\n1 < 2 <!channel>\n\n- x<y\n- two".into(),
-        "<b>T</b>\n<b>Big</b> <i>news</i> &amp; <a href=\"https://example.com/?a=1&amp;b=2\">a link</a>\n1 &lt; 2 &lt;!channel&gt;\n\n• <code>x&lt;y</code>\n• two".into(),
-        "T\n\nBig news & a link (https://example.com/?a=1&b=2)\n1 < 2 <!channel>\n\n• `x<y`\n• two".into(),
-        "<p><strong>T</strong></p><p><strong>Big</strong> <em>news</em> &amp; <a href=\"https://example.com/?a=1&amp;b=2\">a link</a><br />\n\
-         1 &lt; 2 &lt;!channel&gt;</p>\n<ul>\n<li><code>x&lt;y</code></li>\n<li>two</li>\n</ul>".into(),
-        format!("T\n{BODY}"),
-    ];
-    assert_eq!(wanted.len(), ALL.len(), "each kind needs an expectation");
-    for (service, wanted) in ALL.iter().zip(wanted) {
+    for service in ALL {
+        let wanted = match service.kind {
+            "discord" => format!("**T**\n{BODY}"),
+            "slack" => "*T*\n*Big* _news_ &amp; <https://example.com/?a=1&amp;b=2|a link>\n1 &lt; 2 &lt;!channel&gt;\n\n• `x&lt;y`\n• two".into(),
+            "teams" => "T\n**Big** _news_ & [a link](https://example.com/?a=1&b=2)\n\n1 < 2 <!channel>\n\n- x<y\n- two".into(),
+            "telegram" => "<b>T</b>\n<b>Big</b> <i>news</i> &amp; <a href=\"https://example.com/?a=1&amp;b=2\">a link</a>\n1 &lt; 2 &lt;!channel&gt;\n\n• <code>x&lt;y</code>\n• two".into(),
+            "mastodon" => "T\n\nBig news & a link (https://example.com/?a=1&b=2)\n1 < 2 <!channel>\n\n• `x<y`\n• two".into(),
+            "matrix" => "<p><strong>T</strong></p><p><strong>Big</strong> <em>news</em> &amp; <a href=\"https://example.com/?a=1&amp;b=2\">a link</a><br />\n\
+             1 &lt; 2 &lt;!channel&gt;</p>\n<ul>\n<li><code>x&lt;y</code></li>\n<li>two</li>\n</ul>".into(),
+            "ntfy" => format!("T\n{BODY}"),
+            other => panic!("say here how {other} shows this body"),
+        };
         let (home, receiver) = strict(service);
         home.write("body", BODY)
             .json(&format!("{PUBLISH} --title T --body-file body"));
@@ -98,7 +103,8 @@ fn long_and_awkward_text_is_split_into_messages_that_the_service_takes() {
         "@name ",
         "\"\\",
     ];
-    for (service, seed) in ALL.iter().zip(0..) {
+    for service in ALL {
+        let seed = service.kind.bytes().map(u64::from).sum();
         let mut random = fastrand::Rng::with_seed(seed);
         let body: String = (0..3000).map(|_| random.choice(pieces).unwrap()).collect();
         let (home, receiver) = strict(service);
@@ -143,34 +149,10 @@ fn each_kind_knows_a_rate_limit_and_a_gone_destination() {
 }
 
 #[test]
-fn a_message_is_retracted_once_where_the_service_allows_it() {
-    for service in ALL {
-        let (home, receiver) = strict(service);
-        let retract = format!(
-            "content queue retract {}",
-            home.json(&format!("{PUBLISH} --body oops"))["id"]
-        );
-        let Some((method, path)) = service.deletes else {
-            home.run(&retract).failed(1, "by hand");
-            continue;
-        };
-        for _ in 0..2 {
-            assert_eq!(home.json(&retract)["messages"], 1);
-        }
-        let hits = receiver.hits.all();
-        assert!(
-            hits.len() == 2 && hits[1].method == method && hits[1].uri.path().ends_with(path),
-            "{hits:?}"
-        );
-    }
-}
-
-#[test]
 fn a_resend_after_a_crash_has_the_same_idempotency_key() {
-    for service in ALL
-        .iter()
-        .filter(|service| ["mastodon", "matrix"].contains(&service.kind))
-    {
+    let profiles = KINDS.iter().map(|kind| kind.profile());
+    for profile in profiles.filter(|profile| profile.chat && profile.idempotent) {
+        let service = stand_in(profile.name);
         let (home, receiver) = channel_to(
             service,
             Receiver::script([Answer::hang(), (service.accept)(1)]),
@@ -217,11 +199,9 @@ fn add_recognises_a_kind_and_asks_for_what_else_it_needs() {
     ];
     for (url, kind, flags) in urls {
         let add = format!("content channel add {kind}1 {url}");
-        flags
-            .split(' ')
-            .next()
-            .filter(|flag| !flag.is_empty())
-            .map(|flag| home.run(&add).failed(2, flag));
+        if let Some(flag) = flags.split_whitespace().next() {
+            home.run(&add).failed(2, flag);
+        }
         assert_eq!(home.json(&format!("{add} {flags}"))["kind"], kind);
     }
     home.run("content publish --channel slack1 --attach ak.toml --body x --at 'in 1h'")
@@ -314,43 +294,6 @@ fn discord_gets_a_stored_attachment_with_its_embeds_and_a_forum_post_stays_in_it
 }
 
 #[test]
-fn a_telegram_group_that_has_migrated_gets_the_post_under_its_new_id() {
-    let moved = Answer::json(
-        400,
-        json!({ "ok": false, "parameters": { "migrate_to_chat_id": -200 } }),
-    );
-    let (home, receiver) = channel_to(
-        stand_in("telegram"),
-        Receiver::script([moved, (stand_in("telegram").accept)(1)]),
-    );
-    home.backlog("news", ["one", "two"]);
-    assert_eq!(home.json("content queue run-pending")["published"], 2);
-    assert_eq!(
-        receiver
-            .hits
-            .all()
-            .iter()
-            .map(|hit| hit.json()["chat_id"].clone())
-            .collect::<Vec<_>>(),
-        [-100, -200, -200]
-    );
-}
-
-#[test]
-fn nothing_is_retracted_from_a_channel_that_now_leads_elsewhere() {
-    let telegram = stand_in("telegram");
-    let (home, receiver) = strict(telegram);
-    let id = home.json(&format!("{PUBLISH} --body oops"))["id"].take();
-    let url = receiver.url(telegram.path);
-    home.json(&format!(
-        "content channel add news {url} --kind telegram --token {TOKEN} --chat-id 99 --replace"
-    ));
-    home.run(&format!("content queue retract {id}"))
-        .failed(1, "somewhere else");
-    assert_eq!(receiver.hits.count(), 1);
-}
-
-#[test]
 fn bare_links_and_sums_keep_their_marks() {
     for service in ALL {
         let (home, receiver) = strict(service);
@@ -366,29 +309,6 @@ fn bare_links_and_sums_keep_their_marks() {
                 && text.replace('\\', "").contains("2*3*4"),
             "{text}"
         );
-    }
-}
-
-#[test]
-fn a_set_up_that_cannot_work_is_refused_when_it_is_added() {
-    let home = home();
-    for (rest, hint) in [
-        ("https://ntfy.sh/", "topic"),
-        (
-            "https://example.org/@me --kind mastodon --token t",
-            "profile",
-        ),
-        (
-            "https://example.org --kind matrix --token t --room '#news:example.org'",
-            "room's id",
-        ),
-        (
-            "https://api.telegram.org --token t --chat-id 1 --thread-id abc",
-            "number",
-        ),
-    ] {
-        home.run(&format!("content channel add news {rest}"))
-            .failed(2, hint);
     }
 }
 
@@ -511,4 +431,43 @@ fn matrix_and_telegram_ping_only_whom_the_post_may() {
         text,
         "@\u{2060}a/@\u{2060}b by=@\u{2060}c https://a.org/@d me@a.org"
     );
+}
+
+/// The processes that `parent` has started.
+#[cfg(target_os = "linux")]
+fn children_of(parent: u32) -> Vec<String> {
+    let mut commands = Vec::new();
+    for process in std::fs::read_dir("/proc").unwrap().flatten() {
+        let status = std::fs::read_to_string(process.path().join("status")).unwrap_or_default();
+        if status.contains(&format!("PPid:\t{parent}\n")) {
+            commands
+                .push(std::fs::read_to_string(process.path().join("cmdline")).unwrap_or_default());
+        }
+    }
+    commands
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn after_two_deaths_a_post_is_rehearsed_in_the_sandbox_and_sent_if_it_is_harmless() {
+    let receiver = Receiver::script([Answer::hang()]);
+    let home = home_with("discord", &receiver, "");
+    home.queue("news", "hi");
+    for (deaths, children) in [(0, 0), (1, 0), (2, 1)] {
+        let daemon = home.daemon("");
+        receiver.wait_for(deaths + 1);
+        assert_eq!(children_of(daemon.pid()), vec!["ak-sandbox\0"; children]);
+        daemon.end_with(Signal::KILL);
+    }
+}
+
+#[test]
+fn every_kind_passes_a_rehearsal() {
+    for service in ALL {
+        let (home, receiver) = strict(service);
+        home.queue("news", "hi");
+        tamper(&home, "UPDATE posts SET deaths = 2");
+        assert_eq!(home.json("content queue run-pending")["published"], 1);
+        assert!(posted(service, &receiver).concat().contains("hi"));
+    }
 }

@@ -14,6 +14,8 @@ pub struct StandIn {
     /// The text that a request posts, or why the service would refuse it.
     pub judge: fn(&Hit) -> Result<String, &'static str>,
     pub accept: fn(usize) -> Answer,
+    /// The body of an error, in the service's own form.
+    pub error: &'static str,
     pub gone: fn() -> Answer,
     /// Asks for a wait of at least five seconds.
     pub limited: fn() -> Answer,
@@ -66,7 +68,8 @@ fn telegram_text(html: &str) -> Result<String, &'static str> {
 }
 
 pub fn stand_in(kind: &str) -> &'static StandIn {
-    ALL.iter().find(|service| service.kind == kind).unwrap()
+    let found = ALL.iter().find(|service| service.kind == kind);
+    found.unwrap_or_else(|| panic!("{kind} needs a stand-in"))
 }
 
 pub const ALL: &[StandIn] = &[
@@ -84,6 +87,7 @@ pub const ALL: &[StandIn] = &[
                 .and_then(|text| require(text.chars().count() <= 2000, "too long").map(|()| text))
         },
         accept: |n| Answer::json(200, json!({ "id": n.to_string() })),
+        error: r#"{"code": 50035, "message": "Invalid Form Body"}"#,
         gone: || Answer::json(404, json!({ "code": 10015 })),
         limited: || Answer::json(429, json!({ "retry_after": 600.0 })),
         deletes: Some(("DELETE", "/s3cr3t-token/messages/1")),
@@ -101,6 +105,7 @@ pub const ALL: &[StandIn] = &[
             require(text.chars().count() <= 40_000, "truncated").map(|()| text)
         },
         accept: |_| Answer::new(200, "ok"),
+        error: "no_text",
         gone: || Answer::new(404, "no_service"),
         limited: retry_after,
         deletes: None,
@@ -127,6 +132,7 @@ pub const ALL: &[StandIn] = &[
             Ok(texts.collect::<Result<Vec<_>, _>>()?.join("\n"))
         },
         accept: |_| Answer::new(202, ""),
+        error: r#"{"error": {"code": "TriggerFailed"}}"#,
         gone: || Answer::json(404, json!({ "error": { "code": "WorkflowNotFound" } })),
         limited: retry_after,
         deletes: None,
@@ -151,6 +157,7 @@ pub const ALL: &[StandIn] = &[
             .map(|()| html)
         },
         accept: |n| Answer::json(200, json!({ "ok": true, "result": { "message_id": n } })),
+        error: r#"{"ok": false, "error_code": 400}"#,
         gone: || {
             Answer::json(
                 403,
@@ -194,6 +201,7 @@ pub const ALL: &[StandIn] = &[
             .map(|()| text)
         },
         accept: |n| Answer::json(200, json!({ "id": n.to_string() })),
+        error: r#"{"error": "Validation failed"}"#,
         gone: || Answer::json(401, json!({ "error": "The access token was revoked" })),
         limited: || {
             Answer::new(429, "")
@@ -224,6 +232,7 @@ pub const ALL: &[StandIn] = &[
             text(&body["body"]).and(text(body.get("formatted_body").unwrap_or(&body["body"])))
         },
         accept: |n| Answer::json(200, json!({ "event_id": format!("${n}") })),
+        error: r#"{"errcode": "M_UNKNOWN"}"#,
         gone: || Answer::json(401, json!({ "errcode": "M_UNKNOWN_TOKEN" })),
         limited: || {
             Answer::json(
@@ -253,6 +262,7 @@ pub const ALL: &[StandIn] = &[
                 + &message)
         },
         accept: |n| Answer::json(200, json!({ "id": n.to_string() })),
+        error: r#"{"code": 40009, "error": "invalid topic"}"#,
         gone: || Answer::json(403, json!({ "code": 40301 })),
         limited: || Answer::json(429, json!({ "code": 42908 })),
         deletes: None,
