@@ -224,3 +224,266 @@ fn an_api_is_asked_to_enforce_only_a_schema_that_it_can() {
                 .contains("JSON Schema")
     );
 }
+
+/// The node `a` after a run against a server that gives `answers`, and the bodies that the server got.
+fn asked(api: &str, dag: &str, answers: Vec<Answer>) -> (Value, Vec<Value>) {
+    let (home, server) = served(api, answers);
+    let node = run(&home, dag)["nodes"]["a"].take();
+    (
+        node,
+        server.hits.all().iter().map(|hit| hit.json()).collect(),
+    )
+}
+
+#[test]
+fn half_an_answer_fails_with_its_cause() {
+    let ok = |body: Value| Answer::json(200, body);
+    let error = json!({ "message": "upstream closed s3cr3t" });
+    let half = json!({ "message": { "content": "Hel" }, "finish_reason": "error", "error": error });
+    let call = json!({ "message": { "content": "Let me see", "tool_calls": [{}] }, "finish_reason": "stop" });
+    let cases = [
+        (
+            "openai",
+            ok(json!({ "choices": [half] })),
+            "upstream closed",
+        ),
+        ("openai", ok(json!({ "error": error })), "upstream closed"),
+        (
+            "openai",
+            ok(json!({ "error": "model not loaded" })),
+            "model not loaded",
+        ),
+        (
+            "openai",
+            ok(json!({ "detail": "no such route" })),
+            "no such route",
+        ),
+        (
+            "openai",
+            Answer::new(200, "Please sign in"),
+            "Please sign in",
+        ),
+        ("openai", ok(json!({ "choices": [call] })), "called a tool"),
+        ("openai", openai("Hel", "error"), "\"error\""),
+        ("openai", openai("Hel", "abort"), "\"abort\""),
+        ("openai", openai("Hel", "MAX_TOKENS"), "cut off"),
+        (
+            "openai",
+            openai("They want a greeting.\n</think>", "stop"),
+            "empty",
+        ),
+        ("openai", openai("<think>They want", "stop"), "empty"),
+        (
+            "anthropic",
+            anthropic("Let me see", "tool_use"),
+            "\"tool_use\"",
+        ),
+        (
+            "anthropic",
+            ok(json!({ "type": "error", "error": error })),
+            "upstream closed",
+        ),
+    ];
+    for (api, answer, cause) in cases {
+        let (node, _) = asked(api, ASK, vec![answer]);
+        let error = node["error"].as_str().unwrap_or_default();
+        assert!(
+            error.contains(cause) && !error.contains("s3cr3t"),
+            "{cause}: {node}"
+        );
+    }
+}
+
+#[test]
+fn the_answer_is_found_among_reasoning_and_prose() {
+    let mention = "Such models end with </think> before they answer.";
+    let blocks =
+        json!([{ "type": "thinking", "thinking": [] }, { "type": "text", "text": "Hello" }]);
+    let listed = Answer::json(
+        200,
+        json!({ "choices": [{ "message": { "content": blocks } }] }),
+    );
+    let said = |text: &str| openai(text, "stop");
+    let six = json!({ "n": 6 });
+    let cases = [
+        (
+            ASK,
+            said("Keep it short.\n</think>\n\nHello"),
+            json!("Hello"),
+        ),
+        (ASK, said("Keep it short.</think>Hello"), json!("Hello")),
+        (ASK, said("[THINK]Hm[/THINK]Hello"), json!("Hello")),
+        (ASK, said(mention), json!(mention)),
+        (
+            ASK,
+            said("Write `</think>` there"),
+            json!("Write `</think>` there"),
+        ),
+        (ASK, listed, json!("Hello")),
+        (
+            WITH_SCHEMA,
+            said("As {asked}:\n\n```JSON\n{\"n\": 6}\n```\nEnjoy!"),
+            six.clone(),
+        ),
+        (WITH_SCHEMA, said("See [1]: {\"n\": 6}."), six.clone()),
+        (
+            WITH_SCHEMA,
+            said("{\"n\": 5}? No.\n</think>\n{\"n\": 6}"),
+            six,
+        ),
+        (
+            WITH_SCHEMA,
+            said(r#"{"t": "</think>"}"#),
+            json!({ "t": "</think>" }),
+        ),
+        (WITH_SCHEMA, said(r#"{"a": {"n": 6}, "b": "#), Value::Null),
+        (
+            WITH_SCHEMA,
+            said("```\n{\"n\": 6}\n```\nor\n```\n{\"n\": 7}\n```"),
+            Value::Null,
+        ),
+    ];
+    for (dag, answer, wanted) in cases {
+        let (node, _) = asked("openai", dag, vec![answer]);
+        assert_eq!(node["result"], wanted, "{node}");
+    }
+}
+
+#[test]
+fn a_rate_limit_is_waited_out_only_if_that_can_help() {
+    let limited = |text: &'static str| Answer::new(429, text);
+    let cases = [
+        (
+            limited("Request too large for tiny: limit 10, requested 20"),
+            "shorten the prompt",
+        ),
+        (
+            limited("no more").header("x-should-retry", "false"),
+            "no more",
+        ),
+        (
+            limited("tomorrow").header("retry-after", 86400),
+            "would pass the node's `timeout`. HTTP 429: tomorrow",
+        ),
+    ];
+    for (answer, cause) in cases {
+        let (node, requests) = asked("openai", ASK, vec![answer]);
+        assert!(node["error"].as_str().unwrap().contains(cause), "{node}");
+        assert_eq!(requests.len(), 1);
+    }
+    let within = Answer::json(200, json!({ "error": { "code": 429 } })).header("retry-after", 0);
+    let (node, _) = asked("openai", ASK, vec![within, openai("hello", "stop")]);
+    assert_eq!(node["result"], "hello");
+}
+
+fn has_schema_in_prompt(request: &Value) -> bool {
+    let is_enforced = request
+        .get("response_format")
+        .or(request.get("output_config"))
+        .is_some();
+    let prompt = request["messages"][0]["content"].as_str().unwrap();
+    assert_ne!(is_enforced, prompt.contains("JSON Schema"), "{request}");
+    !is_enforced
+}
+
+#[test]
+fn a_schema_that_is_refused_or_ignored_is_asked_for_in_the_prompt() {
+    let six = r#"{"n": 6}"#;
+    let cases = [
+        (
+            "openai",
+            Answer::new(400, "json_schema is not supported"),
+            openai(six, "stop"),
+        ),
+        (
+            "openai",
+            Answer::new(500, "cannot build a grammar"),
+            openai(six, "stop"),
+        ),
+        (
+            "openai",
+            openai("Six, I think", "stop"),
+            openai(six, "stop"),
+        ),
+        (
+            "anthropic",
+            Answer::new(400, "invalid argument"),
+            anthropic(six, "end_turn"),
+        ),
+    ];
+    for (api, first, second) in cases {
+        let (node, requests) = asked(api, WITH_SCHEMA, vec![first, second]);
+        assert_eq!(node["result"], json!({ "n": 6 }), "{node}");
+        assert_eq!(
+            Vec::from_iter(requests.iter().map(has_schema_in_prompt)),
+            [false, true]
+        );
+    }
+    let (node, requests) = asked(
+        "openai",
+        WITH_SCHEMA,
+        vec![Answer::new(400, "no such model")],
+    );
+    assert_eq!(node["error"], "HTTP 400: no such model");
+    assert_eq!(requests.len(), 2);
+}
+
+#[test]
+fn a_schema_that_anthropic_is_known_to_refuse_costs_no_request() {
+    let cases = [
+        (json!({ "$ref": "#" }), true),
+        (
+            json!({ "$ref": "#/$defs/word", "description": "A word" }),
+            true,
+        ),
+        (json!({ "$ref": "#/$defs/word" }), false),
+    ];
+    for (field, is_in_prompt) in cases {
+        let schema = json!({
+            "$schema": "https://json-schema.org/draft/2020-12/schema",
+            "type": "object",
+            "properties": { "a": field },
+            "$defs": { "word": { "type": "string" } },
+        });
+        let dag = json!({ "nodes": { "a": { "llm": { "model": "m", "prompt": "hi", "schema": schema } } } });
+        let (_, requests) = asked(
+            "anthropic",
+            &dag.to_string(),
+            vec![anthropic("{}", "end_turn")],
+        );
+        assert_eq!(has_schema_in_prompt(&requests[0]), is_in_prompt);
+        assert!(!requests[0]["output_config"].to_string().contains("$schema"));
+    }
+}
+
+#[test]
+fn the_last_piece_of_an_answer_that_claude_continued_is_no_result() {
+    let home = home();
+    // This stand-in prints its prompt as its reply.
+    home.write("bin/claude", "#!/bin/sh\ncat")
+        .write("ak.toml", "[models.m]\napi = 'claude-cli'");
+    std::fs::set_permissions(home.path("bin/claude"), PermissionsExt::from_mode(0o755)).unwrap();
+    let replying = |reply: Value| json!({ "llm": { "model": "m", "prompt": reply.to_string() } });
+    let mut structured = replying(
+        json!({ "num_turns": 2, "stop_reason": "tool_use", "structured_output": { "n": 6 } }),
+    );
+    structured["llm"]["schema"] = json!({ "type": "object" });
+    let dag = json!({ "nodes": {
+        "whole": replying(json!({ "num_turns": 1, "result": "All of it" })),
+        "continued": replying(json!({ "num_turns": 4, "stop_reason": "end_turn", "result": "the end." })),
+        "stopped": replying(json!({ "subtype": "error_max_turns" })),
+        "structured": structured,
+    } });
+    home.write("dag.yaml", dag.to_string());
+    let path = format!("{}:/usr/bin:/bin", home.path("bin").display());
+    let job = Process::start(home.command("dag run dag.yaml --json").env("PATH", path))
+        .wait()
+        .data();
+    assert_eq!(
+        each(&job, "result"),
+        json!({ "whole": "All of it", "continued": null, "stopped": null, "structured": { "n": 6 } })
+    );
+    assert!(
+        error(&job, "continued").contains("cut off") && error(&job, "stopped").contains("cut off")
+    );
+}

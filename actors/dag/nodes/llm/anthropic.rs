@@ -3,8 +3,10 @@
 use http::{HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 
+use super::errors::NoAnswer;
+use super::question::{Endpoint, Prompt};
+use super::reply::{check_stop_reason, record_usage, text_of};
 use super::request::{Route, key_header};
-use super::{Answer, Endpoint, Prompt, cut_off, record_usage, refused, schema};
 use crate::dag::task::Task;
 
 /// The API requires a cap.
@@ -12,9 +14,15 @@ pub(super) const DEFAULT_MAX_TOKENS: u64 = 4096;
 const MESSAGES: Route = Route {
     default_base: "https://api.anthropic.com/v1",
     path: "/messages",
+    answer_key: "content",
+    record_usage: record,
 };
 
-pub(super) async fn ask(prompt: &Prompt, endpoint: &Endpoint<'_>, task: &Task) -> Answer {
+pub(super) async fn ask(
+    prompt: &Prompt,
+    endpoint: &Endpoint<'_>,
+    task: &Task,
+) -> Result<String, NoAnswer> {
     let mut headers = HeaderMap::new();
     headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     if let Some(key) = &endpoint.api_key {
@@ -23,16 +31,9 @@ pub(super) async fn ask(prompt: &Prompt, endpoint: &Endpoint<'_>, task: &Task) -
     let reply = endpoint
         .post(&MESSAGES, headers, &request_body(prompt, endpoint), task)
         .await?;
-    record(&reply["usage"], task);
-    let blocks = reply["content"]
-        .as_array()
-        .map(Vec::as_slice)
-        .unwrap_or_default();
-    let text_blocks = blocks.iter().filter(|block| block["type"] == "text");
-    let text = text_blocks
-        .filter_map(|block| block["text"].as_str())
-        .collect();
-    conclude(&reply, text, task)
+    let text = text_of(&reply["content"]);
+    check_stop_reason(&reply["stop_reason"], &text, task)?;
+    Ok(text)
 }
 
 fn request_body(prompt: &Prompt, endpoint: &Endpoint<'_>) -> Value {
@@ -44,14 +45,8 @@ fn request_body(prompt: &Prompt, endpoint: &Endpoint<'_>) -> Value {
     if let Some(system) = &prompt.system {
         body["system"] = system.as_str().into();
     }
-    if let Some(wanted) = &prompt.schema {
-        match schema::closed(wanted) {
-            Some(closed) => {
-                body["output_config"] =
-                    json!({ "format": { "type": "json_schema", "schema": closed } })
-            }
-            None => body["messages"][0]["content"] = schema::in_words(&prompt.prompt, wanted),
-        }
+    if let Some(schema) = &prompt.schema {
+        body["output_config"] = json!({ "format": { "type": "json_schema", "schema": schema } });
     }
     body
 }
@@ -67,14 +62,4 @@ pub(super) fn record(usage: &Value, task: &Task) {
         "output_tokens",
         task,
     );
-}
-
-pub(super) fn conclude(reply: &Value, text: String, task: &Task) -> Answer {
-    match reply["stop_reason"].as_str() {
-        Some("refusal") => Err(refused(&text, task).into()),
-        Some("max_tokens" | "model_context_window_exceeded" | "pause_turn") => {
-            Err(cut_off().into())
-        }
-        _ => Ok(text),
-    }
 }

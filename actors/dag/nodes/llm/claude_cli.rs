@@ -3,7 +3,10 @@
 use serde_json::Value;
 use tokio::process::Command;
 
-use super::{Answer, Endpoint, NoAnswer, Prompt, anthropic, judge, parse_answer};
+use super::anthropic;
+use super::errors::{ApiError, NoAnswer};
+use super::question::{Endpoint, Prompt};
+use super::reply::{check_stop_reason, cut_off, parse_answer};
 use crate::dag::attempt::Failure;
 use crate::dag::process;
 use crate::dag::task::Task;
@@ -12,7 +15,11 @@ const QUOTED_ERROR_CHARS: usize = 500;
 /// It is invisible, and keeps what follows from being the start of the prompt.
 const WORD_JOINER: char = '\u{2060}';
 
-pub(super) async fn ask(prompt: &Prompt, endpoint: &Endpoint<'_>, task: &Task) -> Answer {
+pub(super) async fn ask(
+    prompt: &Prompt,
+    endpoint: &Endpoint<'_>,
+    task: &Task,
+) -> Result<String, NoAnswer> {
     let mut command = process::command("claude", task).await?;
     configure(&mut command, prompt, endpoint);
     let output = process::run(command, Some(as_text(&prompt.prompt)), task).await?;
@@ -26,11 +33,21 @@ pub(super) async fn ask(prompt: &Prompt, endpoint: &Endpoint<'_>, task: &Task) -
     if reply["is_error"] == true || has_other_subtype || !output.status.success() {
         return Err(explain_error(&reply, task));
     }
-    let text = match &reply["structured_output"] {
-        json if prompt.schema.is_some() && !json.is_null() => json.to_string(),
-        _ => reply["result"].as_str().unwrap_or_default().to_owned(),
-    };
-    anthropic::conclude(&reply, text, task)
+    let json = &reply["structured_output"];
+    if prompt.schema.is_some() && !json.is_null() {
+        // It comes through a tool, which takes turns of its own and is run only on a whole input.
+        return Ok(json.to_string());
+    }
+    // `claude` goes on in a new turn when a reply reaches its cap, and then prints only the last piece.
+    if reply["num_turns"].as_u64().is_some_and(|turns| turns > 1) {
+        return Err(match prompt.schema {
+            Some(_) => NoAnswer::Unfit(Failure::new("claude gave no structured output")),
+            None => cut_off().into(),
+        });
+    }
+    let text = reply["result"].as_str().unwrap_or_default();
+    check_stop_reason(&reply["stop_reason"], text, task)?;
+    Ok(text.to_owned())
 }
 
 fn configure(command: &mut Command, prompt: &Prompt, endpoint: &Endpoint<'_>) {
@@ -55,6 +72,9 @@ fn configure(command: &mut Command, prompt: &Prompt, endpoint: &Endpoint<'_>) {
     }
     if let Some(schema) = &prompt.schema {
         command.args(["--json-schema", &schema.to_string()]);
+    } else {
+        // A second turn would spend tokens on a result that cannot be used.
+        command.args(["--max-turns", "1"]);
     }
     if let Some(cap) = prompt.max_tokens {
         command.env("CLAUDE_CODE_MAX_OUTPUT_TOKENS", cap.to_string());
@@ -66,6 +86,13 @@ fn configure(command: &mut Command, prompt: &Prompt, endpoint: &Endpoint<'_>) {
 }
 
 fn explain_error(reply: &Value, task: &Task) -> NoAnswer {
+    match reply["subtype"].as_str() {
+        Some("error_max_turns") => return cut_off().into(),
+        Some("error_max_structured_output_retries") => {
+            return NoAnswer::Unfit(Failure::new("claude gave no structured output"));
+        }
+        _ => {}
+    }
     let detail = match reply["result"].as_str() {
         None | Some("") => format!("{} {}", reply["subtype"], reply["errors"]),
         Some(text) => text.to_owned(),
@@ -75,7 +102,12 @@ fn explain_error(reply: &Value, task: &Task) -> NoAnswer {
         .as_u64()
         .and_then(|status| status.try_into().ok())
     {
-        Some(status) => judge(status, &detail, None),
+        Some(status) => NoAnswer::from(ApiError {
+            status,
+            cause: format!("HTTP {status}: {detail}"),
+            retry_after: None,
+            is_final: false,
+        }),
         None => Failure::new(format!("claude failed: {detail}")).into(),
     }
 }

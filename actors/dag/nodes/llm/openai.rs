@@ -4,16 +4,26 @@ use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use serde_json::{Value, json};
 
+use super::errors::NoAnswer;
+use super::question::{Endpoint, Prompt};
+use super::reply::{check_stop_reason, record_usage, refused, text_of};
 use super::request::{Route, key_header};
-use super::{Answer, Endpoint, Prompt, cut_off, record_usage, refused, schema};
+use super::schema;
+use crate::dag::attempt::Failure;
 use crate::dag::task::Task;
 
 const CHAT_COMPLETIONS: Route = Route {
     default_base: "https://api.openai.com/v1",
     path: "/chat/completions",
+    answer_key: "choices",
+    record_usage: |usage, task| record_usage(usage, &["prompt_tokens"], "completion_tokens", task),
 };
 
-pub(super) async fn ask(prompt: &Prompt, endpoint: &Endpoint<'_>, task: &Task) -> Answer {
+pub(super) async fn ask(
+    prompt: &Prompt,
+    endpoint: &Endpoint<'_>,
+    task: &Task,
+) -> Result<String, NoAnswer> {
     let mut headers = HeaderMap::new();
     if let Some(key) = &endpoint.api_key {
         headers.insert(AUTHORIZATION, key_header(&format!("Bearer {key}"))?);
@@ -26,57 +36,43 @@ pub(super) async fn ask(prompt: &Prompt, endpoint: &Endpoint<'_>, task: &Task) -
             task,
         )
         .await?;
-    record_usage(
-        &reply["usage"],
-        &["prompt_tokens"],
-        "completion_tokens",
-        task,
-    );
     let choice = &reply["choices"][0];
-    if let Some(why) = choice["message"]["refusal"].as_str()
+    let message = &choice["message"];
+    if let Some(why) = message["refusal"].as_str()
         && !why.is_empty()
     {
         return Err(refused(why, task).into());
     }
-    match choice["finish_reason"].as_str() {
-        Some(why @ "content_filter") => Err(refused(why, task).into()),
-        Some("length") => Err(cut_off().into()),
-        _ => Ok(choice["message"]["content"]
-            .as_str()
-            .unwrap_or_default()
-            .to_owned()),
+    let text = text_of(&message["content"]);
+    check_stop_reason(&choice["finish_reason"], &text, task)?;
+    // Some servers give the reason `stop` beside a call.
+    if !message["tool_calls"][0].is_null() {
+        return Err(Failure::new("the model called a tool instead of answering").into());
     }
+    Ok(text)
+}
+
+/// OpenAI itself takes a schema only for an object.
+pub(super) fn takes(schema: &Value, endpoint: &Endpoint<'_>) -> bool {
+    schema["type"] == "object" || !is_openai_itself(endpoint)
 }
 
 fn request_body(prompt: &Prompt, endpoint: &Endpoint<'_>) -> Value {
-    let is_openai = is_openai_itself(endpoint);
-    let mut content = Value::from(prompt.prompt.as_str());
-    let mut response_format = None;
-    match &prompt.schema {
-        // OpenAI itself takes a schema only for an object.
-        Some(wanted) if is_openai && wanted["type"] != "object" => {
-            content = schema::in_words(&prompt.prompt, wanted)
-        }
-        Some(wanted) => {
-            let format =
-                json!({ "name": "result", "schema": wanted, "strict": schema::is_strict(wanted) });
-            response_format = Some(json!({ "type": "json_schema", "json_schema": format }));
-        }
-        None => {}
-    }
     let mut messages = Vec::new();
     if let Some(system) = &prompt.system {
         messages.push(json!({ "role": "system", "content": system }));
     }
-    messages.push(json!({ "role": "user", "content": content }));
+    messages.push(json!({ "role": "user", "content": prompt.prompt }));
 
     let mut body = json!({ "model": endpoint.model.model, "messages": messages });
-    if let Some(format) = response_format {
-        body["response_format"] = format;
+    if let Some(wanted) = &prompt.schema {
+        let format =
+            json!({ "name": "result", "schema": wanted, "strict": schema::is_strict(wanted) });
+        body["response_format"] = json!({ "type": "json_schema", "json_schema": format });
     }
     if let Some(cap) = prompt.max_tokens {
         // OpenAI's newer models refuse the old name, and Ollama ignores the new one.
-        let name = if is_openai {
+        let name = if is_openai_itself(endpoint) {
             "max_completion_tokens"
         } else {
             "max_tokens"

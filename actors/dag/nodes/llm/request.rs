@@ -8,7 +8,9 @@ use http::{HeaderMap, HeaderValue, Method, Response};
 use serde_json::Value;
 use url::Url;
 
-use super::{Endpoint, NoAnswer, judge, parse_answer};
+use super::errors::{ApiError, NoAnswer, error_within, status_of};
+use super::question::Endpoint;
+use super::reply::parse_answer;
 use crate::dag::attempt::Failure;
 use crate::dag::nodes::http::{MAX_REFUSAL_BYTES, send};
 use crate::dag::task::Task;
@@ -22,6 +24,10 @@ pub(super) struct Route {
     /// Used if the model has no `url`.
     pub default_base: &'static str,
     pub path: &'static str,
+    /// The field of a reply that holds the answer.
+    pub answer_key: &'static str,
+    /// Records a reply's `usage`.
+    pub record_usage: fn(&Value, &Task),
 }
 
 /// `text`, which holds the model's key, as the value of a header.
@@ -31,7 +37,7 @@ pub(super) fn key_header(text: &str) -> Result<HeaderValue, Failure> {
 }
 
 impl Endpoint<'_> {
-    /// Posts `body`, and gives the JSON of a successful reply.
+    /// Posts `body`, and gives the JSON of a reply that holds an answer.
     pub(super) async fn post(
         &self,
         route: &Route,
@@ -42,17 +48,38 @@ impl Endpoint<'_> {
         let url = self.url_of(route)?;
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         let reply = send(task, &Method::POST, &url, headers, body.to_string().into()).await?;
+        let quote = |bytes: &[u8]| self.quote(bytes, &url, task);
+        let api_error = |status, cause| ApiError {
+            status,
+            cause,
+            retry_after: wait_asked_for(&reply, task),
+            is_final: reply
+                .headers()
+                .get("x-should-retry")
+                .is_some_and(|value| value == "false"),
+        };
+        let status = reply.status().as_u16();
         if !reply.status().is_success() {
-            let detail = self.describe_refusal(&reply, &url, task);
-            return Err(judge(
-                reply.status().as_u16(),
-                &detail,
-                wait_asked_for(&reply, task),
-            ));
+            let cause = format!("HTTP {status}: {}", quote(reply.body()));
+            return Err(api_error(status, cause).into());
         }
-        parse_answer(reply.body()).map_err(|error| {
-            Failure::new(format!("the model's server did not answer JSON: {error}")).into()
-        })
+        let json = parse_answer(reply.body()).map_err(|error| {
+            Failure::new(format!(
+                "the model's server did not answer JSON ({error}): {}",
+                quote(reply.body())
+            ))
+        })?;
+        (route.record_usage)(&json["usage"], task);
+        if let Some(error) = error_within(&json) {
+            let detail = quote(error.to_string().as_bytes());
+            let cause = format!("the model's server reported an error: {detail}");
+            return Err(api_error(status_of(error), cause).into());
+        }
+        if json[route.answer_key].is_null() {
+            let cause = format!("the model's server sent no answer: {}", quote(reply.body()));
+            return Err(api_error(status_of(&json), cause).into());
+        }
+        Ok(json)
     }
 
     /// The configured URL may be a bare host, the API's base, or the whole route.
@@ -74,13 +101,13 @@ impl Endpoint<'_> {
     }
 
     /// The start of an error reply, without the credentials that it may echo.
-    fn describe_refusal(&self, reply: &Response<Bytes>, url: &Url, task: &Task) -> String {
+    fn quote(&self, reply: &[u8], url: &Url, task: &Task) -> String {
         let mut scrubber = Scrubber::default();
         scrubber.add(self.api_key.as_deref().unwrap_or_default());
         for (_, value) in url.query_pairs() {
             scrubber.add(&value);
         }
-        let start = &reply.body()[..reply.body().len().min(MAX_REFUSAL_BYTES)];
+        let start = &reply[..reply.len().min(MAX_REFUSAL_BYTES)];
         let text = String::from_utf8_lossy(start);
         let words: Vec<&str> = text.split_whitespace().collect();
         task.excerpt(&scrubber.scrub(&words.join(" ")), QUOTED_REFUSAL_CHARS)

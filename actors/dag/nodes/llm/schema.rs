@@ -1,5 +1,7 @@
 //! JSON Schemas, within what each API takes. A reply is always checked against the original.
 
+use std::collections::{HashMap, HashSet};
+
 use serde_json::{Map, Value};
 
 /// What both APIs understand.
@@ -52,12 +54,16 @@ fn is_strict_throughout(schema: &mut Value) -> bool {
     let requires_all = schema["properties"].as_object().map(Map::len) == Some(required);
     let is_closed = requires_all && schema["additionalProperties"] == false;
     let fits = keywords.keys().all(is_known) && (is_closed || !is_object(schema));
-    fits && inner_schemas(schema).into_iter().all(is_strict_throughout)
+    fits && !has_reference_with_siblings(schema)
+        && inner_schemas(schema).into_iter().all(is_strict_throughout)
 }
 
 /// `schema` for Anthropic, with its objects closed and its other keywords in words. `None` if closing would empty an
-/// object.
+/// object, or if the API would refuse its references.
 pub fn closed(schema: &Value) -> Option<Value> {
+    if is_recursive(schema) {
+        return None;
+    }
     let mut schema = schema.clone();
     close(&mut schema)?;
     Some(schema)
@@ -77,7 +83,7 @@ fn close(schema: &mut Value) -> Option<()> {
     let is_typed = ["type", "anyOf", "$ref", "enum", "const"]
         .iter()
         .any(|keyword| schema.get(keyword).is_some());
-    if !is_typed {
+    if !is_typed || has_reference_with_siblings(schema) {
         return None;
     }
     for inner in inner_schemas(schema) {
@@ -109,7 +115,51 @@ fn with_other_keywords_in_words(keywords: Map<String, Value>) -> Value {
     schema
 }
 
-/// `prompt`, asking for `schema` in words, for an API that cannot enforce it.
-pub fn in_words(prompt: &str, schema: &Value) -> Value {
-    format!("{prompt}\n\nAnswer with JSON alone, matching this JSON Schema: {schema}").into()
+/// `schema` without `$schema`, which says nothing about the answer and which several APIs refuse.
+pub fn without_dialect(schema: &Value) -> Value {
+    let mut schema = schema.clone();
+    if let Value::Object(keywords) = &mut schema {
+        keywords.shift_remove("$schema");
+    }
+    schema
+}
+
+/// Neither API lets other keywords stand beside `$ref`.
+fn has_reference_with_siblings(schema: &Value) -> bool {
+    schema
+        .as_object()
+        .is_some_and(|keywords| keywords.contains_key("$ref") && keywords.len() > 1)
+}
+
+/// Whether following the references in `schema` can lead round in a circle.
+fn is_recursive(schema: &Value) -> bool {
+    let mut leads_to = HashMap::new();
+    for reference in references_in(schema) {
+        let target = schema.pointer(reference.trim_start_matches('#'));
+        leads_to.insert(reference, target.map(references_in).unwrap_or_default());
+    }
+    // A reference that leads to no other is in no circle, and taking it away may free more.
+    loop {
+        let remaining: HashSet<&str> = leads_to.keys().copied().collect();
+        leads_to.retain(|_, targets| !targets.is_disjoint(&remaining));
+        if leads_to.len() == remaining.len() {
+            return !remaining.is_empty();
+        }
+    }
+}
+
+fn references_in(schema: &Value) -> HashSet<&str> {
+    let mut references = HashSet::new();
+    let mut unvisited = vec![schema];
+    while let Some(part) = unvisited.pop() {
+        if let Some(reference) = part["$ref"].as_str() {
+            references.insert(reference);
+        }
+        match part {
+            Value::Object(keywords) => unvisited.extend(keywords.values()),
+            Value::Array(options) => unvisited.extend(options),
+            _ => {}
+        }
+    }
+    references
 }
