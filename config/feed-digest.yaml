@@ -10,7 +10,7 @@ nodes:
   new:
     needs: [fetch]
     # Without `first_run: all`, the first run only takes note of what is there.
-    unseen: { items: "{{ nodes.fetch.result.body }}", key: id, first_run: all }
+    unseen: { items: "{{ nodes.fetch.result.body }}", first_run: all }
   digest:
     needs: [new]
     when: nodes.new.result | length > 0

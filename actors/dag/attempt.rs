@@ -8,6 +8,7 @@ use crate::model::error::Error;
 use crate::model::job::{NodeStatus, Suspension};
 use crate::model::json::Json;
 use crate::model::post::NewPost;
+use crate::model::seen::Carried;
 use crate::model::text::causes;
 use crate::sandbox::SandboxError;
 
@@ -40,6 +41,8 @@ pub enum Ending {
 pub struct Product {
     pub result: Json,
     pub post: Option<Box<NewPost>>,
+    /// The items that `post` is about.
+    pub carried: Option<Box<Carried>>,
     /// The task is not done, but waits. Its kind gets `result` back when the wait ends.
     pub suspend: Option<Suspend>,
 }

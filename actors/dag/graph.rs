@@ -21,6 +21,8 @@ pub struct Graph {
     pub groups: Vec<Group>,
     /// The values of `max_concurrency`.
     pub limits: Vec<usize>,
+    /// Some node gives items that the job holds, and that its posts are traced back to.
+    pub holds_items: bool,
     json: OnceLock<Arc<str>>,
 }
 
@@ -46,6 +48,7 @@ pub struct Demand {
     /// Its category, unless it names one.
     pub category: &'static str,
     pub spends_tokens: bool,
+    pub holds_items: bool,
 }
 
 /// A flaw in the key `key` of the node `node`, or of the DAG if that is empty.
@@ -89,6 +92,7 @@ impl Graph {
             );
             faults.push(Fault::new(first, "needs", problem));
         }
+        let holds_items = spec.nodes.values().any(|node| demand_of(node).holds_items);
         let limits = groups.limits();
         let groups = groups.by_category.into_values().collect();
         (
@@ -97,6 +101,7 @@ impl Graph {
                 nodes: vertices,
                 groups,
                 limits,
+                holds_items,
                 json: OnceLock::new(),
             },
             faults,

@@ -244,6 +244,7 @@ impl LiveJob {
             tasks: changes.tasks,
             log: changes.log,
             posts: changes.posts,
+            carried: changes.carried,
             requests: std::mem::take(&mut self.requests),
         }
     }

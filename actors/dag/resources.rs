@@ -6,8 +6,8 @@ use std::sync::Arc;
 use actix::Recipient;
 
 use crate::messages::{
-    AcquireJob, ClaimJobs, Commit, EndIsolation, GetJobRecord, ListJobs, LoadJob, NoteSeenKeys,
-    PostWithKey, SecretVariables, TakeOverJob, Watch,
+    AcquireJob, ClaimJobs, Commit, EndIsolation, GetJobRecord, ListJobs, LoadJob, MayInherit,
+    NoteSeenKeys, PostWithKey, RecallFeed, SaveFeed, SecretVariables, TakeOverJob, Watch,
 };
 use crate::model::channel::Channels;
 use crate::model::time::clock::Clock;
@@ -34,6 +34,9 @@ pub struct Store {
     pub list: Recipient<ListJobs>,
     pub watch: Recipient<Watch>,
     pub note_seen: Recipient<NoteSeenKeys>,
+    pub may_inherit: Recipient<MayInherit>,
+    pub recall_feed: Recipient<RecallFeed>,
+    pub save_feed: Recipient<SaveFeed>,
     pub post_with_key: Recipient<PostWithKey>,
     pub secret_variables: Recipient<SecretVariables>,
     pub take_over: Recipient<TakeOverJob>,

@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::attempt::{Ending, Failure, MAX_RESULT_BYTES, Product};
 use super::budget::{self, Share};
-use super::nodes::kind_of;
+use super::nodes::{carried_by, kind_of};
 use super::task::{Task, TaskReport, TaskUpdate};
 use super::template::Request;
 use crate::model::json::Json;
@@ -123,6 +123,9 @@ impl Task {
     async fn vet(&self, mut product: Product) -> Result<Product, Failure> {
         // A post's id is ours, and a short secret could garble it.
         let is_post_id = product.post.is_some() && product.suspend.is_none();
+        if is_post_id {
+            product.carried = carried_by(&self.scope).map(Box::new);
+        }
         let secrets = self.secrets.clone();
         let result = product.result;
         let vetted = budget::off_thread_if_large(result.bytes(), move || {

@@ -14,5 +14,6 @@ pub mod post;
 pub mod request;
 pub mod schedule;
 pub mod secret;
+pub mod seen;
 pub mod text;
 pub mod time;

@@ -30,9 +30,10 @@ pub fn steps_before(graph: &Graph, node: usize) -> Vec<usize> {
     steps
 }
 
-/// The earlier node whose list has the sources of `node`, if `node` reads `source`.
+/// The earlier node whose list has the sources of `node`, if `node` reads `source` or its posts may need it.
 pub fn list_of_sources(graph: &Graph, node: usize) -> Option<usize> {
-    if step_before(graph, node).is_none() || !reads_source(graph.node(node)) {
+    step_before(graph, node)?;
+    if !reads_source(graph.node(node)) && !graph.holds_items {
         return None;
     }
     steps_before(graph, node).first().copied()

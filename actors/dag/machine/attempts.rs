@@ -83,6 +83,9 @@ impl Machine {
             && self.halt != Some(Halt::Cancel)
         {
             self.posts.push(*post);
+            if let Some(carried) = product.carried {
+                self.carried.push(*carried);
+            }
         }
         self.state_mut(task).result = Some(product.result);
         match product.suspend {

@@ -24,6 +24,7 @@ use crate::model::job::{
 };
 use crate::model::json::{Elements, Json};
 use crate::model::post::NewPost;
+use crate::model::seen::Carried;
 
 /// About what a node or an item takes in memory, beside its result.
 const BYTES_PER_TASK: usize = 200;
@@ -34,6 +35,7 @@ pub struct Changes {
     pub tasks: Vec<TaskRow>,
     pub log: Vec<LogLine>,
     pub posts: Vec<NewPost>,
+    pub carried: Vec<Carried>,
 }
 
 /// Why a job has failed.
@@ -103,6 +105,7 @@ pub struct Machine {
     changed: BTreeSet<TaskId>,
     log: Vec<LogLine>,
     posts: Vec<NewPost>,
+    carried: Vec<Carried>,
     now: Timestamp,
 }
 
@@ -147,6 +150,7 @@ impl Machine {
             changed: BTreeSet::new(),
             log: Vec::new(),
             posts: Vec::new(),
+            carried: Vec::new(),
             record,
             graph,
             nodes,
@@ -442,6 +446,7 @@ impl Machine {
             tasks,
             log: std::mem::take(&mut self.log),
             posts: std::mem::take(&mut self.posts),
+            carried: std::mem::take(&mut self.carried),
         }
     }
 

@@ -62,6 +62,7 @@ async fn ask(Approval { message, notify }: Approval, task: &Task) -> AttemptResu
     Ok(Product {
         result: message,
         post,
+        carried: None,
         suspend: Some(suspend),
     })
 }

@@ -1,31 +1,33 @@
 //! `http`: one request, and its reply as text, JSON or feed entries.
 
-use std::borrow::Cow;
+mod compression;
+mod exchange;
+mod polling;
+mod reply;
+
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, LOCATION, USER_AGENT};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use url::Url;
 
-use super::{AttemptResult, NodeKind, PLAIN, feed, fixed_text, present, settings};
-use crate::dag::attempt::{Failure, MAX_RESULT_BYTES};
-use crate::dag::budget;
+pub(super) use self::exchange::send;
+use self::polling::Poll;
+pub(super) use self::reply::MAX_REFUSAL_BYTES;
+use self::reply::{Answer, IDEMPOTENCY_KEY, Parse};
+use super::{AttemptResult, NodeKind, PLAIN, fixed_text, present, settings};
+use crate::dag::attempt::Failure;
 use crate::dag::spec::shape::{Field, Shape, optional, required};
 use crate::dag::task::Task;
 use crate::model::json::Json;
-use crate::model::secret::{Scrubber, SecretUrl};
-use crate::outbound::request_target;
-use crate::outbound::{Limits, SendError, retry_after};
+use crate::model::secret::SecretUrl;
 
 const MAX_REDIRECTS: usize = 10;
-const IDEMPOTENCY_KEY: &str = "idempotency-key";
-/// A request header whose name holds one of these carries a credential.
-const CREDENTIAL_WORDS: [&str; 6] = ["auth", "cookie", "key", "password", "secret", "token"];
-/// Far more than is quoted, so that a secret is masked whole before the text is cut.
-pub(super) const MAX_REFUSAL_BYTES: usize = 64 << 10;
+const STATUSES: std::ops::RangeInclusive<u64> = 200..=599;
+const FEED_TYPES: &str = "application/atom+xml, application/rss+xml, application/feed+json, application/xml;q=0.9, */*;q=0.8";
 
 const FIELDS: &[Field] = &[
     required(
@@ -42,6 +44,11 @@ const FIELDS: &[Field] = &[
         "parse",
         Shape::Word(&["feed", "json", "text"]),
         "How to read the reply. Default: by its content type",
+    ),
+    optional(
+        "accept",
+        Shape::List(&Shape::Count),
+        "Statuses that count as success, beside 2xx",
     ),
 ];
 
@@ -65,12 +72,28 @@ struct Call {
     #[serde(deserialize_with = "present")]
     json: Option<Json>,
     body: Option<String>,
-    parse: String,
+    parse: Parse,
+    accept: Vec<u16>,
+}
+
+/// A request, which each redirect changes.
+struct Request {
+    method: Method,
+    url: Url,
+    headers: HeaderMap,
+    body: Bytes,
 }
 
 fn check(http: &serde_json::Value) -> Result<(), String> {
     if http.get("json").is_some() && http.get("body").is_some() {
         return Err("give `json` or `body`, not both".into());
+    }
+    for status in http["accept"].as_array().into_iter().flatten() {
+        if !status.as_u64().is_some_and(|code| STATUSES.contains(&code)) {
+            return Err(format!(
+                "`accept` lists HTTP statuses, and {status} is none"
+            ));
+        }
     }
     match fixed_text(http, "url").map(SecretUrl::parse) {
         Some(Err(problem)) => Err(format!("`url` is not usable: {problem}")),
@@ -80,34 +103,99 @@ fn check(http: &serde_json::Value) -> Result<(), String> {
 
 async fn run(node: Json, task: &Task) -> AttemptResult {
     let call: Call = settings(&node, "http")?;
-    let mut url = usable_url(&call.url)?;
-    if !call.query.is_empty() {
-        url.query_pairs_mut().extend_pairs(&call.query);
-    }
-    let method = call.method()?;
-    let mut headers = call.headers(&task.idempotency_key())?;
-    let body = match &call.json {
-        Some(json) => Bytes::from(json.text().into_owned()),
-        None => Bytes::from(call.body.unwrap_or_default()),
+    let mut request = call.request(&task.idempotency_key())?;
+    let poll = match call.parse {
+        Parse::Feed => {
+            Some(Poll::begin(&request.method, &request.url, &request.headers, task).await?)
+        }
+        _ => None,
     };
     for _ in 0..=MAX_REDIRECTS {
-        let reply = send(task, &method, &url, headers.clone(), body.clone()).await?;
-        if reply.status().is_success() {
-            return read(reply, &url, call.parse).await;
+        let reply = request.send(poll.as_ref(), task).await?;
+        let status = reply.status();
+        if let Some(poll) = &poll {
+            if status.is_success() {
+                return Ok(poll.read(reply, &request.url, task).await?.into());
+            }
+            if let Some(result) = poll.result_if_unchanged(status, &request.url, task) {
+                return Ok(result.into());
+            }
+            if call.accept.contains(&status.as_u16()) {
+                let no_entries = Json::list(Vec::new());
+                return Ok(Json::of(&Answer::new(&reply, no_entries)).into());
+            }
         }
-        let Some(next) = redirect_target(&reply, &method, &url) else {
-            return Err(refusal(&reply, &url, &headers, task));
+        if status.is_success() || call.accept.contains(&status.as_u16()) {
+            return Ok(reply::read(reply, call.parse).await?.into());
+        }
+        let Some(target) = request.redirect_target(&reply) else {
+            return Err(reply::refusal(&reply, &request.url, &request.headers, task));
         };
-        if next.origin() != url.origin() {
-            // Any of them may be a credential.
-            headers.clear();
-        }
-        url = usable_url(next.as_str())?;
+        request.redirect_to(usable_url(target.as_str())?);
     }
     Err(Failure::new(format!("more than {MAX_REDIRECTS} redirects")))
 }
 
+impl Request {
+    async fn send(&self, poll: Option<&Poll>, task: &Task) -> Result<Response<Bytes>, Failure> {
+        let mut headers = self.headers.clone();
+        if let Some(poll) = poll {
+            headers
+                .entry(ACCEPT)
+                .or_insert(HeaderValue::from_static(FEED_TYPES));
+            headers
+                .entry(ACCEPT_ENCODING)
+                .or_insert(HeaderValue::from_static(compression::OFFERED));
+            poll.add_conditions(&self.url, &mut headers);
+        }
+        send(task, &self.method, &self.url, headers, self.body.clone()).await
+    }
+
+    /// Where `reply` leads, if it is a redirect that may be followed. Only a GET is safe to send somewhere else, and a
+    /// 303 asks for one whatever the method was.
+    fn redirect_target(&self, reply: &Response<Bytes>) -> Option<Url> {
+        let status = reply.status();
+        let is_redirected_get = status.is_redirection() && self.method == Method::GET;
+        if !is_redirected_get && status != StatusCode::SEE_OTHER {
+            return None;
+        }
+        let location = str::from_utf8(reply.headers().get(LOCATION)?.as_bytes()).ok()?;
+        self.url.join(location).ok()
+    }
+
+    fn redirect_to(&mut self, target: Url) {
+        if target.origin() != self.url.origin() {
+            // Any of them may be a credential.
+            self.headers.clear();
+        }
+        if self.method != Method::GET && self.method != Method::HEAD {
+            self.method = Method::GET;
+            self.body = Bytes::new();
+            self.headers.remove(CONTENT_TYPE);
+            self.headers.remove(CONTENT_LENGTH);
+        }
+        self.url = target;
+    }
+}
+
 impl Call {
+    fn request(&self, idempotency_key: &str) -> Result<Request, Failure> {
+        let mut url = usable_url(&self.url)?;
+        if !self.query.is_empty() {
+            url.query_pairs_mut().extend_pairs(&self.query);
+        }
+        let body = match &self.json {
+            Some(json) => json.text().into_owned(),
+            None => self.body.clone().unwrap_or_default(),
+        };
+        Ok(Request {
+            method: self.method()?,
+            url,
+            headers: self.headers(idempotency_key)?,
+            body: Bytes::from(body),
+        })
+    }
+
     fn content_type(&self) -> Option<&'static str> {
         if self.json.is_some() {
             Some("application/json")
@@ -160,158 +248,4 @@ fn usable_url(text: &str) -> Result<Url, Failure> {
             "the URL is not usable: {problem}"
         ))),
     }
-}
-
-/// Where `reply` leads, if it is a redirect that may be followed. Only a GET is safe to send somewhere else.
-fn redirect_target(reply: &Response<Bytes>, method: &Method, url: &Url) -> Option<Url> {
-    if !reply.status().is_redirection() || method != Method::GET {
-        return None;
-    }
-    url.join(reply.headers().get(LOCATION)?.to_str().ok()?).ok()
-}
-
-/// One exchange, whose whole reply is needed.
-pub(super) async fn send(
-    task: &Task,
-    method: &Method,
-    url: &Url,
-    mut headers: HeaderMap,
-    body: Bytes,
-) -> Result<Response<Bytes>, Failure> {
-    let (uri, credentials) = request_target(url.clone()).map_err(Failure::permanent)?;
-    headers
-        .entry(USER_AGENT)
-        .or_insert(HeaderValue::from_static(concat!(
-            "ak/",
-            env!("CARGO_PKG_VERSION")
-        )));
-    if let Some(credentials) = credentials {
-        headers.entry(AUTHORIZATION).or_insert(credentials);
-    }
-    let mut request = Request::new(body);
-    *request.method_mut() = method.clone();
-    *request.uri_mut() = uri;
-    *request.headers_mut() = headers;
-    // The node's own timeout is the deadline.
-    let limits = Limits {
-        timeout: Duration::MAX,
-        max_reply_bytes: MAX_RESULT_BYTES,
-        reuse_connection: true,
-        public_only: task.is_public_only(&task.body()["url"]),
-    };
-    let origin = || url.origin().ascii_serialization();
-    let sent = task
-        .resources
-        .outbound
-        .send_with_room(request, limits, async |bytes| {
-            task.make_room_for_reply(bytes).await
-        });
-    let reply = sent.await.map_err(|error| Failure {
-        is_ours: matches!(error, SendError::Exhausted(_)),
-        ..Failure::new(format!("{}: {error}", origin()))
-    })?;
-    match reply.incomplete {
-        Some(why) => Err(Failure::new(format!("{}: {why}", origin()))),
-        None => Ok(reply.response),
-    }
-}
-
-fn content_type(reply: &Response<Bytes>) -> String {
-    reply
-        .headers()
-        .get(CONTENT_TYPE)
-        .and_then(|value| value.to_str().ok())
-        .unwrap_or_default()
-        .to_lowercase()
-}
-
-/// `body` as text, in the character set that `content_type` names.
-fn decode<'a>(body: &'a [u8], content_type: &str) -> Cow<'a, str> {
-    let label = content_type
-        .split_once("charset=")
-        .map(|(_, label)| label.trim_matches('"'));
-    let charset = label.and_then(|label| encoding_rs::Encoding::for_label(label.as_bytes()));
-    charset.unwrap_or(encoding_rs::UTF_8).decode(body).0
-}
-
-/// The failure for a reply that is not 2xx, without the credentials of the request that it may echo.
-fn refusal(
-    reply: &Response<Bytes>,
-    url: &Url,
-    request_headers: &HeaderMap,
-    task: &Task,
-) -> Failure {
-    let mut scrubber = Scrubber::default();
-    scrubber.add_url(url);
-    for (name, value) in request_headers {
-        let is_credential = CREDENTIAL_WORDS
-            .iter()
-            .any(|word| name.as_str().contains(word))
-            && name != IDEMPOTENCY_KEY;
-        if is_credential && let Ok(value) = value.to_str() {
-            // The scheme of an authorization, such as `Bearer`, is no secret.
-            scrubber.add(value.rsplit(' ').next().unwrap_or(value));
-        }
-    }
-    let start = &reply.body()[..reply.body().len().min(MAX_REFUSAL_BYTES)];
-    let text = decode(start, &content_type(reply));
-    let cause = format!(
-        "HTTP {}: {}",
-        reply.status().as_u16(),
-        task.excerpt(&scrubber.scrub(&text), 300)
-    );
-    Failure {
-        retry_after: retry_after(reply.headers(), task.resources.clock.now()),
-        ..Failure::new(cause)
-    }
-}
-
-async fn read(reply: Response<Bytes>, url: &Url, parse: String) -> AttemptResult {
-    #[derive(Serialize)]
-    struct Answer {
-        status: u16,
-        headers: IndexMap<String, String>,
-        body: Json,
-    }
-    let entries = if parse == "feed" {
-        Some(feed::entries(reply.body().clone(), url).await?)
-    } else {
-        None
-    };
-    let answer = budget::off_thread_if_large(reply.body().len(), move || {
-        let body = match entries {
-            Some(entries) => entries,
-            None => read_body(&reply, &parse)?,
-        };
-        let joined = |name| {
-            let values = reply
-                .headers()
-                .get_all(name)
-                .iter()
-                .map(|value| String::from_utf8_lossy(value.as_bytes()));
-            values.collect::<Vec<_>>().join(", ")
-        };
-        let headers = reply
-            .headers()
-            .keys()
-            .map(|name| (name.to_string(), joined(name)))
-            .collect();
-        Ok(Json::of(&Answer {
-            status: reply.status().as_u16(),
-            headers,
-            body,
-        }))
-    });
-    Ok(answer.await?.into())
-}
-
-fn read_body(reply: &Response<Bytes>, parse: &str) -> Result<Json, Failure> {
-    let content_type = content_type(reply);
-    let text = decode(reply.body(), &content_type);
-    let is_json =
-        parse == "json" || (parse.is_empty() && content_type.contains("json") && !text.is_empty());
-    if !is_json {
-        return Ok(Json::of(&text));
-    }
-    Json::parse(&text).map_err(|error| Failure::new(format!("the reply is not JSON: {error}")))
 }

@@ -17,6 +17,7 @@ use serde_json::Value;
 
 use self::kind::{AttemptResult, PLAIN};
 pub use self::kind::{NodeKind, Role};
+pub use self::unseen::carried_by;
 use super::attempt::Failure;
 use super::graph::{Demand, Graph};
 use crate::model::job::{NodeSpec, Spec};
@@ -52,6 +53,7 @@ pub fn demand_of(node: &NodeSpec) -> Demand {
     Demand {
         category: kind.category,
         spends_tokens: kind.spends_tokens,
+        holds_items: kind.role == Role::HoldsItems,
     }
 }
 

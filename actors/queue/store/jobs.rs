@@ -294,6 +294,9 @@ impl Tx<'_> {
         for post in &change.posts {
             self.submit(post, Placing::in_batch(Some(batch_of(&change.record.id))))?;
         }
+        for carried in &change.carried {
+            self.keep_carried_items(&change.record.id, carried)?;
+        }
         for number in &change.requests {
             self.db
                 .write_row("DELETE FROM requests WHERE number = ?1", params![*number])?;

@@ -6,6 +6,7 @@ mod clock_repair;
 mod codes;
 mod contents;
 mod due_lanes;
+mod feeds;
 mod fence;
 mod health;
 mod imports;

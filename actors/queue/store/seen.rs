@@ -1,37 +1,79 @@
-//! The memory of `unseen` nodes.
+//! The memory of `unseen` nodes. Its rules are in [`crate::model::seen`].
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeMap;
 
-use super::{Tx, Write};
-use crate::messages::{NoteSeenKeys, SeenKeys};
+use super::{Read, Tx, Write};
+use crate::messages::{MayInherit, NoteSeenKeys};
 use crate::model::error::Result;
-use crate::model::job::{JobId, JobStatus};
+use crate::model::job::JobId;
+use crate::model::seen::{
+    Carried, Holder, IS_HELD, MARKS, Memory, Note, Sifted, Sighting, UPGRADE, may_inherit,
+    posted_by,
+};
 use crate::queue::drivers::{StoreResult, params};
 
 crate::queue::handle_with!(write: NoteSeenKeys);
-
-/// The key which marks that a node has run.
-const HAS_RUN: i64 = 0;
-/// The key which marks that a node's next new items must be held. A restore stores it under the job [`RESTORE`].
-/// It then passes to the first job that runs the node, and is deleted when that job is retried.
-pub(super) const IS_HELD: i64 = 1;
-pub(super) const RESTORE: &str = "restore";
-
-/// A key that another job has seen.
-struct SeenKey {
-    key: i64,
-    job: JobId,
-    /// `None` if the job has been pruned. It was then successful, because pruning any other deletes its keys.
-    job_status: Option<JobStatus>,
-}
+crate::queue::handle_with!(read: MayInherit);
 
 impl Tx<'_> {
-    /// Whether what `job` finds new in `scope` may have gone out between a backup and its restore.
-    fn holds_items(&mut self, scope: i64, job: &JobId) -> StoreResult<bool> {
-        let sql = "UPDATE seen SET job = ?3 WHERE scope = ?1 AND key = ?2 AND job IN (?3, ?4) RETURNING key";
-        Ok(self
-            .value::<i64>(sql, params![scope, IS_HELD, job, RESTORE])?
-            .is_some())
+    fn memory(&mut self, scope: i64, keys: &[i64]) -> StoreResult<Memory> {
+        if keys.is_empty() {
+            return Ok(Memory::new());
+        }
+        let sql = "SELECT s.key, s.job, j.status FROM seen s LEFT JOIN jobs j ON j.id = s.job
+            WHERE s.scope = ?1 AND s.key IN LIST(?2)";
+        let rows = self.rows(sql, params![scope, keys], |row| {
+            let key: i64 = row.take()?;
+            let holder = Holder {
+                name: row.take()?,
+                status: row.take()?,
+            };
+            Ok((key, holder))
+        })?;
+        Ok(Memory::from_iter(rows))
+    }
+
+    fn save_notes(&mut self, node: i64, scope: i64, notes: &BTreeMap<i64, Note>) -> StoreResult {
+        let sql = "INSERT INTO seen (scope, key, job, node, item) VALUES (?1, ?2, ?3, ?4, ?5)
+            ON CONFLICT (scope, key) DO UPDATE SET job = excluded.job, node = excluded.node, item = excluded.item";
+        for (key, note) in notes {
+            self.db
+                .write_row(sql, params![scope, *key, &note.holder, node, note.item])?;
+        }
+        Ok(())
+    }
+
+    fn sift(&mut self, job: &JobId, sighting: &Sighting) -> StoreResult<Sifted> {
+        let own = self.memory(sighting.scope, &sighting.keys())?;
+        let old = self.memory(sighting.node, &sighting.old_keys())?;
+        let decision = sighting.decide(job, &own, &old);
+
+        let changes = decision.changes;
+        self.save_notes(sighting.node, sighting.scope, &changes.notes)?;
+        self.save_notes(sighting.node, sighting.node, &changes.old_notes)?;
+        for id in &changes.superseded {
+            self.db
+                .write_row("UPDATE jobs SET superseded = 1 WHERE id = ?1", params![id])?;
+        }
+        Ok(decision.sifted)
+    }
+
+    /// Makes the items that a post of `job` carries seen for good.
+    pub(super) fn keep_carried_items(&mut self, job: &JobId, carried: &Carried) -> StoreResult {
+        let posted = posted_by(job);
+        let nodes = &carried.nodes[..];
+        let items = &carried.items[..];
+        let sql = "SELECT key FROM seen WHERE job IN (?1, ?2) AND node IN LIST(?3) AND item IN LIST(?4) LIMIT 1";
+        let matching = self.value::<i64>(sql, params![job, &posted, nodes, items])?;
+        if matching.is_some() {
+            let sql =
+                "UPDATE seen SET job = ?2 WHERE job = ?1 AND node IN LIST(?3) AND item IN LIST(?4)";
+            self.db.write(sql, params![job, &posted, nodes, items])
+        } else {
+            let sql =
+                "UPDATE seen SET job = ?2 WHERE job = ?1 AND node IN LIST(?3) AND item IS NOT NULL";
+            self.db.write(sql, params![job, &posted, nodes])
+        }
     }
 
     pub(super) fn release_held_items(&mut self, job: &JobId) -> StoreResult {
@@ -40,61 +82,37 @@ impl Tx<'_> {
             params![job, IS_HELD],
         )
     }
+
+    /// Whether some node has a memory from version 0.1.
+    pub(super) fn has_old_memory(&mut self) -> StoreResult<bool> {
+        let sql = "SELECT scope FROM seen WHERE job = ?1 LIMIT 1";
+        Ok(self.value::<i64>(sql, params![UPGRADE])?.is_some())
+    }
 }
 
 impl Write for NoteSeenKeys {
-    type Answer = SeenKeys;
+    type Answer = Vec<Sifted>;
 
-    fn apply(&self, tx: &mut Tx<'_>) -> Result<SeenKeys> {
-        let mut keys = BTreeSet::from_iter(self.keys.iter().copied());
-        keys.insert(HAS_RUN);
-        let keys = Vec::from_iter(keys);
-        // No job has this id, so what is noted under it is never given up.
-        let baseline = format!("first {}", self.job);
-        let sql = "SELECT s.key, s.job, j.status FROM seen s LEFT JOIN jobs j ON j.id = s.job
-            WHERE s.scope = ?1 AND s.key IN LIST(?2) AND s.job <> ?3 AND s.job <> ?4";
-        let params = params![self.scope, &keys[..], &self.job, &baseline];
-        let stored = tx.rows(sql, params, |row| {
-            Ok(SeenKey {
-                key: row.take()?,
-                job: row.take()?,
-                job_status: row.take()?,
-            })
-        })?;
-        let mut seen = HashSet::new();
-        let mut superseded = Vec::new();
-        for SeenKey {
-            key,
-            job,
-            job_status,
-        } in stored
-        {
-            let is_given_up = matches!(job_status, Some(JobStatus::Failed | JobStatus::Cancelled));
-            if !is_given_up {
-                seen.insert(key);
-            } else if key != HAS_RUN {
-                superseded.push(job.to_string());
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Vec<Sifted>> {
+        let mut answers = Vec::new();
+        for sighting in &self.sightings {
+            answers.push(tx.sift(&self.job, sighting)?);
+        }
+        Ok(answers)
+    }
+}
+
+impl Read for MayInherit {
+    type Answer = bool;
+
+    fn answer(&self, tx: &mut Tx<'_>) -> Result<bool> {
+        let old = tx.memory(self.node, &MARKS)?;
+        for scope in &self.scopes {
+            let own = tx.memory(*scope, &MARKS)?;
+            if may_inherit(&own, &old) {
+                return Ok(true);
             }
         }
-        tx.db.write(
-            "UPDATE jobs SET superseded = 1 WHERE id IN LIST(?1)",
-            params![&superseded[..]],
-        )?;
-        let first_run = !seen.contains(&HAS_RUN);
-        let is_held = tx.holds_items(self.scope, &self.job)?;
-        let holder = if is_held || (first_run && self.baseline) {
-            &baseline
-        } else {
-            &*self.job.0
-        };
-        for key in keys.iter().filter(|key| !seen.contains(key)) {
-            let sql = "INSERT INTO seen (scope, key, job) VALUES (?1, ?2, ?3) ON CONFLICT (scope, key) DO UPDATE SET job = excluded.job";
-            tx.db.write_row(sql, params![self.scope, *key, holder])?;
-        }
-        Ok(SeenKeys {
-            first_run,
-            is_held,
-            seen,
-        })
+        Ok(false)
     }
 }

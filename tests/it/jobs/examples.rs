@@ -3,6 +3,7 @@
 use serde_json::json;
 use testkit::{Answer, Home, Receiver};
 
+use super::feeds::rss;
 use super::llm::openai;
 use super::{each, id};
 
@@ -89,6 +90,32 @@ fn feed_digest() {
             .json()
             .to_string()
             .contains("- Tea & cake (https://example.com/1): Warm")
+    );
+}
+
+#[test]
+fn feed_posts() {
+    let (home, [posts, _, _model]) = furnished();
+    let entry = |title: &str, day: u32| {
+        format!("<item><title>{title}</title><link>https://example.com/{day}</link></item>")
+    };
+    let later = [entry("Tuesday", 2), entry("Monday", 1), entry("Sunday", 0)];
+    let feed = Receiver::script([
+        Answer::new(200, rss(&later[2])),
+        Answer::new(200, rss(&later.concat())),
+    ]);
+    let context = json!({ "feed": feed.url("/") });
+    for _ in 0..2 {
+        home.json(&format!(
+            "dag run {CONFIG}/feed-posts.yaml --context '{context}'"
+        ));
+    }
+    assert_eq!(
+        posts.texts(),
+        [
+            "**Monday**\nA summary.\nhttps://example.com/1",
+            "**Tuesday**\nA summary.\nhttps://example.com/2"
+        ]
     );
 }
 

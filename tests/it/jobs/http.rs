@@ -131,3 +131,45 @@ fn on_complete_gets_the_whole_job_and_its_failure_changes_nothing() {
         (&json!(21), &json!("done"), &json!("failed"))
     );
 }
+
+#[test]
+fn a_303_is_followed_with_a_get_and_an_empty_post_states_its_length() {
+    let receiver = Receiver::new(|hit| match hit.uri.path() {
+        "/result" => Answer::new(200, "made"),
+        _ => Answer::new(303, "").header("location", "/result"),
+    });
+    let dag = r#"
+nodes:
+  empty: { http: { url: URL, method: post } }
+  full: { needs: empty, http: { url: URL, json: 1 } }
+"#;
+    let job = run(&home(), &dag.replace("URL", &receiver.url("/make")));
+    assert_eq!(job["nodes"]["full"]["result"]["body"], "made");
+    let hits = receiver.hits.all();
+    assert_eq!(hits[0].header("content-length"), "0");
+    assert_eq!(hits[3].method, "GET");
+    assert!(hits[3].body.is_empty() && hits[3].header("content-type").is_empty());
+}
+
+#[test]
+fn listed_statuses_are_results() {
+    let receiver = Receiver::script([Answer::new(404, "no such page")]);
+    let dag = r#"
+nodes:
+  listed: { http: { url: URL, parse: json, accept: [404, 410] } }
+  feed: { http: { url: URL, parse: feed, accept: [404] } }
+  other: { http: { url: URL, accept: [410] } }
+"#;
+    let home = home();
+    let job = run(&home, &dag.replace("URL", &receiver.url("/")));
+    let listed = &job["nodes"]["listed"]["result"];
+    assert_eq!(listed["status"], 404);
+    assert_eq!(listed["body"], "no such page");
+    assert_eq!(job["nodes"]["feed"]["result"]["body"], json!([]));
+    assert_eq!(error(&job, "other"), "HTTP 404: no such page");
+
+    let wrong = dag.replace("URL", &receiver.url("/")).replace("410", "41");
+    home.write("dag.yaml", wrong);
+    let refusal = home.run("dag validate dag.yaml").stderr;
+    assert!(refusal.contains("41 is none"), "{refusal}");
+}

@@ -6,12 +6,14 @@ mod backstop;
 mod commands;
 mod crashes;
 mod examples;
+mod feeds;
 mod flow;
 mod http;
 mod llm;
 mod poison;
 mod secrets;
 mod sources;
+mod unseen;
 mod validation;
 
 use serde_json::Value;

@@ -42,12 +42,13 @@ fn a_poison_feed_fails_its_node_and_the_daemon_goes_on() {
     let daemon = home.daemon("");
     let get = |number: usize| json!({ "http": { "url": feeds.url(&format!("/{number}")), "parse": "feed" } });
     let post = json!({ "needs": "sound", "publish": { "channel": "news", "body": "{{ nodes.sound.result.body[0].title }}" } });
-    let dag = json!({ "nodes": { "panics": get(0), "overflows": get(1), "sound": get(2), "post": post } });
+    let dag =
+        json!({ "nodes": { "huge": get(0), "overflows": get(1), "sound": get(2), "post": post } });
 
     let job = ended(&home, &submit(&home, &dag.to_string()));
-    assert!(error(&job, "panics").contains("crash"), "{job:#}");
+    assert_eq!(job["nodes"]["huge"]["status"], "done", "{job:#}");
     assert!(
-        error(&job, "overflows").contains("nested too deep"),
+        error(&job, "overflows").contains("nesting depth"),
         "{job:#}"
     );
     chat.wait_for_text("sound");

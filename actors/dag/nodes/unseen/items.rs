@@ -1,0 +1,97 @@
+//! What identifies an item.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Deserialize;
+
+use crate::dag::attempt::Failure;
+use crate::dag::task::{Task, ask_templates};
+use crate::dag::template::Request;
+use crate::model::json::{Elements, Json};
+use crate::model::post::fingerprint;
+use crate::model::seen::Item;
+
+/// One item of the node's list, as digests.
+pub(super) struct Listed {
+    pub key: i64,
+    pub digest: i64,
+    /// Tells it from another entry to which its feed has given the same id.
+    variant: Option<i64>,
+}
+
+/// The parts of a feed's entry that tell it from others.
+#[derive(Deserialize)]
+pub(super) struct Entry {
+    pub id: String,
+    pub title: Option<String>,
+    pub link: Option<String>,
+    pub summary: Option<String>,
+}
+
+impl Listed {
+    pub fn new(item: &Json, key: i64, is_entry_keyed_by_id: bool) -> Self {
+        let mut listed = Self {
+            key,
+            digest: digest_of_item(item),
+            variant: None,
+        };
+        if is_entry_keyed_by_id && let Ok(entry) = item.read::<Entry>() {
+            let other_link = entry.link.filter(|link| *link != entry.id);
+            let detail = other_link.or(entry.title).or(entry.summary);
+            let detail = detail.unwrap_or_default();
+            listed.variant = Some(fingerprint(&[entry.id.as_bytes(), detail.as_bytes()]));
+        }
+        listed
+    }
+}
+
+/// The value is parsed first, so that the digest does not depend on how a template has spelt it.
+pub(super) fn digest_of_item(item: &Json) -> i64 {
+    fingerprint(&[item.to_value().to_string().as_bytes()])
+}
+
+/// The digest of each item's `key`.
+pub(super) async fn keys_of(
+    items: Elements,
+    key: Option<&str>,
+    task: &Task,
+) -> Result<Vec<i64>, Failure> {
+    let request = Request::Keys {
+        key: key.map(Into::into),
+        items,
+    };
+    ask_templates(request, &task.scope).await
+}
+
+/// The items at `positions`, which share a scope.
+///
+/// An entry goes by its id, so that an edit does not make it new. Different entries with one id go by their variants.
+/// Both are always remembered, since the next fetch may have more or fewer of them.
+pub(super) fn identify(listed: &[Listed], positions: &[usize]) -> Vec<Item> {
+    let mut variants: HashMap<i64, HashSet<i64>> = HashMap::new();
+    for position in positions {
+        let item = &listed[*position];
+        if let Some(variant) = item.variant {
+            variants.entry(item.key).or_default().insert(variant);
+        }
+    }
+    let identify = |listed: &Listed| {
+        let mut item = Item {
+            key: listed.key,
+            alias: listed.variant,
+            digest: listed.digest,
+            ..Item::default()
+        };
+        if let Some(variant) = listed.variant
+            && variants[&listed.key].len() > 1
+        {
+            item.key = variant;
+            item.alias = Some(listed.key);
+        }
+        item
+    };
+    positions
+        .iter()
+        .map(|position| identify(&listed[*position]))
+        .collect()
+}
