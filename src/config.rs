@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use ak::Error;
 use ak::model::config::settings::{ChannelSettings, Settings};
 use ak::model::secret::{Secret, hide_urls};
-use ak::model::text::{decode, explain_unknown};
+use ak::model::text::{decode, explain_unknown, nearest};
 use ak::queue::files;
 use toml_edit::{DocumentMut, Item, Table};
 
@@ -88,6 +88,9 @@ impl Home {
         };
         // The parser's own report quotes the line, which may hold a secret.
         let mut settings: Settings = toml::from_str(text).map_err(|error| {
+            if let Some(stray) = stray_key(text, error.message()) {
+                return self.invalid(stray.offset.map(line_at), stray.problem);
+            }
             self.invalid(
                 error.span().map(|span| line_at(span.start)),
                 explain(error.message()),
@@ -233,6 +236,39 @@ fn explain_setting(setting: &str, problem: String) -> String {
         Some((_, key)) if is_top_level_key(key) => misplaced(key),
         _ => problem,
     }
+}
+
+struct StrayKey {
+    offset: Option<usize>,
+    problem: String,
+}
+
+/// The misplaced or misspelt key behind a `message` that a channel lacks a key. The parser takes any key that it does
+/// not know for one of the channel's kind.
+fn stray_key(text: &str, message: &str) -> Option<StrayKey> {
+    let missing = message.strip_prefix("missing field `")?.strip_suffix('`')?;
+    if !["kind", "url"].contains(&missing) {
+        return None;
+    }
+    let document = toml_edit::Document::parse(text).ok()?;
+    let channels = document.get("channels")?.as_table_like()?;
+    let mut tables = channels.iter().filter_map(|(_, item)| item.as_table_like());
+    let channel = tables.find(|table| !table.contains_key(missing))?;
+    for (key, value) in channel.iter() {
+        let problem = if is_top_level_key(key) {
+            misplaced(key)
+        } else if nearest(key, [missing]).is_some() {
+            format!(
+                "unknown key `{}`; did you mean `{missing}`?",
+                hide_urls(key)
+            )
+        } else {
+            continue;
+        };
+        let offset = value.span().map(|span| span.start);
+        return Some(StrayKey { offset, problem });
+    }
+    None
 }
 
 fn misplaced(top_level_key: &str) -> String {

@@ -143,6 +143,10 @@ fn a_bad_config_is_named_with_its_line() {
             format!("{channel}username = {{ nev = 'A' }}"),
             "line 4: channels.a.username: it must be text",
         ),
+        (
+            channel.replace("url", "urls"),
+            "line 3: unknown key `urls`; did you mean `url`?",
+        ),
         (format!("{channel}max_attempts = 0"), "line 4"),
         (
             channel.replace("discord", "discrod"),
