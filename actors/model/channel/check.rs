@@ -110,7 +110,8 @@ fn check_setup(kind: &dyn Kind, channel: &ChannelSettings) -> Result<(), SecretE
         Secret::Literal(url) => Some(url.as_str()),
         Secret::Env(_) | Secret::File(_) => None,
     };
-    let url = SecretUrl::parse(written_url.unwrap_or(profile.example_url)).map_err(unusable_url)?;
+    let url = written_url.unwrap_or(profile.example_url);
+    let url = SecretUrl::parse_for(url, profile.schemes).map_err(unusable_url)?;
     let mut setup = Setup::new(url.expose().clone());
     for key in profile.keys {
         match channel.keys.get(key.name) {

@@ -8,7 +8,7 @@ use url::Url;
 use crate::model::channel::keys::{Extra, Key, Setup};
 use crate::model::error::ContentError;
 use crate::model::post::{Content, Details};
-use crate::model::secret::SecretError;
+use crate::model::secret::{Schemes, SecretError};
 use crate::model::text::split::{self, Unit};
 
 /// The fixed facts of a kind.
@@ -18,6 +18,8 @@ pub struct Profile {
     pub name: &'static str,
     /// A URL that the kind accepts. It stands in wherever the real one is not at hand, and is never called.
     pub example_url: &'static str,
+    /// The schemes that a configured channel's URL may have. A post's own URL is always HTTP.
+    pub schemes: Schemes,
     /// The longest message, in `unit`.
     pub limit: usize,
     pub unit: Unit,
@@ -38,6 +40,7 @@ pub struct Profile {
 pub const CHAT: Profile = Profile {
     name: "",
     example_url: "https://service.invalid/hook",
+    schemes: Schemes::HTTP,
     limit: 0,
     unit: Unit::CodePoints,
     chat: true,

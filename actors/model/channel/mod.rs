@@ -216,7 +216,8 @@ impl Channels {
         let kind = self
             .kind(&settings.kind)
             .ok_or(SecretError::NotConfigured)?;
-        let url = SecretUrl::parse(&settings.url.reveal(folder)?).map_err(unusable_url)?;
+        let url = settings.url.reveal(folder)?;
+        let url = SecretUrl::parse_for(&url, kind.profile().schemes).map_err(unusable_url)?;
         let mut setup = Setup::new(url.expose().clone());
         for key in kind.profile().keys {
             if let Some(value) = settings.keys.get(key.name) {
@@ -229,7 +230,8 @@ impl Channels {
     /// A destination of `kind` that is made of its examples. It holds no secret, and is for preparing what is not sent.
     pub fn example(kind: &'static dyn Kind) -> Result<Destination, SecretError> {
         let profile = kind.profile();
-        let url = SecretUrl::parse(profile.example_url).map_err(unusable_url)?;
+        let url =
+            SecretUrl::parse_for(profile.example_url, profile.schemes).map_err(unusable_url)?;
         let mut setup = Setup::new(url.expose().clone());
         for key in profile.keys {
             setup.set(key, key.example);

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str};
 use serde::{Deserialize, Deserializer, Serialize, de};
-use url::Url;
+use url::{Position, Url};
 
 pub use self::credentials::{hide_credentials, hide_credentials_in_json};
 pub use self::scrubber::Scrubber;
@@ -127,6 +127,21 @@ impl<'de> Deserialize<'de> for Secret {
     }
 }
 
+/// The schemes that a URL may have.
+#[derive(Clone, Copy, Debug)]
+pub struct Schemes {
+    pub names: &'static [&'static str],
+    /// What is said of a URL that has none of them.
+    pub problem: &'static str,
+}
+
+impl Schemes {
+    pub const HTTP: Self = Self {
+        names: &["http", "https"],
+        problem: "it must be a whole URL that starts with http:// or https://",
+    };
+}
+
 /// A webhook's URL. Whoever has it can post, so it prints as its origin alone.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SecretUrl(Url);
@@ -134,7 +149,13 @@ pub struct SecretUrl(Url);
 impl SecretUrl {
     const MAX_BYTES: usize = 8192;
 
+    /// Reads an HTTP or HTTPS URL.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
+        Self::parse_for(text, Schemes::HTTP)
+    }
+
+    /// Reads a URL that has one of `schemes`.
+    pub fn parse_for(text: &str, schemes: Schemes) -> Result<Self, &'static str> {
         if text.contains(REDACTED) {
             return Err("it was redacted; use an export that was made with its secrets");
         }
@@ -143,8 +164,8 @@ impl SecretUrl {
         }
         let url = Url::parse(text.trim())
             .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"));
-        let mut url = url.ok_or("it must be a whole URL that starts with http:// or https://")?;
+            .filter(|url| schemes.names.contains(&url.scheme()));
+        let mut url = url.ok_or(schemes.problem)?;
         url.set_fragment(None);
         Ok(Self(url))
     }
@@ -156,7 +177,8 @@ impl SecretUrl {
 
 impl fmt::Display for SecretUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{REDACTED}", self.0.origin().ascii_serialization())
+        let host = &self.0[Position::BeforeHost..Position::AfterPort];
+        write!(f, "{}://{host}/{REDACTED}", self.0.scheme())
     }
 }
 

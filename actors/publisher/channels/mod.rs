@@ -16,6 +16,9 @@ pub use markup::html;
 
 use crate::model::channel::kind::Kind;
 
+/// The kind of a channel whose URL no kind recognises.
+pub const DEFAULT_KIND: &dyn Kind = &webhook::Webhook;
+
 /// Every kind. A URL that several recognise belongs to the first of them.
 pub const KINDS: &[&dyn Kind] = &[
     &discord::Discord,

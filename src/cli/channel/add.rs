@@ -7,7 +7,7 @@ use ak::model::channel::keys::{Key, Role, Setup};
 use ak::model::channel::kind::{Kind, Profile};
 use ak::model::config::settings::{ChannelSettings, Settings};
 use ak::model::secret::{SecretError, SecretUrl};
-use ak::publisher::channels::KINDS;
+use ak::publisher::channels::{DEFAULT_KIND, KINDS};
 use indexmap::IndexMap;
 use serde_json::json;
 
@@ -102,7 +102,7 @@ pub fn run(args: AddArgs, session: &Session) -> Result {
         args.url.clone()
     };
     let url_text = without_wrapping(&pasted_url);
-    let url = SecretUrl::parse(&url_text)
+    let url = parse_for_any_kind(&url_text)
         .map_err(|problem| Failure::Usage(format!("the URL is not usable: {problem}")))?;
     let kinds = ak::channels(Settings::default())?;
     let kind = choose_kind(&args, &url, &kinds, session);
@@ -155,6 +155,16 @@ pub fn run(args: AddArgs, session: &Session) -> Result {
              Try it with `ak content channel test {name}`."
         )
     })
+}
+
+/// Reads a URL whose kind is not known yet.
+fn parse_for_any_kind(text: &str) -> Result<SecretUrl, &'static str> {
+    for kind in KINDS {
+        if let Ok(url) = SecretUrl::parse_for(text, kind.profile().schemes) {
+            return Ok(url);
+        }
+    }
+    SecretUrl::parse_for(text, DEFAULT_KIND.profile().schemes)
 }
 
 /// A URL without the brackets, quotes and escapes that it gets in a chat, a mail or a web page.
@@ -248,7 +258,7 @@ fn choose_kind(args: &AddArgs, url: &SecretUrl, kinds: &Channels, session: &Sess
     {
         return existing.kind.to_lowercase();
     }
-    "webhook".to_owned()
+    DEFAULT_KIND.profile().name.to_owned()
 }
 
 /// The keys of the channel `old` that must be removed when it gets a `new` kind and `url`.
@@ -263,9 +273,9 @@ fn outdated_keys(
         .url
         .reveal(&settings.folder)
         .ok()
-        .and_then(|text| SecretUrl::parse(&text).ok());
-    let is_same_host =
-        old_url.is_some_and(|old_url| old_url.expose().origin() == url.expose().origin());
+        .and_then(|text| parse_for_any_kind(&text).ok());
+    // A URL is shown as its scheme, host and port.
+    let is_same_host = old_url.is_some_and(|old_url| old_url.to_string() == url.to_string());
     let is_same_kind = old.kind.eq_ignore_ascii_case(new.name);
 
     let mut outdated = Vec::new();

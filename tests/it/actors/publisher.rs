@@ -10,11 +10,11 @@ use ak::model::channel::{Channels, Target};
 use ak::model::delivery::lane::{LaneId, Next, Pacing, Settlement};
 use ak::model::owner::{Lease, OwnerId};
 use ak::model::post::Outcome;
-use ak::model::secret::SecretError;
+use ak::model::secret::{Schemes, SecretError};
 use ak::model::time::clock::{Clock, Moment};
 use ak::outbound::Outbound;
 use ak::publisher::driver::over_http::{self, Endpoint};
-use ak::publisher::driver::{self, Driver, Message, Step, Unsendable};
+use ak::publisher::driver::{self, Driver, Message, Step, Unsendable, Verdict};
 use bytes::Bytes;
 use testkit::{Answer, Receiver};
 
@@ -224,4 +224,67 @@ async fn a_panic_in_a_kind_fails_at_most_its_own_post() {
             .reply
             .contains("a bug in reading")
     );
+}
+
+/// A kind with no HTTP in it. Its driver answers by the post's text.
+#[derive(Debug)]
+struct Pager;
+
+impl Kind for Pager {
+    fn profile(&self) -> &'static Profile {
+        &Profile {
+            name: "discord",
+            limit: 10,
+            schemes: Schemes {
+                names: &["pager"],
+                problem: "it must start with pager://",
+            },
+            ..CHAT
+        }
+    }
+
+    fn open(&self, _: &Setup) -> Result<DriverHandle, SecretError> {
+        Ok(Pager.into())
+    }
+}
+
+impl Driver for Pager {
+    type Prepared = String;
+
+    fn prepare(&self, message: &Message<'_>) -> Result<String, Unsendable> {
+        Ok(message.text.to_owned())
+    }
+
+    async fn send(&self, text: String, _: &Step) -> driver::Answer {
+        let verdict = match text.as_str() {
+            "0" => Verdict::Down(driver::Down::ServerError),
+            "1" => Verdict::Done(None),
+            "2" => Verdict::Rejected,
+            _ => panic!("a bug in sending"),
+        };
+        driver::Answer::new(verdict, text)
+    }
+}
+
+#[actix::test]
+async fn the_rules_of_a_lane_hold_for_a_driver_without_http() {
+    let mut settings = settings("pager://me:password@service.invalid/7");
+    settings.channels.remove("hook");
+    let channels = Arc::new(Channels::new(settings, &[&Pager]).unwrap());
+    let (target, _) = channels.target("chat", None).unwrap();
+    let shown = channels.resolve(&target).unwrap().url.to_string();
+    assert_eq!(shown, "pager://service.invalid/[redacted]");
+
+    let (_publisher, mut settled) = deliver_through(channels, "chat", 4, Lease::new(OwnerId(1)));
+    let (settlements, pacing) = collect(&mut settled, 4).await;
+    let wanted = [
+        Outcome::Failed,
+        Outcome::Delivered,
+        Outcome::Failed,
+        Outcome::Unknown,
+    ];
+    assert_eq!(outcomes(&settlements), wanted.map(Some));
+    // The second post got through, so the first one's error was its own.
+    assert!(settlements[0].progress.is_at_fault && pacing.outage.is_none());
+    assert_eq!(settlements[2].next, Next::Failed);
 }
