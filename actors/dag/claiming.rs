@@ -10,9 +10,9 @@ use super::DagRegistryActor;
 use super::intake::Disposition;
 use super::live::{Asker, LiveJob};
 use super::loading::Purpose;
-use crate::messages::{ClaimJobs, Claimed, Look, Reason, StoredRequest, TakenJob};
+use crate::messages::{CheckJobs, ClaimJobs, Claimed, Reason, StoredRequest, TakenJob};
 use crate::model::error::Error;
-use crate::model::job::{JobId, JobRecord, Parked, StoredJob};
+use crate::model::job::{JobEvent, JobId, JobRecord, Parked, StoredJob};
 use crate::model::owner::{Lease, OwnerId};
 
 /// Few at a time, so that daemons which look at once each get some.
@@ -264,22 +264,26 @@ impl DagRegistryActor {
 }
 
 /// What a job's log says when it is taken up. Nothing is said where it has only waited for a delay or for its turn.
-fn event_on_loading(StoredJob { record, tasks, .. }: &StoredJob) -> Option<&'static str> {
+fn event_on_loading(StoredJob { record, tasks, .. }: &StoredJob) -> Option<JobEvent> {
     if matches!(record.parked, Some(Parked::Category(_) | Parked::Memory)) {
         return None;
     }
     let has_begun = tasks.iter().any(|task| task.state.attempts > 0);
     if !has_begun {
-        return Some("started");
+        return Some(JobEvent::Started);
     }
     let has_slept = record.wake_at.is_some_and(|at| at > record.created_at);
-    if has_slept { None } else { Some("resumed") }
+    if has_slept {
+        None
+    } else {
+        Some(JobEvent::Resumed)
+    }
 }
 
-impl Handler<Look> for DagRegistryActor {
+impl Handler<CheckJobs> for DagRegistryActor {
     type Result = ();
 
-    fn handle(&mut self, Look { as_daemon, reason }: Look, ctx: &mut Context<Self>) {
+    fn handle(&mut self, CheckJobs { as_daemon, reason }: CheckJobs, ctx: &mut Context<Self>) {
         self.is_daemon |= as_daemon;
         if reason == Reason::Poll {
             self.claims.forget_lacks();

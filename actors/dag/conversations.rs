@@ -90,7 +90,7 @@ impl Handler<ListJobs> for DagRegistryActor {
 impl Handler<Ask> for DagRegistryActor {
     type Result = ResponseFuture<Result<JobRecord>>;
 
-    fn handle(&mut self, Ask(id, request): Ask, ctx: &mut Context<Self>) -> Self::Result {
+    fn handle(&mut self, Ask { id, request }: Ask, ctx: &mut Context<Self>) -> Self::Result {
         let Some(job) = self.jobs.get_mut(&id).filter(|job| !job.leaving) else {
             return Box::pin(ask_through_the_store(
                 id,

@@ -14,7 +14,7 @@ use super::task::idempotency_key;
 use super::{DagRegistryActor, nodes};
 use crate::messages::{JobDefinition, JobWrite};
 use crate::model::error::{Error, Result};
-use crate::model::job::{JobRecord, JobStatus, Parked, Request, Spec, StoredJob};
+use crate::model::job::{JobEvent, JobRecord, JobStatus, Parked, Request, Spec, StoredJob};
 use crate::model::json::Json;
 use crate::model::owner::Lease;
 
@@ -22,10 +22,10 @@ use crate::model::owner::Lease;
 pub(super) enum Disposition {
     Run {
         secrets: Arc<Secrets>,
-        event: Option<&'static str>,
+        event: Option<JobEvent>,
     },
     /// It runs nothing, and goes back to the store at its next commit.
-    Release { event: Option<&'static str> },
+    Release { event: Option<JobEvent> },
     /// Likewise, and it then waits for this.
     Park(Parked),
 }
@@ -142,11 +142,11 @@ impl DagRegistryActor {
             Some(secrets) if placement == Placement::OnlyHere || !self.isolation.suspects(&dag) => {
                 Disposition::Run {
                     secrets,
-                    event: Some("started"),
+                    event: Some(JobEvent::Started),
                 }
             }
             _ => Disposition::Release {
-                event: Some("submitted"),
+                event: Some(JobEvent::Submitted),
             },
         };
         let now = self.resources.clock.now();
@@ -244,12 +244,12 @@ impl DagRegistryActor {
         let secrets = self.prepare(&dag, &revised.context)?;
         let disposition = if self.isolation.suspects(&dag) {
             Disposition::Release {
-                event: Some("retried"),
+                event: Some(JobEvent::Retried),
             }
         } else {
             Disposition::Run {
                 secrets,
-                event: Some("retried"),
+                event: Some(JobEvent::Retried),
             }
         };
         let write = JobWrite::Rewrite(JobDefinition {

@@ -22,7 +22,7 @@ use super::task::Task;
 use crate::messages::{JobChange, JobWrite};
 use crate::metrics::METRICS;
 use crate::model::error::Result;
-use crate::model::job::{JobRecord, JobStatus, LogLine, Parked, Request};
+use crate::model::job::{JobEvent, JobRecord, JobStatus, LogLine, Parked, Request};
 use crate::model::owner::Lease;
 
 pub type Caller = oneshot::Sender<Result<JobRecord>>;
@@ -295,21 +295,21 @@ impl LiveJob {
 pub fn log_events(record: &JobRecord, log: &[LogLine]) {
     let job = &*record.id.0;
     for line in log.iter().filter(|line| !line.is_output()) {
-        let event = &*line.event;
+        let event = line.event;
         let node = line.node.as_deref();
         let detail = Some(line.text.as_str()).filter(|text| !text.is_empty());
         let subject = if node.is_some() { "node" } else { "job" };
         let name = node.is_none().then_some(record.name.as_str());
-        if ["done", "failed", "skipped", "blocked", "cancelled"].contains(&event) {
+        if event.is_end() {
             if node.is_some() {
-                METRICS.node_ended(event);
+                METRICS.node_ended(event.name());
             } else {
-                METRICS.job_ended(event);
+                METRICS.job_ended(event.name());
             }
         }
         match event {
-            "failed" => error!(job, name, node, error = detail, "{subject} {event}"),
-            "will retry" | "rate limited" | "held up" => {
+            JobEvent::Failed => error!(job, name, node, error = detail, "{subject} {event}"),
+            JobEvent::WillRetry | JobEvent::RateLimited | JobEvent::HeldUp => {
                 warn!(job, name, node, detail, "{subject} {event}")
             }
             _ => info!(job, name, node, detail, "{subject} {event}"),

@@ -64,7 +64,10 @@ pub struct WaitForJob(pub JobId);
 /// Stop, cancel or remove a job, or decide one of its approvals. The answer comes once that has been done.
 #[derive(Debug, Message)]
 #[rtype("Result<JobRecord>")]
-pub struct Ask(pub JobId, pub Request);
+pub struct Ask {
+    pub id: JobId,
+    pub request: Request,
+}
 
 /// Go on, in this process, from what failed, was stopped or lost its process.
 #[derive(Debug, Message)]

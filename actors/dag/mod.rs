@@ -69,7 +69,7 @@ pub use self::resources::Store;
 use self::slots::Slots;
 pub use self::spec::json_schema;
 use self::waiters::Waiters;
-use crate::messages::{Look, Outlook, Reason, Reconfigure, Subject, WindDown};
+use crate::messages::{CheckJobs, NextCheck, Reason, Reconfigure, Subject, WindDown};
 use crate::model::channel::Channels;
 use crate::model::delivery::alert::Alerts;
 use crate::model::job::JobId;
@@ -94,7 +94,7 @@ const TIME_TO_SAVE: Duration = Duration::from_secs(1);
 /// Owns the live jobs and the category limits.
 pub struct DagRegistryActor {
     resources: Arc<Resources>,
-    scheduler: Recipient<Outlook>,
+    scheduler: Recipient<NextCheck>,
     jobs: HashMap<JobId, LiveJob>,
     /// Closures by the name of their DAG.
     defined: HashMap<String, Closures>,
@@ -116,7 +116,7 @@ pub struct DagRegistryActor {
     claims: Claims,
     isolation: Isolation,
     /// What the scheduler last heard.
-    told: Option<Outlook>,
+    told: Option<NextCheck>,
     /// Set once winding down: who waits for the last job to leave.
     draining: Option<Vec<oneshot::Sender<()>>>,
 }
@@ -128,7 +128,7 @@ impl DagRegistryActor {
         channels: Arc<Channels>,
         outbound: Outbound,
         store: Store,
-        scheduler: Recipient<Outlook>,
+        scheduler: Recipient<NextCheck>,
     ) -> Self {
         Self {
             resources: Arc::new(Resources {
@@ -166,15 +166,15 @@ impl DagRegistryActor {
             .into_iter()
             .chain(self.claims.next_wake)
             .min();
-        let outlook = Outlook {
+        let next_check = NextCheck {
             subject: Subject::Jobs,
             next_due,
             resumes_at: None,
             contested: self.claims.contested,
         };
-        if self.told != Some(outlook) {
-            self.told = Some(outlook);
-            self.scheduler.do_send(outlook);
+        if self.told != Some(next_check) {
+            self.told = Some(next_check);
+            self.scheduler.do_send(next_check);
         }
     }
 
@@ -205,7 +205,7 @@ impl Actor for DagRegistryActor {
         ctx.run_interval(FALLBACK_POLL, |this, ctx| {
             this.waiters.forget_abandoned();
             if !this.jobs.is_empty() {
-                ctx.notify(Look {
+                ctx.notify(CheckJobs {
                     as_daemon: false,
                     reason: Reason::Nudge,
                 });

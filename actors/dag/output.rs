@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::task::{Task, TaskEvent, TaskUpdate};
+use crate::model::job::JobEvent;
 
 const MAX_LINE_CHARS: usize = 4000;
 /// Well past the longest line that is kept, so that a secret is masked whole before the line is cut.
@@ -88,14 +89,14 @@ impl<'a> OutputLog<'a> {
         let text: String = line.trim_end().chars().take(MAX_LINE_CHARS).collect();
         self.logged_bytes += text.len() + LINE_OVERHEAD;
         let event = match stream {
-            Stream::Stdout => "stdout",
-            Stream::Stderr => "stderr",
+            Stream::Stdout => JobEvent::Stdout,
+            Stream::Stderr => JobEvent::Stderr,
         };
         self.unsent.push(TaskEvent { event, text });
         if self.is_full() {
             let text = format!("output past {} MiB is not logged", MAX_LOGGED_BYTES >> 20);
             self.unsent.push(TaskEvent {
-                event: "log full",
+                event: JobEvent::LogFull,
                 text,
             });
         }

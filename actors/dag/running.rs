@@ -11,6 +11,7 @@ use super::budget::{self, Share};
 use super::nodes::{carried_by, kind_of};
 use super::task::{Task, TaskReport, TaskUpdate};
 use super::template::Request;
+use crate::model::job::JobEvent;
 use crate::model::json::Json;
 use crate::model::json::size::{JsonSize, MAX_DEPTH};
 use crate::model::panics;
@@ -80,7 +81,10 @@ impl Task {
                 Err(failure) if !failure.is_ours => return Err(failure),
                 Err(_) if has_reported => {}
                 Err(failure) => {
-                    self.log("held up", self.excerpt(&failure.cause, MAX_ERROR_CHARS));
+                    self.log(
+                        JobEvent::HeldUp,
+                        self.excerpt(&failure.cause, MAX_ERROR_CHARS),
+                    );
                     has_reported = true;
                 }
             }

@@ -15,7 +15,7 @@ use super::resources::Resources;
 use super::scope::{Scope, TaskScope};
 use super::secrets::Secrets;
 use super::template::{self, Plan, Request};
-use crate::model::job::{JobId, NodeSpec, TaskName, Usage};
+use crate::model::job::{JobEvent, JobId, NodeSpec, TaskName, Usage};
 use crate::model::text::excerpt;
 
 pub struct Task {
@@ -50,7 +50,7 @@ pub struct TaskReport {
 
 /// A line for the job's log.
 pub struct TaskEvent {
-    pub event: &'static str,
+    pub event: JobEvent,
     pub text: String,
 }
 
@@ -119,7 +119,7 @@ impl Task {
         });
     }
 
-    pub fn log(&self, event: &'static str, text: String) {
+    pub fn log(&self, event: JobEvent, text: String) {
         self.report(TaskUpdate::Output(vec![TaskEvent { event, text }]));
     }
 }

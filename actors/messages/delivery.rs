@@ -48,7 +48,7 @@ pub struct Tick {
 /// To the scheduler, after each look at the store: when to look again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Message)]
 #[rtype("()")]
-pub struct Outlook {
+pub struct NextCheck {
     pub subject: Subject,
     /// When the next thing comes due.
     pub next_due: Option<Timestamp>,
@@ -93,7 +93,7 @@ pub struct AwaitIdle;
 #[derive(Clone, Copy, Debug)]
 pub struct Idle {
     pub tally: Tally,
-    pub outlook: Outlook,
+    pub next_check: NextCheck,
     /// Another process holds the pass lock.
     pub skipped: bool,
 }

@@ -15,7 +15,7 @@ use crate::model::seen::Carried;
 /// To the registry: apply stored requests and deadlines, and take up due jobs if `as_daemon`.
 #[derive(Clone, Copy, Debug, Message)]
 #[rtype("()")]
-pub struct Look {
+pub struct CheckJobs {
     pub as_daemon: bool,
     pub reason: super::Reason,
 }
@@ -179,10 +179,16 @@ pub struct GetJobRecord(pub JobId);
 
 /// A job's record, and some of its log lines after the one numbered `after`.
 #[derive(Debug, Message)]
-#[rtype("Result<(JobRecord, Vec<LogLine>)>")]
+#[rtype("Result<JobLog>")]
 pub struct ReadJobLog {
     pub id: JobId,
     pub after: i64,
+}
+
+#[derive(Debug)]
+pub struct JobLog {
+    pub record: JobRecord,
+    pub lines: Vec<LogLine>,
 }
 
 #[derive(Clone, Debug, Default, Message)]
@@ -216,8 +222,20 @@ pub enum JobSet {
 
 /// The posts of a job that are due and have had no attempt.
 #[derive(Debug, Message)]
-#[rtype("Result<Vec<PostId>>")]
+#[rtype("Result<DuePosts>")]
 pub struct DuePostsOf(pub JobId);
+
+#[derive(Debug)]
+pub struct DuePosts {
+    pub ids: Vec<PostId>,
+    /// If none is due: when the next one is.
+    pub next_due: Option<Timestamp>,
+}
+
+/// Some of the posts of a job whose time has come and that are not published. Those with an error come first.
+#[derive(Debug, Message)]
+#[rtype("Result<Vec<PostId>>")]
+pub struct UnpublishedPostsOf(pub JobId);
 
 #[derive(Debug, Message)]
 #[rtype("Result<Option<PostId>>")]

@@ -46,6 +46,11 @@ impl Watcher {
         }
     }
 
+    /// What it watches.
+    pub fn watched(&self) -> &Watched {
+        &self.watched
+    }
+
     /// Returns when there may have been a change since the last call returned. The first call returns soon.
     ///
     /// It is safe to drop the future, as `select!` and timeouts do.

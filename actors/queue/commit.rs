@@ -238,17 +238,17 @@ impl QueueActor {
         }
     }
 
-    /// Gives a round's claims to the publisher. The scheduler gets its outlook if that is new, or answers a tick.
+    /// Gives a round's claims to the publisher. The scheduler hears of its next check if that is new, or answers a tick.
     fn hand_over(&mut self, round: Round) {
-        let mut outlook = round.outlook;
-        outlook.contested |= self.pass.wants_another_try();
+        let mut next_check = round.next_check;
+        next_check.contested |= self.pass.wants_another_try();
         for deliver in self.dispatcher.conclude(round) {
             self.neighbours.publisher.do_send(deliver);
         }
-        if outlook != self.outlook || self.tick.is_some() {
-            self.neighbours.scheduler.do_send(outlook);
+        if next_check != self.next_check || self.tick.is_some() {
+            self.neighbours.scheduler.do_send(next_check);
         }
-        self.outlook = outlook;
+        self.next_check = next_check;
     }
 
     fn restart_stall_timer(&mut self, ctx: &mut Context<Self>) {
@@ -275,7 +275,7 @@ impl QueueActor {
         }
         let idle = Idle {
             tally: std::mem::take(&mut self.dispatcher.tally),
-            outlook: self.outlook,
+            next_check: self.next_check,
             skipped: self.pass.is_shut_out(),
         };
         for waiter in self.idle_waiters.drain(..) {

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use super::giving_up::{GivingUp, Step};
 use super::loading::{Cost, Files};
 use super::store::{Sending, Urgent};
-use crate::messages::{Deliver, LaneReport, Outlook, Scope, Tally};
+use crate::messages::{Deliver, LaneReport, NextCheck, Scope, Tally};
 use crate::model::channel::{Channels, Destination};
 use crate::model::delivery::lane::{ClaimCapacity, LaneId, Next, Pacing, Window};
 use crate::model::post::{Outcome, PostId};
@@ -80,7 +80,7 @@ pub struct Round {
     /// One for each of `giving_up`.
     steps: Vec<Step>,
     has_work_left: bool,
-    pub outlook: Outlook,
+    pub next_check: NextCheck,
 }
 
 impl Dispatcher {

@@ -59,7 +59,7 @@ enum Chore {
 /// The actors that a queue hands work and news to. It waits for none of them.
 pub struct Neighbours {
     pub publisher: Recipient<Deliver>,
-    pub scheduler: Recipient<Outlook>,
+    pub scheduler: Recipient<NextCheck>,
     /// Gets other processes' nudges.
     pub wakeups: mpsc::Sender<()>,
 }
@@ -83,7 +83,7 @@ pub struct QueueActor {
     /// The strongest reason for a round that the scheduler has given since the last one.
     tick: Option<Reason>,
     /// What the scheduler was last told.
-    outlook: Outlook,
+    next_check: NextCheck,
     idle_waiters: Vec<oneshot::Sender<Result<Idle>>>,
     is_commit_scheduled: bool,
     /// What the last round failed with, until one succeeds.
@@ -117,7 +117,7 @@ impl QueueActor {
             daemon: None,
             stall_timer: None,
             tick: None,
-            outlook: Outlook::default(),
+            next_check: NextCheck::default(),
             idle_waiters: Vec::new(),
             is_commit_scheduled: false,
             last_store_error: None,

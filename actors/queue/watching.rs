@@ -18,7 +18,7 @@ use crate::model::error::Error;
 use crate::model::owner::OwnerId;
 
 /// The first change is passed on at once. Those that follow within this time are passed on together.
-const SHORTEST_GAP: Duration = Duration::from_millis(20);
+const SHORTEST_GAP: Duration = Duration::from_millis(10);
 /// How often a process with watchers checks for what no nudge tells it: a lost nudge, or an owner that has died.
 const BACKSTOP_INTERVAL: Duration = Duration::from_secs(1);
 

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 use tracing::{error, info, warn};
 
-use crate::messages::{DueSchedules, Outlook, Subject, UpdateSchedules};
+use crate::messages::{DueSchedules, NextCheck, Subject, UpdateSchedules};
 use crate::model::error::{ContentError, Error, Result};
 use crate::model::job::{JobRecord, Spec};
 use crate::model::panics;
@@ -43,7 +43,7 @@ pub struct Calendar {
 /// What the scheduler must do once the due schedules have fired.
 pub struct FiringResult {
     /// When to look at the schedules again.
-    pub outlook: Outlook,
+    pub next_check: NextCheck,
     pub jobs_may_be_due: bool,
 }
 
@@ -51,10 +51,10 @@ impl FiringResult {
     /// Asks for another try soon. Jobs may have been stored before the failure.
     pub(super) fn after_failure() -> Self {
         Self {
-            outlook: Outlook {
+            next_check: NextCheck {
                 subject: Subject::Schedules,
                 contested: true,
-                ..Outlook::default()
+                ..NextCheck::default()
             },
             jobs_may_be_due: true,
         }
@@ -81,14 +81,14 @@ impl Calendar {
                 schedules.retain(|schedule| !is_left_to_other_daemons(schedule, now));
             }
             if schedules.is_empty() {
-                let outlook = Outlook {
+                let next_check = NextCheck {
                     subject: Subject::Schedules,
                     next_due: due.next_at,
                     resumes_at: None,
                     contested: due.any_queued || any_is_due,
                 };
                 return Ok(FiringResult {
-                    outlook,
+                    next_check,
                     jobs_may_be_due,
                 });
             }
@@ -234,11 +234,11 @@ impl JobMaker<'_> {
             from_api,
         };
         match self.dags.entry(key).or_insert_with(load) {
-            Ok(LoadedDag { spec, json }) => Ok((
-                JobRecord::new(spec, self.now),
-                json.clone(),
-                spec.context_with(overrides.clone()),
-            )),
+            Ok(LoadedDag { spec, json }) => Ok(NewJob {
+                record: JobRecord::new(spec, self.now),
+                spec: json.clone(),
+                context: spec.context_with(overrides.clone()),
+            }),
             Err(error) => Err(error.clone()),
         }
     }

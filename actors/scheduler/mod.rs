@@ -13,8 +13,8 @@ use tokio::sync::mpsc;
 use self::calendar::FiringResult;
 pub use self::calendar::{Calendar, FiringSupport};
 use crate::messages::{
-    Close, IsTicking, Look, Nudge, Outlook, Reason, RegisterDaemon, Scope, Start, Stop, Subject,
-    Tick, WindDown,
+    CheckJobs, Close, IsTicking, NextCheck, Nudge, Reason, RegisterDaemon, Scope, Start, Stop,
+    Subject, Tick, WindDown,
 };
 use crate::model::error::Result;
 use crate::model::time::clock::{Clock, Moment};
@@ -30,9 +30,9 @@ const SUBJECTS: [Subject; 3] = [Subject::Posts, Subject::Jobs, Subject::Schedule
 
 /// The actors that a scheduler drives.
 pub struct Neighbours {
-    pub enlist: Recipient<RegisterDaemon>,
+    pub register_daemon: Recipient<RegisterDaemon>,
     pub tick: Recipient<Tick>,
-    pub look: Recipient<Look>,
+    pub check_jobs: Recipient<CheckJobs>,
     pub calendar: Calendar,
     /// The queue, which must stop handing out work before the workers wind down.
     pub source: Recipient<WindDown>,
@@ -132,7 +132,9 @@ impl SchedulerActor {
             }
             Subject::Jobs => {
                 let as_daemon = self.is_daemon();
-                self.neighbours.look.do_send(Look { as_daemon, reason });
+                self.neighbours
+                    .check_jobs
+                    .do_send(CheckJobs { as_daemon, reason });
             }
         }
     }
@@ -169,7 +171,7 @@ impl SchedulerActor {
         self.last_firing_failed = result.is_err();
 
         let result = result.unwrap_or_else(|_| FiringResult::after_failure());
-        ctx.notify(result.outlook);
+        ctx.notify(result.next_check);
         if result.jobs_may_be_due {
             self.wake(Subject::Jobs, Reason::Nudge, ctx);
         }
@@ -244,23 +246,27 @@ impl Handler<Start> for SchedulerActor {
     type Result = ResponseActFuture<Self, Result<()>>;
 
     fn handle(&mut self, Start { poll_interval }: Start, _: &mut Context<Self>) -> Self::Result {
-        let enlisted = self
+        let registered = self
             .neighbours
-            .enlist
+            .register_daemon
             .send(RegisterDaemon { poll_interval });
-        Box::pin(enlisted.into_actor(self).map(move |enlisted, this, ctx| {
-            enlisted??;
-            match this.phase {
-                Phase::NotStarted => {
-                    this.phase = Phase::Started { poll_interval };
-                    this.poll(poll_interval, ctx);
-                }
-                // The poll of the first `Start` is still running.
-                Phase::Started { .. } => this.phase = Phase::Started { poll_interval },
-                Phase::Stopping => {}
-            }
-            Ok(())
-        }))
+        Box::pin(
+            registered
+                .into_actor(self)
+                .map(move |registered, this, ctx| {
+                    registered??;
+                    match this.phase {
+                        Phase::NotStarted => {
+                            this.phase = Phase::Started { poll_interval };
+                            this.poll(poll_interval, ctx);
+                        }
+                        // The poll of the first `Start` is still running.
+                        Phase::Started { .. } => this.phase = Phase::Started { poll_interval },
+                        Phase::Stopping => {}
+                    }
+                    Ok(())
+                }),
+        )
     }
 }
 
@@ -280,15 +286,15 @@ impl Handler<Nudge> for SchedulerActor {
     }
 }
 
-impl Handler<Outlook> for SchedulerActor {
+impl Handler<NextCheck> for SchedulerActor {
     type Result = ();
 
-    fn handle(&mut self, outlook: Outlook, ctx: &mut Context<Self>) {
-        let times = [outlook.next_due, outlook.resumes_at];
-        self.wakeup(outlook.subject).deadline = times.into_iter().flatten().min();
+    fn handle(&mut self, next_check: NextCheck, ctx: &mut Context<Self>) {
+        let times = [next_check.next_due, next_check.resumes_at];
+        self.wakeup(next_check.subject).deadline = times.into_iter().flatten().min();
         self.watch_deadlines(ctx);
-        if outlook.contested {
-            self.recheck_later(outlook.subject, ctx);
+        if next_check.contested {
+            self.recheck_later(next_check.subject, ctx);
         }
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Service;
+use super::post_wait::PostWait;
 use super::requests::Publication;
 use crate::messages::{
     AwaitIdle, Daemons, GetPost, Idle, IsTicking, LandImport, PostReport, Reason, Scope, SubmitNow,
@@ -20,8 +21,6 @@ use crate::model::time::when::in_words;
 const PASS_PATIENCE: Duration = Duration::from_secs(5);
 /// How long a post that is wanted now may wait for its lane.
 pub(super) const COMMAND_PATIENCE: Duration = Duration::from_secs(45);
-/// How often to look at a post that another process is sending.
-pub(super) const WATCH_EVERY: Duration = Duration::from_millis(15);
 
 /// How long a post that is wanted now waits for a process to send it, and what is said if none does.
 struct Patience {
@@ -46,7 +45,7 @@ impl Service {
         }
         let mut total = idle.tally;
         while let Some(pause) = idle
-            .outlook
+            .next_check
             .resumes_at
             .map(|end| end.after(self.clock.now()))
             && pause <= PASS_PATIENCE
@@ -132,7 +131,9 @@ impl Service {
         let mut withdrawn = false;
         // A daemon sends the post by itself, and may never be idle.
         let is_daemon = self.scheduler.send(IsTicking).await?;
+        let mut post_wait = PostWait::default();
         loop {
+            let tried_at = self.clock.now();
             if !is_daemon {
                 self.send_within(Scope::Posts(vec![id.clone()]), Reason::Nudge)
                     .await?;
@@ -150,7 +151,7 @@ impl Service {
                 Status::Pending if report.post.attempts > 0 || withdrawn => return Ok(report),
                 // Its key belongs to an earlier post, which waits like any other.
                 Status::Pending if report.down.is_some() && !is_new => return Ok(report),
-                Status::Pending if next_try.max(now) > give_up_at => {
+                Status::Pending if next_try.max(now) >= give_up_at => {
                     let why = format!(
                         "not sent: {}",
                         why_unsent(&report, next_try.after(now), &patience)
@@ -162,11 +163,12 @@ impl Service {
                         })
                         .await??;
                     withdrawn = true;
+                    continue;
                 }
                 Status::Pending => {}
                 Status::Published | Status::Failed => return Ok(report),
             }
-            tokio::time::sleep(WATCH_EVERY).await;
+            post_wait.wait(self, &report, tried_at, give_up_at).await?;
         }
     }
 }

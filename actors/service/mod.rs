@@ -5,6 +5,7 @@ mod deliver;
 mod door;
 mod firing_support;
 mod health;
+mod post_wait;
 mod process;
 pub mod requests;
 mod retract;
@@ -164,9 +165,9 @@ impl Service {
         };
         let neighbours = scheduler::Neighbours {
             calendar: calendar.clone(),
-            enlist: queue.clone().into(),
+            register_daemon: queue.clone().into(),
             tick: queue.clone().into(),
-            look: registry.clone().into(),
+            check_jobs: registry.clone().into(),
             source: queue.clone().into(),
             workers: vec![publisher.clone().into(), registry.clone().into()],
             close: queue.clone().into(),

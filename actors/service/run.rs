@@ -1,21 +1,34 @@
 //! Seeing a job through without a daemon.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use actix::Addr;
+use jiff::Timestamp;
 
 use super::Service;
-use super::deliver::{COMMAND_PATIENCE, WATCH_EVERY};
+use super::deliver::COMMAND_PATIENCE;
+use super::post_wait::PostWait;
 use crate::QueueActor;
 use crate::dag::messages::WaitForJob;
-use crate::messages::{DuePostsOf, GetPost, Reason, Scope, Tick, Wait};
+use crate::messages::{
+    DuePosts, DuePostsOf, GetPost, PostReport, Reason, Scope, Tally, Tick, Wait, Watched, Watcher,
+};
 use crate::model::error::Result;
 use crate::model::job::{Job, JobId};
 use crate::model::post::PostId;
 use crate::model::time::clock::Moment;
 
-/// How often a running job's new posts are looked for.
-const SEND_EVERY: Duration = Duration::from_millis(100);
+/// A busy job changes all the time, so its new posts are gathered for this long.
+const GATHER_POSTS_FOR: Duration = Duration::from_millis(50);
+
+/// Who is to send a job's posts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sender {
+    /// This process, where no other is quicker.
+    ThisProcess,
+    Others,
+}
 
 pub(super) fn store(queue: &Addr<QueueActor>) -> crate::dag::Store {
     crate::dag::Store {
@@ -38,69 +51,102 @@ pub(super) fn store(queue: &Addr<QueueActor>) -> crate::dag::Store {
 }
 
 impl Service {
-    /// Waits until the job has ended or stopped, and its due posts have had an attempt. It sends them itself, and no others.
+    /// Waits until the job has ended or stopped, and its due posts have had an attempt. It sends them itself, and no
+    /// others. [`ListUnpublishedPosts`](crate::requests::ListUnpublishedPosts) then tells which did not arrive.
     pub async fn run_to_end(&self, id: &JobId) -> Result<Job> {
-        let mut ended = std::pin::pin!(self.registry.send(WaitForJob(id.clone())));
-        let job = loop {
-            tokio::select! {
-                job = &mut ended => break job??,
-                () = tokio::time::sleep(SEND_EVERY) => self.start_sending_posts_of(id).await?,
-            }
+        let job = tokio::select! {
+            job = self.registry.send(WaitForJob(id.clone())) => job??,
+            Err(error) = self.keep_sending_posts_of(id) => return Err(error),
         };
-        self.finish_sending_posts_of(id).await?;
+        self.await_posts_of(id, Sender::ThisProcess).await?;
         Ok(job)
     }
 
-    async fn start_sending_posts_of(&self, id: &JobId) -> Result<()> {
-        let due = self.queue.send(DuePostsOf(id.clone())).await??;
-        if !due.is_empty() {
-            self.queue.do_send(Tick {
-                scope: Scope::Posts(due),
-                reason: Reason::Nudge,
-            });
-        }
-        Ok(())
-    }
-
-    /// The wait runs from the last post that had its attempt, so a long list is sent whole and a stuck one is left.
-    async fn finish_sending_posts_of(&self, id: &JobId) -> Result<()> {
-        let mut left = Vec::new();
-        let mut give_up_at = self.clock.now();
+    /// Sends the posts of a running job as they come due.
+    async fn keep_sending_posts_of(&self, id: &JobId) -> Result<Infallible> {
+        let mut job_watcher = Watcher::new(self.queue.clone(), Watched::Job(id.clone()));
+        let mut post_wait = PostWait::default();
         loop {
-            let due = self.queue.send(DuePostsOf(id.clone())).await??;
-            if due != left {
-                left = due;
-                give_up_at = self.clock.now().plus(COMMAND_PATIENCE);
-            }
-            if left.is_empty() || self.clock.now() > give_up_at {
-                return Ok(());
-            }
-            let idle = self
-                .send_within(Scope::Posts(left.clone()), Reason::Nudge)
-                .await?;
-            let has_sent_nothing = idle.tally == Default::default();
-            if has_sent_nothing {
-                let can_still_go = self.can_still_go(&left, give_up_at).await?;
-                if !can_still_go {
-                    return Ok(());
-                }
-                tokio::time::sleep(WATCH_EVERY).await;
-            }
-        }
-    }
-
-    /// Whether one of `posts` is being sent, or could be by `deadline`.
-    async fn can_still_go(&self, posts: &[PostId], deadline: jiff::Timestamp) -> Result<bool> {
-        for id in posts {
-            let Ok(story) = self.queue.send(GetPost(id.clone())).await? else {
+            tokio::time::sleep(GATHER_POSTS_FOR).await;
+            let tried_at = self.clock.now();
+            let DuePosts { ids, next_due } = self.queue.send(DuePostsOf(id.clone())).await??;
+            let Some(first) = ids.first().cloned() else {
+                let next_due = next_due.unwrap_or(Timestamp::MAX);
+                job_watcher
+                    .changed_within(next_due.after(self.clock.now()))
+                    .await?;
                 continue;
             };
-            let has_sender = self.channels().resolve(&story.post.given.target).is_ok()
-                || story.wait != Some(Wait::Scheduler);
-            if has_sender && story.next_try.is_none_or(|at| at <= deadline) {
-                return Ok(true);
+            self.queue.do_send(Tick {
+                scope: Scope::Posts(ids),
+                reason: Reason::Nudge,
+            });
+            let Ok(report) = self.queue.send(GetPost(first)).await? else {
+                continue;
+            };
+            tokio::select! {
+                woken = job_watcher.changed() => woken?,
+                woken = post_wait.wait(self, &report, tried_at, Timestamp::MAX) => woken?,
             }
         }
-        Ok(false)
+    }
+
+    /// Waits until the due posts of a job have had an attempt. The wait runs from the last post that had one, so a
+    /// long list is sent whole and a stuck one is left.
+    pub(super) async fn await_posts_of(&self, id: &JobId, sender: Sender) -> Result<()> {
+        let mut left = Vec::new();
+        let mut give_up_at = self.clock.now();
+        let mut post_wait = PostWait::default();
+        loop {
+            let tried_at = self.clock.now();
+            let due = self.queue.send(DuePostsOf(id.clone())).await??.ids;
+            if due != left {
+                left = due;
+                give_up_at = tried_at.plus(COMMAND_PATIENCE);
+            }
+            if left.is_empty() || tried_at >= give_up_at {
+                return Ok(());
+            }
+            if sender == Sender::ThisProcess {
+                let idle = self
+                    .send_within(Scope::Posts(left.clone()), Reason::Nudge)
+                    .await?;
+                if idle.tally != Tally::default() {
+                    continue;
+                }
+            }
+            let Some(report) = self.next_to_go(&left, sender, give_up_at).await? else {
+                return Ok(());
+            };
+            post_wait.wait(self, &report, tried_at, give_up_at).await?;
+        }
+    }
+
+    /// The first of `posts` that is being sent, or could be by `deadline`.
+    async fn next_to_go(
+        &self,
+        posts: &[PostId],
+        sender: Sender,
+        deadline: Timestamp,
+    ) -> Result<Option<PostReport>> {
+        for id in posts {
+            let Ok(report) = self.queue.send(GetPost(id.clone())).await? else {
+                continue;
+            };
+            let has_sender = match sender {
+                Sender::ThisProcess => {
+                    report.wait != Some(Wait::Scheduler)
+                        || self.channels().resolve(&report.post.given.target).is_ok()
+                }
+                Sender::Others => !matches!(
+                    report.wait,
+                    Some(Wait::Scheduler | Wait::Channel | Wait::ChannelDown)
+                ),
+            };
+            if has_sender && report.next_try.is_none_or(|at| at <= deadline) {
+                return Ok(Some(report));
+            }
+        }
+        Ok(None)
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use ak::dag::messages::{FindJob, ListJobs};
 use ak::messages::{Filter, GetPost, ReadJobLog, Survey};
-use ak::model::job::JobStatus;
+use ak::model::job::{JobEvent, JobStatus};
 use ak::model::post::{Origin, Outcome, PostId, Status};
 
 use crate::cluster::Cluster;
@@ -201,13 +201,13 @@ async fn jobs(load: &Load, world: &World, wrong: &mut Vec<String>) -> u32 {
             .await
             .unwrap()
             .unwrap()
-            .1
+            .lines
         {
             wrong.extend(
-                (line.event == "started" && finished.contains(&line.node))
+                (line.event == JobEvent::Started && finished.contains(&line.node))
                     .then(|| format!("{:?} of {id} ran again after it was done", line.node)),
             );
-            finished.extend((line.event == "done").then_some(line.node));
+            finished.extend((line.event == JobEvent::Done).then_some(line.node));
         }
     }
     reruns

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Halt, Machine};
 use crate::dag::attempt::{Ending, Failure, Product, Suspend, TaskId, Verdict};
 use crate::model::delivery::retry::{Backoff, MAX_PAUSE};
-use crate::model::job::{MAX_JOB_BYTES, NodeStatus, RetrySpec, Suspension, Usage};
+use crate::model::job::{JobEvent, MAX_JOB_BYTES, NodeStatus, RetrySpec, Suspension, Usage};
 use crate::model::time::clock::Moment;
 use crate::model::time::when::in_words;
 
@@ -44,7 +44,7 @@ impl Machine {
             String::new()
         };
         self.set_status(task, NodeStatus::Running);
-        self.note(Some(task), "started", text, now);
+        self.note(Some(task), JobEvent::Started, text, now);
         Some(task)
     }
 
@@ -61,7 +61,7 @@ impl Machine {
             Ending::Failed(failure) => self.fail(task, failure),
             Ending::Interrupted => {
                 self.set_status(task, NodeStatus::Pending);
-                self.note(Some(task), "interrupted", String::new(), now);
+                self.note(Some(task), JobEvent::Interrupted, String::new(), now);
                 self.enqueue(task);
             }
         }
@@ -91,7 +91,7 @@ impl Machine {
         match product.suspend {
             Some(suspend) => {
                 let text = format!("for {}", suspend.reason);
-                self.note(Some(task), "waiting", text, self.now);
+                self.note(Some(task), JobEvent::Waiting, text, self.now);
                 self.suspend(task, suspend);
             }
             None => self.end(task, Verdict::Done),
@@ -110,7 +110,7 @@ impl Machine {
         let delay = retry_delay(retry, failures).max(asked_for);
         self.note(
             Some(task),
-            "will retry",
+            JobEvent::WillRetry,
             format!("in {}: {}", in_words(delay), failure.cause),
             self.now,
         );

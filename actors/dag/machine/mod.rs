@@ -19,8 +19,8 @@ use super::attempt::{TaskId, Wakeup};
 use super::graph::Graph;
 use super::scope::{Item, Scope, TaskScope};
 use crate::model::job::{
-    Job, JobRecord, JobStatus, LogLine, NodeCounts, NodeStatus, TaskName, TaskRow, TaskState,
-    sum_up,
+    Job, JobEvent, JobRecord, JobStatus, LogLine, NodeCounts, NodeStatus, TaskName, TaskRow,
+    TaskState, sum_up,
 };
 use crate::model::json::{Elements, Json};
 use crate::model::post::NewPost;
@@ -316,14 +316,14 @@ impl Machine {
         }
     }
 
-    pub fn note(&mut self, task: Option<TaskId>, event: &'static str, text: String, at: Timestamp) {
+    pub fn note(&mut self, task: Option<TaskId>, event: JobEvent, text: String, at: Timestamp) {
         self.record.log_lines += 1;
         let node = task.map(|task| self.name(task).to_string());
         self.log.push(LogLine {
             number: self.record.log_lines,
             at,
             node,
-            event: event.into(),
+            event,
             text,
         });
     }

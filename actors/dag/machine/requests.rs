@@ -7,7 +7,7 @@ use crate::dag::attempt::{TaskId, Wakeup};
 use crate::dag::graph::MAX_NAMES_TO_SUGGEST_FROM;
 use crate::model::error::{ContentError, Error, Result};
 use crate::model::job::{
-    Job, JobStatus, NodeStatus, Request, StoredJob, Suspension, TaskName, TaskState,
+    Job, JobEvent, JobStatus, NodeStatus, Request, StoredJob, Suspension, TaskName, TaskState,
 };
 use crate::model::json::Json;
 use crate::model::json::size::JsonSize;
@@ -187,7 +187,7 @@ impl Machine {
             _ => None,
         };
         let detail = if edit.is_some() { "with edits" } else { "" };
-        self.note(Some(task), "approved", detail.to_owned(), self.now);
+        self.note(Some(task), JobEvent::Approved, detail.to_owned(), self.now);
         self.resume(task, Wakeup::Approved { edit });
         Ok(())
     }

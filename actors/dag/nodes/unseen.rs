@@ -20,6 +20,7 @@ use crate::dag::spec::shape::{Field, Shape, optional, required};
 use crate::dag::task::Task;
 use crate::messages::NoteSeenKeys;
 use crate::model::error::Error;
+use crate::model::job::JobEvent;
 use crate::model::json::{Elements, Json};
 use crate::model::seen::{FirstRun, Sifted, Sighting, Verdict};
 use crate::model::text::count;
@@ -215,7 +216,7 @@ fn log(scope: &Scope, sifted: &Sifted, list: &Elements, task: &Task) {
             Some(name) => format!("of {}: {outcome}", task.excerpt(name, MAX_SCOPE_CHARS)),
             None => outcome,
         };
-        task.log("first run", text);
+        task.log(JobEvent::FirstRun, text);
     }
     let duplicates: Vec<Json> = positions_with(Verdict::Duplicate, scope, sifted)
         .filter_map(|position| list.get(position))
@@ -226,7 +227,7 @@ fn log(scope: &Scope, sifted: &Sifted, list: &Elements, task: &Task) {
             count(duplicates.len() as u64, "item"),
             names_of(&duplicates, task)
         );
-        task.log("passed over", text);
+        task.log(JobEvent::PassedOver, text);
     }
 }
 

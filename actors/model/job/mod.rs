@@ -2,6 +2,7 @@
 
 mod admission;
 mod credentials;
+mod log;
 mod spec;
 mod suspension;
 mod view;
@@ -16,6 +17,7 @@ pub use self::admission::{
     Admission, Capacity, DEATHS_BEFORE_ISOLATION, MAX_JOB_BYTES, Parked, must_wait_for_memory,
 };
 pub use self::credentials::credential_urls;
+pub use self::log::{JobEvent, LogLine};
 pub use self::spec::{Flaw, Flaws, NodeSpec, RetrySpec, Spec};
 pub use self::suspension::Suspension;
 pub use self::view::{Job, Node, sum_up};
@@ -420,22 +422,4 @@ pub enum Request {
         task: TaskName,
         reason: Option<String>,
     },
-}
-
-/// An event in a job's life, or a line that one of its commands printed.
-#[derive(Clone, Debug, PartialEq, Serialize, utoipa::ToSchema)]
-pub struct LogLine {
-    pub number: i64,
-    pub at: Timestamp,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub node: Option<String>,
-    #[schema(value_type = String)]
-    pub event: std::borrow::Cow<'static, str>,
-    pub text: String,
-}
-
-impl LogLine {
-    pub fn is_output(&self) -> bool {
-        matches!(&*self.event, "stdout" | "stderr")
-    }
 }

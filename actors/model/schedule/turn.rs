@@ -22,8 +22,14 @@ const MAX_TURN_BYTES: usize = 16 << 20;
 /// If the record of firings is too short to say what has fired, a step back up to this long is waited out.
 const SMALL_STEP_BACK: Duration = Duration::from_secs(3 * 3600);
 
-/// A job for a daemon to take: its record, its definition as JSON, and its context.
-pub type NewJob = (JobRecord, Arc<str>, Arc<Value>);
+/// A job for a daemon to take.
+#[derive(Clone, Debug)]
+pub struct NewJob {
+    pub record: JobRecord,
+    /// Its definition, as JSON.
+    pub spec: Arc<str>,
+    pub context: Arc<Value>,
+}
 
 /// All that a schedule does at one moment, which is stored in one transaction or not at all.
 #[derive(Clone, Debug)]
@@ -237,24 +243,18 @@ impl ScheduleUpdate {
         post
     }
 
-    fn start(&mut self, (record, spec, context): NewJob) -> Fired {
+    fn start(&mut self, mut job: NewJob) -> Fired {
         if let Some(job) = self.last_job_in(JobStatus::Failed) {
             self.note_trouble(StreakCause::JobsFail, &job);
         } else if self.schedule.next_at.is_some() {
             self.schedule.streak = None;
         }
-        let id = record.id.clone();
+        let id = job.record.id.clone();
         self.schedule.last_job = Some(id.clone());
         self.schedule.last_job_is_open = true;
         self.schedule.last_job_status = Some(JobStatus::Running);
-        self.jobs.push((
-            JobRecord {
-                schedule: Some(self.schedule.name.clone()),
-                ..record
-            },
-            spec,
-            context,
-        ));
+        job.record.schedule = Some(self.schedule.name.clone());
+        self.jobs.push(job);
         Fired::Started { id }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Dispatcher, Round};
-use crate::messages::{Outlook, Scope, Subject};
+use crate::messages::{NextCheck, Scope, Subject};
 use crate::model::delivery::lane::{LEAD, LaneId};
 use crate::model::owner::{Lease, OwnerId};
 use crate::model::time::clock::Moment;
@@ -44,10 +44,10 @@ impl Dispatcher {
         }
         tx.update_lane_summaries()?;
 
-        round.outlook = self.outlook(tx, lease.owner)?;
+        round.next_check = self.next_check(tx, lease.owner)?;
         if self.unresolvable.len() >= unresolvable_before + SPARE_LANES {
             // More due lanes may stand behind those that could not be resolved, so the next round is due at once.
-            round.outlook.next_due = earliest([round.outlook.next_due, Some(tx.now)]);
+            round.next_check.next_due = earliest([round.next_check.next_due, Some(tx.now)]);
         }
         Ok(round)
     }
@@ -163,7 +163,7 @@ impl Dispatcher {
     }
 
     /// When the scheduler should ask for the next round.
-    fn outlook(&self, tx: &mut Tx<'_>, me: OwnerId) -> StoreResult<Outlook> {
+    fn next_check(&self, tx: &mut Tx<'_>, me: OwnerId) -> StoreResult<NextCheck> {
         let horizon = self.horizon(tx.now);
         let ahead = tx.look_ahead(me, horizon)?;
         let next_claim = ahead.next_due.map(|due_at| {
@@ -174,7 +174,7 @@ impl Dispatcher {
         let next_retry = ahead
             .next_aside
             .map(|failed_at| failed_at.plus(wait_after_failure));
-        Ok(Outlook {
+        Ok(NextCheck {
             subject: Subject::Posts,
             next_due: earliest([next_claim, next_retry, ahead.next_probe]),
             resumes_at: ahead.resumes_at,

@@ -7,7 +7,9 @@ use super::jobs::JobRow;
 use super::{Tx, Write, sql};
 use crate::messages::{EndIsolation, IsolationEnd, TakeOverJob, TakenJob};
 use crate::model::error::{Error, Result};
-use crate::model::job::{DEATHS_BEFORE_ISOLATION, JobRecord, JobStatus, LogLine, StoredJob};
+use crate::model::job::{
+    DEATHS_BEFORE_ISOLATION, JobEvent, JobRecord, JobStatus, LogLine, StoredJob,
+};
 use crate::model::owner::OwnerId;
 use crate::model::time::clock::Moment;
 use crate::queue::drivers::{StoreResult, params};
@@ -68,7 +70,7 @@ impl Tx<'_> {
                 number: job.log_lines + failed,
                 at: self.now,
                 node: Some(task.name.to_string()),
-                event: "failed".into(),
+                event: JobEvent::Failed,
                 text: cause.to_owned(),
             };
             self.insert_log_line(job.seq, &line)?;

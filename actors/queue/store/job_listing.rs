@@ -1,24 +1,26 @@
 //! Showing jobs, their logs and their posts.
 
-use super::codes::{JOB_FAILED, POST_PENDING};
+use super::codes::{JOB_FAILED, POST_PENDING, POST_PUBLISHED};
 use super::jobs::{JOB_COLUMNS, batch_of, read_job};
 use super::{Read, Tx, sql};
 use crate::messages::{
-    DuePostsOf, GetJobRecord, JobSet, ListJobs, PostWithKey, ReadJobLog, SecretVariables,
+    DuePosts, DuePostsOf, GetJobRecord, JobLog, JobSet, ListJobs, PostWithKey, ReadJobLog,
+    SecretVariables, UnpublishedPostsOf,
 };
 use crate::model::error::Result;
-use crate::model::job::{JobRecord, LogLine};
+use crate::model::job::{JobEvent, JobRecord, LogLine};
 use crate::model::json::Json;
 use crate::model::post::PostId;
 use crate::queue::drivers::{StoreResult, params};
 
-crate::queue::handle_with!(read: ReadJobLog, ListJobs, GetJobRecord, DuePostsOf, PostWithKey, SecretVariables);
+crate::queue::handle_with!(read: ReadJobLog, ListJobs, GetJobRecord, DuePostsOf, UnpublishedPostsOf, PostWithKey, SecretVariables);
 
 const LOG_PAGE: usize = 2000;
 /// How many jobs are read at a time in a search by context.
 const SEARCH_PAGE: usize = 200;
 
 const MOST_DUE_POSTS: usize = 1000;
+const MOST_UNPUBLISHED_POSTS: usize = 100;
 
 /// The SQL for one kind of listing. The previous page ended with the row number `?4` and the end time `?5`.
 struct Selection {
@@ -155,7 +157,7 @@ impl Read for SecretVariables {
 }
 
 impl Read for ReadJobLog {
-    type Answer = (JobRecord, Vec<LogLine>);
+    type Answer = JobLog;
 
     fn answer(&self, tx: &mut Tx<'_>) -> Result<Self::Answer> {
         let record = tx.job(&self.id)?.record;
@@ -165,22 +167,45 @@ impl Read for ReadJobLog {
                 number: row.take()?,
                 at: row.take()?,
                 node: row.take()?,
-                event: row.take::<String>()?.into(),
+                event: row.take::<&str>()?.parse().unwrap_or(JobEvent::Unknown),
                 text: row.take()?,
             })
         })?;
-        Ok((record, lines))
+        Ok(JobLog { record, lines })
     }
 }
 
 impl Read for DuePostsOf {
+    type Answer = DuePosts;
+
+    fn answer(&self, tx: &mut Tx<'_>) -> Result<DuePosts> {
+        let sql = sql!(
+            "SELECT c.id FROM contents c CROSS JOIN posts p
+            WHERE p.seq = c.seq AND c.batch = ?1 AND p.status = {POST_PENDING} AND p.attempts = 0 AND p.due_at <= ?2
+            ORDER BY c.seq LIMIT {MOST_DUE_POSTS}"
+        );
+        let batch = batch_of(&self.0);
+        let ids = tx.values(sql, params![batch, tx.now])?;
+        let mut next_due = None;
+        if ids.is_empty() {
+            let sql = sql!(
+                "SELECT min(+p.due_at) FROM contents c CROSS JOIN posts p
+                WHERE p.seq = c.seq AND c.batch = ?1 AND +p.status = {POST_PENDING} AND p.attempts = 0"
+            );
+            next_due = tx.value(sql, params![batch])?;
+        }
+        Ok(DuePosts { ids, next_due })
+    }
+}
+
+impl Read for UnpublishedPostsOf {
     type Answer = Vec<PostId>;
 
     fn answer(&self, tx: &mut Tx<'_>) -> Result<Vec<PostId>> {
         let sql = sql!(
             "SELECT c.id FROM contents c CROSS JOIN posts p
-            WHERE p.seq = c.seq AND c.batch = ?1 AND p.status = {POST_PENDING} AND p.attempts = 0 AND p.due_at <= ?2
-            ORDER BY c.seq LIMIT {MOST_DUE_POSTS}"
+            WHERE p.seq = c.seq AND c.batch = ?1 AND +p.status <> {POST_PUBLISHED} AND +p.scheduled_at <= ?2
+            ORDER BY p.last_error IS NULL, c.seq LIMIT {MOST_UNPUBLISHED_POSTS}"
         );
         Ok(tx.values(sql, params![batch_of(&self.0), tx.now])?)
     }

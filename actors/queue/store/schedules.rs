@@ -140,8 +140,8 @@ impl Tx<'_> {
         for post in posts {
             self.insert_post(post, Placing::default())?;
         }
-        for (record, spec, context) in jobs {
-            self.insert_job(record, None, spec, context)?;
+        for job in jobs {
+            self.insert_job(&job.record, None, &job.spec, &job.context)?;
         }
         Ok(())
     }

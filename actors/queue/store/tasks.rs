@@ -102,7 +102,7 @@ impl Tx<'_> {
             line.number,
             line.at,
             line.node.as_ref(),
-            &*line.event,
+            line.event.name(),
             &line.text
         ];
         self.db.write_row(sql, params)

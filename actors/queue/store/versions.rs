@@ -48,7 +48,7 @@ impl Read for ReadVersions {
             }
         }
         if !posts.is_empty() {
-            let sql = "SELECT c.id, p.*, l.owner, l.paused_until, l.next_probe,
+            let sql = "SELECT c.id, p.*, l.owner, l.held, l.paused_until, l.next_probe,
                     (SELECT due_at FROM retractions WHERE post = p.seq)
                 FROM contents c CROSS JOIN posts p CROSS JOIN lanes l
                 WHERE c.id IN LIST(?1) AND p.seq = c.seq AND l.id = p.lane";

@@ -1,15 +1,11 @@
 //! Reading a job's log while any process writes it.
 
-use std::time::Duration;
-
 use crate::dag::messages::FindJob;
-use crate::messages::{ReadJobLog, Reap};
+use crate::messages::{JobLog, ReadJobLog, Watched, Watcher};
 use crate::model::error::{Error, Result};
 use crate::model::job::{JobId, JobRecord, LogLine, ON_COMPLETE, TaskName};
 use crate::model::text::suggest;
 use crate::service::{Caller, Request, Service};
-
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Read a page of a job's log.
 #[derive(Clone, Debug)]
@@ -65,16 +61,15 @@ impl Request for ReadLog {
         {
             check_node_exists(ak, &self.id, node).await?;
         }
+        let mut watcher = Watcher::new(ak.queue.clone(), Watched::Job(self.id.clone()));
         loop {
             let read = ReadJobLog {
                 id: self.id.clone(),
                 after: self.after,
             };
-            let (record, mut lines) = ak.queue.send(read).await??;
+            let JobLog { record, mut lines } = ak.queue.send(read).await??;
             if self.wait && lines.is_empty() && record.status.is_active() {
-                tokio::time::sleep(POLL_INTERVAL).await;
-                // The job's process may have died, which shows only once its claims are freed.
-                ak.queue.do_send(Reap);
+                watcher.changed().await?;
                 continue;
             }
             let next_after = lines.last().map_or(self.after, |line| line.number);

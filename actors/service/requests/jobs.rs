@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::dags::DagSource;
 use crate::dag;
 use crate::dag::messages::{Ask, CreateJob, FindJob, Placement, WaitForJob};
-use crate::messages::{ListJobs, LoadJob, ReadJobLog};
+use crate::messages::{self, ListJobs, LoadJob};
 use crate::model::error::Result;
 use crate::model::job::{self, Job, JobId, JobRecord, Spec, TaskName};
 use crate::service::door::pass_on;
@@ -55,12 +55,7 @@ impl Request for GetJobRecord {
     type Reply = JobRecord;
 
     async fn run(self, ak: &Service, _: Caller) -> Result<JobRecord> {
-        let read = ReadJobLog {
-            id: self.0,
-            after: i64::MAX,
-        };
-        let (record, _) = ak.queue.send(read).await??;
-        Ok(record)
+        ak.queue.send(messages::GetJobRecord(self.0)).await?
     }
 }
 
@@ -129,7 +124,7 @@ impl Request for RetryJob {
 impl Service {
     /// Has the job's owner apply `request`, and returns the job's record afterwards.
     async fn ask_job(&self, id: JobId, request: job::Request) -> Result<JobRecord> {
-        self.registry.send(Ask(id, request)).await?
+        self.registry.send(Ask { id, request }).await?
     }
 }
 

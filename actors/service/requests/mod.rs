@@ -6,6 +6,7 @@ mod channels;
 mod dags;
 mod import;
 mod job_log;
+mod job_posts;
 mod jobs;
 mod post_changes;
 mod post_lists;
@@ -19,6 +20,7 @@ pub use self::dags::{
 };
 pub use self::import::{ImportPosts, ImportReport, PreviewAction, PreviewRow};
 pub use self::job_log::{LogPage, ReadLog};
+pub use self::job_posts::ListUnpublishedPosts;
 pub use self::jobs::{
     ApproveTask, AwaitJob, CancelJob, GetJob, GetJobRecord, GetJobWithSpec, JobWithSpec,
     RejectTask, RemoveJob, RetryJob, StartJob, StopJob,

@@ -59,7 +59,7 @@ pub async fn run(args: Args, session: &Session) -> Result {
     if let Some(list) = json_list {
         list.finish()?;
     }
-    Ok(())
+    Ok(ak.stop().await?)
 }
 
 fn print_line(line: &LogLine) -> io::Result<()> {

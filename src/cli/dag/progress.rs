@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::io::IsTerminal;
+use std::time::Duration;
 
 use ak::Caller::Local;
 use ak::Service;
-use ak::model::job::{JobId, JobRecord, LogLine};
+use ak::model::job::{JobEvent, JobId, JobRecord, LogLine};
 use ak::model::text::excerpt;
 use ak::requests::ReadLog;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -20,6 +21,8 @@ const BAR_TEMPLATE: &str = "{spinner} {bar:24} {pos}/{len} {elapsed} {wide_msg}"
 const LONG_LOG_LINES: i64 = 200;
 const MAX_RUNNING_NAMES: usize = 8;
 const EVENT_WIDTH: usize = "waiting".len();
+/// A busy job's lines are read in batches, so that showing them does not slow it.
+const REDRAW_GAP: Duration = Duration::from_millis(100);
 const EXCERPT_CHARS: usize = 100;
 
 /// Shows the progress after the log line `after`. It runs until it is dropped, or fails.
@@ -42,10 +45,14 @@ async fn follow_log(ak: &Service, id: &JobId, after: i64, out: &Output) -> ak::R
     loop {
         let page = ak.call(Local, read.clone()).await?;
         let may_have_more = page.may_have_more();
+        let has_more = page.has_more();
         read.after = page.next_after;
         progress.update(&page.record, page.lines);
         if !may_have_more {
             return Ok(());
+        }
+        if !has_more {
+            tokio::time::sleep(REDRAW_GAP).await;
         }
     }
 }
@@ -78,8 +85,8 @@ impl<'a> Progress<'a> {
     fn update(&mut self, record: &JobRecord, lines: Vec<LogLine>) {
         for line in lines.into_iter().filter(|line| !line.is_output()) {
             let Some(node) = line.node else { continue };
-            self.print_event(record, &node, &line.event, &line.text);
-            if matches!(&*line.event, "started" | "rate limited") {
+            self.print_event(record, &node, line.event, &line.text);
+            if matches!(line.event, JobEvent::Started | JobEvent::RateLimited) {
                 self.running.insert(node);
             } else {
                 self.running.remove(&node);
@@ -93,13 +100,14 @@ impl<'a> Progress<'a> {
         self.bar.set_message(names.join(", "));
     }
 
-    fn print_event(&self, record: &JobRecord, node: &str, event: &str, text: &str) {
+    fn print_event(&self, record: &JobRecord, node: &str, event: JobEvent, text: &str) {
         match event {
-            "started" => {}
-            "waiting" => self.print_approval(record, node),
-            "done" | "skipped" | "blocked" if record.log_lines >= LONG_LOG_LINES => {}
+            JobEvent::Started => {}
+            JobEvent::Waiting => self.print_approval(record, node),
+            JobEvent::Done | JobEvent::Skipped | JobEvent::Blocked
+                if record.log_lines >= LONG_LOG_LINES => {}
             _ => {
-                let style = self.out.style(event);
+                let style = self.out.style(event.name());
                 let text = excerpt(text, EXCERPT_CHARS);
                 let line = format!("{style}{event:EVENT_WIDTH$}{style:#} {node} {text}");
                 self.bar.println(line);

@@ -23,12 +23,12 @@ struct Rig {
     queue: Addr<QueueActor>,
     clock: Clock,
     delivered: Probe<Deliver>,
-    outlooks: Probe<Outlook>,
+    next_checks: Probe<NextCheck>,
 }
 
 impl Rig {
     fn new(home: &Home) -> Self {
-        let ((publisher, delivered), (scheduler, outlooks), clock) =
+        let ((publisher, delivered), (scheduler, next_checks), clock) =
             (probe(), probe(), Clock::default());
         let neighbours = Neighbours {
             publisher,
@@ -46,7 +46,7 @@ impl Rig {
             queue,
             clock,
             delivered,
-            outlooks,
+            next_checks,
         }
     }
 
@@ -136,7 +136,7 @@ async fn a_tick_claims_what_is_due_and_reports_the_next_deadline() {
         (Status::Sending, Status::Pending)
     );
     assert_eq!(
-        rig.outlooks.next().await.next_due,
+        rig.next_checks.next().await.next_due,
         Some(later.scheduled_at - ak::model::delivery::lane::LEAD.start)
     );
 }

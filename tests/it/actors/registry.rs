@@ -294,7 +294,10 @@ async fn a_stopped_job_goes_on_and_a_cancelled_one_does_not() {
             .unwrap();
         assert_eq!(
             ak.registry
-                .send(Ask(id.clone(), request))
+                .send(Ask {
+                    id: id.clone(),
+                    request
+                })
                 .await
                 .unwrap()
                 .unwrap()

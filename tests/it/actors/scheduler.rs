@@ -3,7 +3,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use actix::prelude::*;
-use ak::messages::{Close, Outlook, Reason, RegisterDaemon, Start, Stop, Tick, WindDown};
+use ak::messages::{Close, NextCheck, Reason, RegisterDaemon, Start, Stop, Tick, WindDown};
 use ak::model::schedule::{Action, Definition, Fired, Schedule};
 use ak::model::time::clock::{Clock, Moment};
 use ak::scheduler::{Calendar, FiringSupport, Neighbours, SchedulerActor};
@@ -57,13 +57,13 @@ async fn rig(poll_interval: Duration) -> Rig {
         update_schedules,
         support: std::sync::Arc::new(NoSchedules),
     };
-    let enlist = stand_in(move |_: RegisterDaemon| Ok(()));
+    let register_daemon = stand_in(move |_: RegisterDaemon| Ok(()));
     let scheduler = SchedulerActor::new(
         clock.clone(),
         Neighbours {
-            enlist,
+            register_daemon,
             tick,
-            look: probe().0,
+            check_jobs: probe().0,
             calendar,
             source: step("queue"),
             workers: vec![step("worker")],
@@ -103,9 +103,9 @@ async fn it_polls_each_interval_and_passes_on_wake_ups() {
 async fn a_deadline_follows_the_wall_clock_not_the_timers() {
     let mut rig = rig(100 * HOUR).await;
     rig.scheduler
-        .send(Outlook {
+        .send(NextCheck {
             next_due: Some(rig.clock.now().plus(HOUR)),
-            ..Outlook::default()
+            ..NextCheck::default()
         })
         .await
         .unwrap();
@@ -121,9 +121,9 @@ async fn a_deadline_follows_the_wall_clock_not_the_timers() {
 async fn contested_work_is_looked_at_again_within_a_second() {
     let mut rig = rig(HOUR).await;
     let asked = tokio::time::Instant::now();
-    rig.scheduler.do_send(Outlook {
+    rig.scheduler.do_send(NextCheck {
         contested: true,
-        ..Outlook::default()
+        ..NextCheck::default()
     });
     assert_eq!(
         (rig.ticks.next().await.reason, asked.elapsed().as_secs()),

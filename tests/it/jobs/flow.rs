@@ -261,17 +261,42 @@ fn a_mended_list_is_run_afresh_and_a_mended_condition_is_asked_again() {
 }
 
 #[test]
-fn a_run_says_when_its_post_failed() {
-    let receiver = Receiver::script([testkit::Answer::new(400, "no")]);
-    let home = home_with("discord", &receiver, "");
-    let ran = home
-        .write(
-            "dag.yaml",
-            "nodes: { a: { publish: { channel: news, body: hi } } }",
-        )
-        .run("dag run dag.yaml")
-        .succeeded();
-    assert!(ran.stderr.contains("publish failed"));
+fn run_and_wait_fail_when_a_due_post_did_not_go_out() {
+    const POST: &str = "nodes: { a: { publish: { channel: news, body: hi } } }";
+    for (status, keys, outcome) in [
+        (
+            400,
+            "max_attempts = 1",
+            "failed, and `ak content queue retry",
+        ),
+        (400, "", "stays queued"),
+        (503, "", "stays queued"),
+    ] {
+        let receiver = Receiver::new(move |_| testkit::Answer::new(status, "no"));
+        let home = home_with("discord", &receiver, keys);
+        let ran = home.write("dag.yaml", POST).run("dag run dag.yaml --json");
+        assert_done_but(&ran, outcome);
+
+        let home = home_with("discord", &receiver, keys);
+        let _daemon = home.daemon("--poll-interval 3600");
+        let job = super::submit(&home, POST);
+        assert_done_but(&home.run(&format!("dag wait {job} --json")), outcome);
+    }
+}
+
+#[test]
+fn a_failed_post_no_longer_counts_once_its_node_has_run_again() {
+    let receiver = Receiver::script([testkit::Answer::new(400, "no"), testkit::Answer::ok()]);
+    let home = home_with("discord", &receiver, "max_attempts = 1");
+    home.write(
+        "dag.yaml",
+        "nodes: { a: { publish: { channel: news, body: hi } } }",
+    );
+    let ran = home.run("dag run dag.yaml --json");
+    assert_done_but(&ran, "not all its posts went out");
+    let job = ran.data();
+    home.json(&format!("dag retry {} --from a", id(&job)));
+    assert_eq!(receiver.texts(), ["hi", "hi"]);
 }
 
 #[test]
@@ -290,4 +315,11 @@ fn a_failed_on_complete_raises_an_alert_and_a_retry_runs_it_again() {
         .json(&format!("dag retry {}", id(&job)));
     assert_eq!(retried["on_complete"]["result"], "hi");
     assert_eq!(alerts.texts().len(), 1);
+}
+
+#[track_caller]
+fn assert_done_but(ran: &testkit::Ran, problem: &str) {
+    assert_eq!(ran.data()["status"], "done");
+    assert_eq!(ran.status, Some(1));
+    assert!(ran.stderr.contains(problem), "{}", ran.stderr);
 }

@@ -16,6 +16,7 @@ use crate::dag::nodes::feed::{self, Identity, Reading};
 use crate::dag::task::Task;
 use crate::messages::{RecallFeed, SaveFeed, SavedFeed};
 use crate::model::error::Error;
+use crate::model::job::JobEvent;
 use crate::model::json::Json;
 use crate::model::post::fingerprint;
 
@@ -74,7 +75,10 @@ impl Poll {
             return None;
         }
         let result = self.saved_from(url)?.result.clone();
-        task.log("not modified", "the feed is as it was last time".to_owned());
+        task.log(
+            JobEvent::NotModified,
+            "the feed is as it was last time".to_owned(),
+        );
         Some(result)
     }
 
@@ -94,7 +98,7 @@ impl Poll {
         let feed = feed::read(body, &reading).await?;
         let is_whole = feed.damage.is_none();
         if let Some(damage) = feed.damage {
-            task.log("passed over", damage);
+            task.log(JobEvent::PassedOver, damage);
         }
 
         let bytes = feed.entries.bytes();

@@ -26,6 +26,7 @@ use crate::dag::spec::shape::{Field, Shape, optional, required};
 use crate::dag::task::Task;
 use crate::model::config::settings::Api;
 use crate::model::delivery::retry::{MIN_PAUSE, backoff};
+use crate::model::job::JobEvent;
 use crate::model::json::Json;
 use crate::model::time::when::in_words;
 
@@ -86,7 +87,7 @@ async fn run(node: Json, task: &Task) -> AttemptResult {
                     return Err(failure);
                 };
                 let text = format!("with the schema in the prompt: {}", failure.cause);
-                task.log("asking again", text);
+                task.log(JobEvent::AskingAgain, text);
                 prompt.put_schema_in_words(wanted);
             }
             Err(NoAnswer::Busy(busy)) => {
@@ -175,7 +176,7 @@ async fn wait_out(busy: Failure, waits: u32, started: Instant, task: &Task) -> R
         return Err(Failure { cause, ..busy });
     }
     task.log(
-        "rate limited",
+        JobEvent::RateLimited,
         format!("waiting {}: {}", in_words(wait), busy.cause),
     );
     tokio::time::sleep(wait).await;
