@@ -65,7 +65,7 @@ pub use self::definition::Dag;
 use self::isolation::Isolation;
 use self::live::LiveJob;
 use self::resources::Resources;
-pub use self::resources::Store;
+pub use self::resources::{KindMessages, Store};
 use self::slots::Slots;
 pub use self::spec::json_schema;
 use self::waiters::Waiters;

@@ -11,8 +11,10 @@ use super::deliver::COMMAND_PATIENCE;
 use super::post_wait::PostWait;
 use crate::QueueActor;
 use crate::dag::messages::WaitForJob;
+use crate::dag::{KindMessages, Store};
 use crate::messages::{
-    DuePosts, DuePostsOf, GetPost, PostReport, Reason, Scope, Tally, Tick, Wait, Watched, Watcher,
+    DuePosts, DuePostsOf, GetPost, MayInherit, NoteSeenKeys, PostReport, PostWithKey, Reason,
+    RecallFeed, SaveFeed, Scope, Tally, Tick, Wait, Watched, Watcher,
 };
 use crate::model::error::Result;
 use crate::model::job::{Job, JobId};
@@ -30,8 +32,8 @@ pub(super) enum Sender {
     Others,
 }
 
-pub(super) fn store(queue: &Addr<QueueActor>) -> crate::dag::Store {
-    crate::dag::Store {
+pub(super) fn store(queue: &Addr<QueueActor>) -> Store {
+    Store {
         commit: queue.clone().into(),
         claim: queue.clone().into(),
         acquire: queue.clone().into(),
@@ -39,14 +41,15 @@ pub(super) fn store(queue: &Addr<QueueActor>) -> crate::dag::Store {
         record: queue.clone().into(),
         list: queue.clone().into(),
         watch: queue.clone().into(),
-        note_seen: queue.clone().into(),
-        may_inherit: queue.clone().into(),
-        recall_feed: queue.clone().into(),
-        save_feed: queue.clone().into(),
-        post_with_key: queue.clone().into(),
         secret_variables: queue.clone().into(),
         take_over: queue.clone().into(),
         end_isolation: queue.clone().into(),
+        for_kinds: KindMessages::default()
+            .with::<NoteSeenKeys>(queue.clone().into())
+            .with::<MayInherit>(queue.clone().into())
+            .with::<RecallFeed>(queue.clone().into())
+            .with::<SaveFeed>(queue.clone().into())
+            .with::<PostWithKey>(queue.clone().into()),
     }
 }
 

@@ -157,7 +157,7 @@ async fn run(node: Json, task: &Task) -> AttemptResult {
         && let Some(first) = task
             .resources
             .store
-            .post_with_key
+            .for_kinds
             .send(PostWithKey(key))
             .await
             .map_err(Error::from)??

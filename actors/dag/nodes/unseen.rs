@@ -116,7 +116,7 @@ async fn run(node: Json, task: &Task) -> AttemptResult {
     };
     past.add_to(&mut sightings, &scopes).await?;
 
-    let note = task.resources.store.note_seen.send(NoteSeenKeys {
+    let note = task.resources.store.for_kinds.send(NoteSeenKeys {
         job: task.job().clone(),
         sightings,
     });

@@ -179,14 +179,10 @@ async fn no_node_starts_before_the_store_has_what_it_needs() {
         record: unused(),
         list: unused(),
         watch: unused(),
-        note_seen: unused(),
-        may_inherit: unused(),
-        recall_feed: unused(),
-        save_feed: unused(),
-        post_with_key: unused(),
         secret_variables: unused(),
         take_over: unused(),
         end_isolation: unused(),
+        for_kinds: Default::default(),
     };
     let channels = channels("http://127.0.0.1/");
     let outbound = ak::outbound::Outbound::new(&channels.settings).unwrap();

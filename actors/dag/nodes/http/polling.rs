@@ -40,7 +40,7 @@ impl Poll {
         let has_own_conditions =
             headers.contains_key(IF_NONE_MATCH) || headers.contains_key(IF_MODIFIED_SINCE);
         let digest = digest_of_request(method, url, headers, task);
-        let recall = task.resources.store.recall_feed.send(RecallFeed(digest));
+        let recall = task.resources.store.for_kinds.send(RecallFeed(digest));
         let recalled = recall.await.map_err(Error::from)??;
         Ok(Self {
             requested: url.clone(),
@@ -112,7 +112,7 @@ impl Poll {
             None
         };
         if reusable.is_some() || self.saved.is_some() {
-            let save = task.resources.store.save_feed.send(SaveFeed {
+            let save = task.resources.store.for_kinds.send(SaveFeed {
                 request: self.digest,
                 feed: reusable,
             });

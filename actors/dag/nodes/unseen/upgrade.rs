@@ -116,7 +116,7 @@ impl Past<'_> {
             return Ok(None);
         }
         let store = &self.task.resources.store;
-        let may_inherit = store.may_inherit.send(MayInherit {
+        let may_inherit = store.for_kinds.send(MayInherit {
             node: sightings[0].node,
             scopes: sightings.iter().map(|one| one.scope).collect(),
         });
