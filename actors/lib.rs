@@ -41,6 +41,7 @@
 pub mod dag;
 pub mod go_template;
 pub mod import;
+pub mod markdown;
 pub mod messages;
 pub mod metrics;
 pub mod model;

@@ -139,7 +139,7 @@ pub fn message(title: Option<&str>, body: &str, format: BodyFormat) -> Markup {
         .message dir="auto" {
             @if let Some(title) = title { p { strong { (title) } } }
             @match format {
-                BodyFormat::Markdown => (PreEscaped(ak::publisher::channels::html(&body))),
+                BodyFormat::Markdown => (PreEscaped(ak::markdown::html(&body))),
                 BodyFormat::Verbatim => p.verbatim { (body) },
             }
         }

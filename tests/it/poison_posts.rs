@@ -230,7 +230,7 @@ fn markdown_is_refused_past_32_levels_by_the_kinds_that_convert_it() {
         "a rule is no list"
     );
     assert_eq!(
-        ak::publisher::channels::html(&">".repeat(40)),
+        ak::markdown::html(&">".repeat(40)),
         format!("<p>{}</p>", "&gt;".repeat(40))
     );
 }
@@ -302,7 +302,7 @@ proptest! {
         overflow in select(&[Overflow::Refuse, Overflow::Split, Overflow::Truncate]),
         mention in select(&[Mention::None, Mention::All]),
     ) {
-        prop_assert!(!ak::publisher::channels::html(&body).contains("<a>"));
+        prop_assert!(!ak::markdown::html(&body).contains("<a>"));
         for kind in KINDS {
             let draft = Draft { overflow: Some(overflow), mentions: vec![mention], ..Draft::new(*kind, &body) };
             let post = match CHANNELS.admit(draft, NOW) {

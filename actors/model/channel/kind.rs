@@ -158,7 +158,8 @@ impl dyn Kind {
         }
         let limit = self.limit(content);
         // One part more than is allowed is enough to show that there are too many.
-        split::parts(&text, self.profile().unit, limit, limit - room)
+        let sent_length = |part: &str| self.length(part, &content.details);
+        split::parts(&text, self.profile().unit, limit, limit - room, sent_length)
             .take(crate::model::draft::MAX_PARTS + 1)
             .map(Cow::Owned)
             .collect()

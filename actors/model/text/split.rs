@@ -2,18 +2,23 @@
 
 use unicode_segmentation::UnicodeSegmentation;
 
-/// Mastodon counts every link as this many characters.
-const TOOT_LINK_LENGTH: usize = 23;
-const MAX_HOST_BYTES: usize = 253;
-
 /// What a destination counts when it measures a message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Unit {
     CodePoints,
     Bytes,
     Utf16,
-    /// Mastodon's: graphemes, with every link as 23 and a mention without its domain.
-    Toot,
+    /// Graphemes, apart from what the destination counts in a way of its own.
+    Own(&'static Counting),
+}
+
+/// A destination's own way to count. An atom is a piece of text that a cut must not fall inside.
+#[derive(Debug)]
+pub struct Counting {
+    /// The atom that a text starts with, if that is more than a grapheme. It is told whether a word starts there.
+    pub leading_atom: fn(&str, bool) -> Option<&str>,
+    /// How much an atom counts.
+    pub length: fn(&str) -> usize,
 }
 
 impl Unit {
@@ -22,13 +27,13 @@ impl Unit {
             Self::CodePoints => text.chars().count(),
             Self::Bytes => text.len(),
             Self::Utf16 => text.encode_utf16().count(),
-            Self::Toot => self.atoms(text).map(length_in_a_toot).sum(),
+            Self::Own(counting) => self.atoms(text).map(counting.length).sum(),
         }
     }
 
     pub fn name(self) -> &'static str {
         match self {
-            Self::CodePoints | Self::Toot => "characters",
+            Self::CodePoints | Self::Own(_) => "characters",
             Self::Utf16 => "UTF-16 units",
             Self::Bytes => "bytes",
         }
@@ -38,9 +43,9 @@ impl Unit {
     fn atoms(self, mut text: &str) -> impl Iterator<Item = &str> {
         let mut starts_word = true;
         std::iter::from_fn(move || {
-            let may_be_special =
-                self == Self::Toot && (is_link(text) || (starts_word && text.starts_with('@')));
-            let atom = if may_be_special && let Some(special) = leading_link_or_mention(text) {
+            let atom = if let Self::Own(counting) = self
+                && let Some(special) = (counting.leading_atom)(text, starts_word)
+            {
                 special
             } else {
                 text.graphemes(true).next()?
@@ -56,7 +61,7 @@ impl Unit {
         // Looking no further than can fit keeps one endless grapheme from being measured again for every part.
         const MOST_BYTES_PER_UNIT: usize = 4;
         let horizon = room.saturating_add(2).saturating_mul(MOST_BYTES_PER_UNIT);
-        let text = if self == Self::Toot {
+        let text = if matches!(self, Self::Own(_)) {
             text
         } else {
             &text[..text.floor_char_boundary(horizon)]
@@ -84,50 +89,6 @@ impl Unit {
     }
 }
 
-fn length_in_a_toot(atom: &str) -> usize {
-    if is_link(atom) {
-        return TOOT_LINK_LENGTH;
-    }
-    match atom.rfind('@') {
-        Some(domain_start @ 1..) if atom.starts_with('@') => domain_start,
-        _ => 1,
-    }
-}
-
-fn leading_link_or_mention(text: &str) -> Option<&str> {
-    let word = text.split(|c: char| !c.is_ascii_graphic()).next()?;
-    let word = word.trim_end_matches(['.', ',', ')', '!', '?', ';', ':', '"', '\'']);
-    if is_link(word) || is_remote_mention(word) {
-        Some(word)
-    } else {
-        None
-    }
-}
-
-fn is_link(text: &str) -> bool {
-    let rest = text
-        .strip_prefix("https://")
-        .or(text.strip_prefix("http://"));
-    let host = rest.and_then(|rest| {
-        rest.split(|c: char| !c.is_ascii_alphanumeric() && !".-".contains(c))
-            .next()
-    });
-    host.and_then(|host| host.rsplit_once('.'))
-        .is_some_and(|(_, top)| top.len() > 1 && top.starts_with(char::is_alphabetic))
-}
-
-fn is_remote_mention(word: &str) -> bool {
-    let is_name = |name: &str| {
-        !name.is_empty()
-            && name
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
-    };
-    word.strip_prefix('@')
-        .and_then(|rest| rest.split_once('@'))
-        .is_some_and(|(user, host)| is_name(user) && is_name(host) && host.len() <= MAX_HOST_BYTES)
-}
-
 const FENCE: &str = "```";
 const CLOSE_FENCE: &str = "\n```";
 const MAX_LANGUAGE: usize = 16;
@@ -135,15 +96,20 @@ const MAX_LANGUAGE: usize = 16;
 /// The least room for which [`parts`] is sure to make progress, with a fence reopened and closed.
 pub const MIN_ROOM: usize = 64;
 
+/// The least that is cut off for a part whose markup makes it longer.
+const MIN_SOURCE_LENGTH: usize = MIN_ROOM / 2;
+
 /// Cuts `text` into messages of at most `limit`, the first `reserved` shorter to leave room for a title.
 ///
 /// A cut falls on a paragraph, line, word or grapheme boundary, whichever is the first to fill half of the
-/// message. A code block that is cut is closed, and opened again in the next part.
+/// message. A code block that is cut is closed, and opened again in the next part. `sent_length` says how long a part is
+/// once it is in the destination's markup.
 pub fn parts(
     text: &str,
     unit: Unit,
     limit: usize,
     reserved: usize,
+    sent_length: impl Fn(&str) -> usize,
 ) -> impl Iterator<Item = String> {
     let mut rest = text;
     let mut room = limit.saturating_sub(reserved).max(MIN_ROOM);
@@ -155,29 +121,63 @@ pub fn parts(
             skip_blank_lines(rest)
         };
         while !rest.is_empty() {
-            let opening = fence
-                .map(|language| format!("{FENCE}{language}\n"))
-                .unwrap_or_default();
-            let space = room - unit.measure(&opening);
-            let mut piece = cut(rest, unit, space);
-            if piece.len() < rest.len() && open_fence(piece, fence).is_some() {
-                piece = cut(rest, unit, space - CLOSE_FENCE.len());
+            let mut source_length = room;
+            let mut part = Part::first_of(rest, fence, unit, source_length);
+            let mut length = sent_length(&part.text);
+            while length > room && source_length > MIN_SOURCE_LENGTH {
+                let in_proportion = unit.measure(&part.text) * room / length;
+                source_length = in_proportion
+                    .min(source_length * 19 / 20)
+                    .max(MIN_SOURCE_LENGTH);
+                part = Part::first_of(rest, fence, unit, source_length);
+                length = sent_length(&part.text);
             }
-            rest = &rest[piece.len()..];
-            if piece.trim().is_empty() {
+            rest = &rest[part.source.len()..];
+            if shows_nothing(part.source) {
                 continue;
             }
-            fence = open_fence(piece, fence);
+            fence = open_fence(part.source, fence);
             room = limit.max(MIN_ROOM);
-            let closing = if fence.is_some() && !rest.is_empty() {
-                CLOSE_FENCE
-            } else {
-                ""
-            };
-            return Some(format!("{opening}{}{closing}", piece.trim_end()));
+            return Some(part.text);
         }
         None
     })
+}
+
+struct Part<'a> {
+    /// What it takes of the whole text.
+    source: &'a str,
+    /// That with the fences that it needs.
+    text: String,
+}
+
+impl<'a> Part<'a> {
+    /// The start of `text` within `room`. `fence` is the language of the code block that `text` starts in.
+    fn first_of(text: &'a str, fence: Option<&'a str>, unit: Unit, room: usize) -> Self {
+        let opening = fence
+            .map(|language| format!("{FENCE}{language}\n"))
+            .unwrap_or_default();
+        let space = room - unit.measure(&opening);
+        let ends_in_code =
+            |source| str::len(source) < text.len() && open_fence(source, fence).is_some();
+        let mut source = cut(text, unit, space);
+        if ends_in_code(source) {
+            source = cut(text, unit, space - CLOSE_FENCE.len());
+        }
+        let closing = if ends_in_code(source) {
+            CLOSE_FENCE
+        } else {
+            ""
+        };
+        let text = format!("{opening}{}{closing}", source.trim_end());
+        Self { source, text }
+    }
+}
+
+fn shows_nothing(text: &str) -> bool {
+    const COMBINING_GRAPHEME_JOINER: char = '\u{34f}';
+    text.chars()
+        .all(|c| c.is_whitespace() || c == COMBINING_GRAPHEME_JOINER)
 }
 
 /// `text` cut to `room`, with an ellipsis where something is missing.

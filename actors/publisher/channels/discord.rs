@@ -1,6 +1,6 @@
 //! Discord's Execute Webhook.
 
-use std::borrow::Cow;
+mod markup;
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
@@ -8,13 +8,14 @@ use http::{HeaderValue, Method, Request, Response};
 use serde_json::{Value, json};
 use url::Url;
 
+use self::markup::DiscordMarkdown;
 use super::common::{is_number, is_under, json_body, segment, segments};
-use super::markup::escape_markdown;
+use crate::markdown;
 use crate::model::channel::keys::{Extra, Form, Key, Purpose, Role, Setup, unusable_url};
 use crate::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
 use crate::model::error::ContentError;
 use crate::model::post::attachment::Attachment;
-use crate::model::post::{Content, Details, Mention};
+use crate::model::post::{Details, Mention};
 use crate::model::secret::SecretError;
 use crate::model::text::value_as_text;
 use crate::outbound::RestOfBody;
@@ -182,12 +183,10 @@ impl Kind for Discord {
         heading(title).chars().count()
     }
 
-    fn text<'a>(&self, content: &'a Content) -> Cow<'a, str> {
-        if content.details.plain {
-            escape_markdown(&content.body).into()
-        } else {
-            content.body.as_str().into()
-        }
+    fn length(&self, text: &str, details: &Details) -> usize {
+        markdown::convert(text, details, &DiscordMarkdown)
+            .chars()
+            .count()
     }
 
     fn check(&self, details: &Details, payload: Option<&Value>) -> Result<(), ContentError> {
@@ -366,7 +365,8 @@ impl Driver for Hook {
 impl Hook {
     fn body(&self, message: &Message<'_>) -> Value {
         let details = message.details;
-        let content = message.title.map(heading).unwrap_or_default() + message.text;
+        let text = markdown::convert(message.text, details, &DiscordMarkdown);
+        let content = message.title.map(heading).unwrap_or_default() + &text;
         let mut body = json!({ "content": content });
         for (key, of_channel) in [
             ("username", &self.username),
@@ -445,10 +445,7 @@ fn read(reply: &Response<Bytes>) -> Reading {
 
 /// `title` as a bold line, with its own Markdown made literal.
 fn heading(title: &str) -> String {
-    format!(
-        "**{}**\n",
-        escape_markdown(&title.trim().replace(char::is_control, " "))
-    )
+    markdown::title(title, &DiscordMarkdown) + "\n"
 }
 
 fn list(value: &Value) -> &[Value] {

@@ -1,5 +1,7 @@
 //! Mastodon statuses. The parts of a split post form a thread.
 
+mod length;
+
 use std::borrow::Cow;
 
 use bytes::Bytes;
@@ -9,14 +11,14 @@ use serde::Serialize;
 use serde_json::json;
 use url::Url;
 
+use self::length::CHARACTERS;
 use super::common::{ACCESS_TOKEN, bearer, correct_token, json_body, segment, segments};
-use super::markup::{PLAIN, without_pings};
+use crate::markdown::{self, Plain, without_pings};
 use crate::model::channel::keys::{Key, Role, Setup, unusable_url};
 use crate::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
 use crate::model::error::ContentError;
 use crate::model::post::Content;
 use crate::model::secret::SecretError;
-use crate::model::text::split::Unit;
 use crate::publisher::driver::over_http::{self, Endpoint, Reading};
 use crate::publisher::driver::{Answer, Driver, Message, Retraction, Step, Unsendable, Verdict};
 
@@ -64,7 +66,7 @@ impl Kind for Mastodon {
         &Profile {
             name: "mastodon",
             limit: 500,
-            unit: Unit::Toot,
+            unit: CHARACTERS,
             idempotent: true,
             retracts: true,
             keys: &[ACCESS_TOKEN, VISIBILITY],
@@ -110,16 +112,16 @@ impl Kind for Mastodon {
 
     fn title_length(&self, title: &str) -> usize {
         // Each `@` may get an invisible character that keeps it from pinging.
-        Unit::Toot.measure(title) + "\n\n".len() + title.matches('@').count()
+        CHARACTERS.measure(title) + "\n\n".len() + title.matches('@').count()
     }
 
     fn text<'a>(&self, content: &'a Content) -> Cow<'a, str> {
-        let text = PLAIN.render(&content.body, &content.details);
+        let text = markdown::convert(&content.body, &content.details, &Plain);
         Cow::Owned(without_pings(&text, &content.details).into_owned())
     }
 
     fn check_markdown(&self, markdown: &str) -> Result<(), ContentError> {
-        super::markup::check(markdown)
+        markdown::check(markdown)
     }
 }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::common::{ACCESS_TOKEN, bearer, correct_token, is_under, json_body, segment};
-use super::markup::{self, PLAIN, escape_html};
+use crate::markdown::{self, Document, Plain, escape_html};
 use crate::model::channel::keys::{Key, Role, Setup, unusable_url};
 use crate::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
 use crate::model::error::ContentError;
@@ -114,7 +114,7 @@ impl Kind for Matrix {
     }
 
     fn check_markdown(&self, markdown: &str) -> Result<(), ContentError> {
-        super::markup::check(markdown)
+        markdown::check(markdown)
     }
 }
 
@@ -155,8 +155,9 @@ impl Driver for Room {
             text,
             ..
         } = *message;
-        let plain = title.map(|title| format!("{title}\n")).unwrap_or_default()
-            + &PLAIN.render(text, details);
+        let document = Document::of_post(text, details);
+        let plain =
+            title.map(|title| format!("{title}\n")).unwrap_or_default() + &document.write(&Plain);
         let mut body = json!({ "msgtype": "m.text", "body": plain });
         // With `m.mentions`, clients no longer search the text for names.
         if !details.mentions.is_empty() {
@@ -165,7 +166,7 @@ impl Driver for Room {
         let heading = title
             .map(|title| format!("<p><strong>{}</strong></p>", escape_html(title)))
             .unwrap_or_default();
-        let html = Value::from(heading + &markup::html(text));
+        let html = Value::from(heading + &document.html());
         if !details.plain && body.to_string().len() + html.to_string().len() < MAX_CONTENT_BYTES {
             body["format"] = "org.matrix.custom.html".into();
             body["formatted_body"] = html;

@@ -2,17 +2,13 @@
 
 mod common;
 mod discord;
-mod markup;
 mod mastodon;
 mod matrix;
-mod nesting;
 mod ntfy;
 mod slack;
 mod teams;
 mod telegram;
 mod webhook;
-
-pub use markup::html;
 
 use crate::model::channel::kind::Kind;
 

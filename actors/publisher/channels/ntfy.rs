@@ -11,6 +11,7 @@ use url::Url;
 use super::common::{
     ACCESS_TOKEN, bearer, check_is_object, correct_token, json_body, segments, with_missing_fields,
 };
+use crate::markdown::{CommonMark, Document, Plain};
 use crate::model::channel::keys::{Key, Setup, unusable_url};
 use crate::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
 use crate::model::delivery::retry::MAX_PAUSE;
@@ -98,6 +99,33 @@ impl Kind for Ntfy {
     fn title_length(&self, _: &str) -> usize {
         0
     }
+
+    fn length(&self, text: &str, details: &Details) -> usize {
+        Text::of(text, details).message.len()
+    }
+}
+
+struct Text {
+    message: String,
+    is_markdown: bool,
+}
+
+impl Text {
+    fn of(text: &str, details: &Details) -> Self {
+        let document = Document::of_post(text, details);
+        let markdown = document.write(&CommonMark);
+        // Some of ntfy's apps show Markdown as it is, so text with no formatting goes without escapes.
+        if details.plain || (markdown != text && document.is_only_text()) {
+            return Self {
+                message: document.write(&Plain),
+                is_markdown: false,
+            };
+        }
+        Self {
+            message: markdown,
+            is_markdown: true,
+        }
+    }
 }
 
 struct Topic {
@@ -115,7 +143,8 @@ impl Driver for Topic {
         let body = if message.details.payload {
             with_missing_fields(message.text, &[("topic", json!(self.name))])
         } else {
-            let mut body = json!({ "topic": self.name, "message": message.text, "markdown": !message.details.plain });
+            let text = Text::of(message.text, message.details);
+            let mut body = json!({ "topic": self.name, "message": text.message, "markdown": text.is_markdown });
             if let Some(title) = message.title {
                 body["title"] = title.into();
             }

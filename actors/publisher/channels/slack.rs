@@ -1,5 +1,7 @@
 //! Slack's incoming webhooks.
 
+mod markup;
+
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,11 +10,11 @@ use serde_json::json;
 use url::Url;
 
 use super::common::{is_under, json_body, segments};
-use super::markup::{Dialect, Marks, escape_html};
+use crate::markdown;
 use crate::model::channel::keys::{Setup, unusable_url};
 use crate::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
 use crate::model::error::ContentError;
-use crate::model::post::{Details, Mention};
+use crate::model::post::Mention;
 use crate::model::secret::SecretError;
 use crate::publisher::driver::over_http::{self, Endpoint, Reading};
 use crate::publisher::driver::{Answer, Driver, Message, Step, Unsendable, Verdict};
@@ -45,57 +47,6 @@ const GONE: [&str; 8] = [
     "channel_not_found",
     "channel_is_archived",
 ];
-
-const MRKDWN: Dialect = Dialect {
-    escape: escape_html,
-    escape_code: escape_html,
-    bold: Marks::new("*", "*"),
-    italic: Marks::new("_", "_"),
-    struck: Marks::new("~", "~"),
-    code: Marks::new("`", "`"),
-    code_block: Marks::new("```\n", "\n```"),
-    quote: None,
-    bullet: "• ",
-    link: |label, url| {
-        format!(
-            "<{}|{}>",
-            escape_html(url).replace('|', "%7C"),
-            if label.is_empty() { "link" } else { label }
-        )
-    },
-};
-
-/// Escaping has disarmed every ping in `text`. This puts back those that `details` allows.
-fn restore_pings(mut text: String, details: &Details) -> String {
-    if details.may_ping(Mention::Everyone) {
-        for name in ["channel", "here", "everyone"] {
-            text = text.replace(&format!("&lt;!{name}&gt;"), &format!("<!{name}>"));
-        }
-    }
-    if details.may_ping(Mention::Users) {
-        text = restore_ids(&text, "@");
-    }
-    if details.may_ping(Mention::Roles) {
-        text = restore_ids(&text, "!subteam^");
-    }
-    text
-}
-
-/// Turns each `&lt;@U123&gt;` in `text` back into `<@U123>`, for an `opening` of `@`.
-fn restore_ids(text: &str, opening: &str) -> String {
-    let escaped = format!("&lt;{opening}");
-    let mut pieces = text.split(&escaped);
-    let mut out = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        match piece.split_once("&gt;") {
-            Some((id, rest)) if id.chars().all(|c| c.is_ascii_alphanumeric()) => {
-                out.extend(["<", opening, id, ">", rest]);
-            }
-            _ => out.extend([&escaped, piece]),
-        }
-    }
-    out
-}
 
 #[derive(Debug)]
 pub struct Slack;
@@ -143,7 +94,7 @@ impl Kind for Slack {
     }
 
     fn check_markdown(&self, markdown: &str) -> Result<(), ContentError> {
-        super::markup::check(markdown)
+        markdown::check(markdown)
     }
 }
 
@@ -156,16 +107,9 @@ impl Driver for IncomingWebhook {
     type Prepared = Request<Bytes>;
 
     fn prepare(&self, message: &Message<'_>) -> Result<Request<Bytes>, Unsendable> {
-        let Message { details, title, .. } = message;
-        let mark = if details.plain { "" } else { "*" };
-        let heading = title
-            .map(|title| format!("{mark}{}{mark}\n", escape_html(title.trim())))
-            .unwrap_or_default();
-        let mut text = heading + &MRKDWN.render(message.text, details);
-        if !details.plain {
-            text = restore_pings(text, details);
-        }
-        let mut body = json!({ "text": text, "mrkdwn": !details.plain });
+        let details = message.details;
+        let markup::Text { text, is_mrkdwn } = markup::text(message.title, message.text, details);
+        let mut body = json!({ "text": text, "mrkdwn": is_mrkdwn });
         if details.may_ping(Mention::All) {
             body["link_names"] = true.into();
         }

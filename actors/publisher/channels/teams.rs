@@ -1,55 +1,22 @@
 //! Microsoft Teams, through a Workflows webhook. Its 202 only means that the flow has started.
 
+mod markup;
+
 use bytes::Bytes;
 use http::{Request, Response};
 use serde_json::{Value, json};
 use url::Url;
 
 use super::common::{is_under, json_body};
-use super::markup::{Dialect, Marks, PLAIN, escape_markdown};
+use crate::markdown;
 use crate::model::channel::keys::{Setup, unusable_url};
 use crate::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
 use crate::model::error::ContentError;
+use crate::model::post::Details;
 use crate::model::secret::SecretError;
 use crate::model::text::split::Unit;
 use crate::publisher::driver::over_http::{self, Endpoint, Reading};
 use crate::publisher::driver::{Answer, Driver, Message, Step, Unsendable, Verdict};
-
-/// The part of Markdown that a card's text block shows.
-const CARD: Dialect = Dialect {
-    escape: escape_markdown,
-    escape_code: escape_markdown,
-    bold: Marks::new("**", "**"),
-    italic: Marks::new("_", "_"),
-    code: Marks::NONE,
-    bullet: "- ",
-    link: |label, url| format!("[{label}]({})", url.replace(')', "%29")),
-    ..PLAIN
-};
-
-/// Doubles the line breaks outside lists, because a card ignores a single one there.
-fn with_breaks(text: &str) -> String {
-    let paragraphs = text.split("\n\n").filter(|paragraph| !paragraph.is_empty());
-    paragraphs
-        .map(paragraph_with_breaks)
-        .collect::<Vec<_>>()
-        .join("\n\n")
-}
-
-fn paragraph_with_breaks(paragraph: &str) -> String {
-    let mut lines = paragraph.lines();
-    let mut out = lines.next().unwrap_or_default().to_owned();
-    for line in lines {
-        out.push_str(if is_in_list(line) { "\n" } else { "\n\n" });
-        out.push_str(line);
-    }
-    out
-}
-
-fn is_in_list(line: &str) -> bool {
-    let after_number = line.trim_start_matches(|c: char| c.is_ascii_digit());
-    line.starts_with("- ") || line.starts_with("  ") || after_number.starts_with(". ")
-}
 
 /// A block that shows `text` as it is. A text run, unlike a text block, is never read as Markdown.
 fn literal_block(text: &str, weight: &str) -> Value {
@@ -101,8 +68,14 @@ impl Kind for Teams {
         Ok(())
     }
 
+    /// Text that more than doubles on its way into JSON counts as longer than it is.
+    fn length(&self, text: &str, details: &Details) -> usize {
+        let in_json = Value::from(markup::text(text, details)).to_string();
+        text.len().max(in_json.len() / 2)
+    }
+
     fn check_markdown(&self, markdown: &str) -> Result<(), ContentError> {
-        super::markup::check(markdown)
+        markdown::check(markdown)
     }
 }
 
@@ -127,9 +100,12 @@ impl Driver for Workflow {
             blocks.push(literal_block(title, "Bolder"));
         }
         if message.details.plain {
-            blocks.push(literal_block(message.text, "Default"));
+            blocks.push(literal_block(
+                &markdown::without_guards(message.text),
+                "Default",
+            ));
         } else {
-            let text = with_breaks(&CARD.render(message.text, message.details));
+            let text = markup::text(message.text, message.details);
             blocks.push(json!({ "type": "TextBlock", "text": text, "wrap": true }));
         }
         let body = json!({

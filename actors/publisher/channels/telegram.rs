@@ -1,5 +1,7 @@
 //! The Telegram Bot API's `sendMessage`.
 
+mod markup;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -12,7 +14,7 @@ use url::Url;
 use super::common::{
     ACCESS_TOKEN, check_is_object, is_number, is_under, json_body, segments, with_missing_fields,
 };
-use super::markup::{Dialect, Marks, PLAIN, escape_html, without_pings};
+use crate::markdown;
 use crate::model::channel::keys::{Key, Role, Setup, unusable_url};
 use crate::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
 use crate::model::error::ContentError;
@@ -23,35 +25,6 @@ use crate::model::text::value_as_text;
 use crate::publisher::driver::over_http::{self, Address, Endpoint, Reading};
 use crate::publisher::driver::{Answer, Driver, Message, Retraction, Step, Unsendable, Verdict};
 
-const HTML: Dialect = Dialect {
-    escape: escape_html,
-    escape_code: escape_html,
-    bold: Marks::new("<b>", "</b>"),
-    italic: Marks::new("<i>", "</i>"),
-    struck: Marks::new("<s>", "</s>"),
-    code: Marks::new("<code>", "</code>"),
-    code_block: Marks::new("<pre>", "</pre>"),
-    quote: Some(Marks::new("<blockquote>", "</blockquote>")),
-    bullet: "• ",
-    link: |label, url| {
-        format!(
-            "<a href=\"{}\">{}</a>",
-            escape_html(url).replace('"', "&quot;"),
-            if label.is_empty() { "link" } else { label }
-        )
-    },
-};
-
-/// What is left of [`HTML`] once Telegram has parsed it, which is what it counts.
-const SHOWN: Dialect = Dialect {
-    struck: Marks::NONE,
-    code: Marks::NONE,
-    quote: Some(Marks::NONE),
-    link: |label, _| if label.is_empty() { "link" } else { label }.to_owned(),
-    ..PLAIN
-};
-/// The most HTML that a message may have. It leaves room for a title.
-const MAX_BYTES: usize = 30_000;
 /// Telegram allows one message a second to a person, and twenty a minute to a group or channel.
 const SPACING_FOR_A_PERSON: Duration = Duration::from_secs(1);
 const SPACING_FOR_A_GROUP: Duration = Duration::from_secs(3);
@@ -143,17 +116,11 @@ impl Kind for Telegram {
     }
 
     fn length(&self, text: &str, details: &Details) -> usize {
-        let fits = text.len() <= MAX_BYTES && HTML.render(text, details).len() <= MAX_BYTES;
-        let shown = if fits {
-            SHOWN.render(text, details)
-        } else {
-            text.to_owned()
-        };
-        Unit::Utf16.measure(&without_pings(&shown, details))
+        markup::length(text, details, self.profile().limit)
     }
 
     fn check_markdown(&self, markdown: &str) -> Result<(), ContentError> {
-        super::markup::check(markdown)
+        markdown::check(markdown)
     }
 }
 
@@ -244,15 +211,10 @@ struct Body {
 
 impl Bot {
     fn text_body(&self, message: &Message<'_>, state: &State) -> Body {
-        let heading = message
-            .title
-            .map(|title| format!("<b>{}</b>\n", escape_html(title)))
-            .unwrap_or_default();
-        let text = heading + &HTML.render(message.text, message.details);
         let chat = self.own_chat(state);
         let mut body = json!({
             "chat_id": chat,
-            "text": without_pings(&text, message.details),
+            "text": markup::html(message.title, message.text, message.details),
             "parse_mode": "HTML",
         });
         if let Some(topic) = self.topic {

@@ -1,5 +1,7 @@
 //! Any HTTP receiver, following the Standard Webhooks specification.
 
+use std::borrow::Cow;
+
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use bytes::Bytes;
@@ -8,9 +10,11 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::common::json_body;
+use crate::markdown;
 use crate::model::channel::keys::{Key, Role, Setup};
 use crate::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
 use crate::model::draft::MAX_BODY_BYTES;
+use crate::model::post::Content;
 use crate::model::secret::SecretError;
 use crate::model::text::split::Unit;
 use crate::publisher::driver::over_http::{self, Endpoint, Reading};
@@ -70,6 +74,11 @@ impl Kind for Webhook {
 
     fn title_length(&self, _: &str) -> usize {
         0
+    }
+
+    /// A program gets a template's values as they are.
+    fn text<'a>(&self, content: &'a Content) -> Cow<'a, str> {
+        markdown::without_guards(&content.body)
     }
 }
 

@@ -60,12 +60,12 @@ fn one_body_reads_right_everywhere() {
         let wanted = match service.kind {
             "discord" => format!("**T**\n{BODY}"),
             "slack" => "*T*\n*Big* _news_ &amp; <https://example.com/?a=1&amp;b=2|a link>\n1 &lt; 2 &lt;!channel&gt;\n\n• `x&lt;y`\n• two".into(),
-            "teams" => "T\n**Big** _news_ & [a link](https://example.com/?a=1&b=2)\n\n1 < 2 <!channel>\n\n- x<y\n- two".into(),
+            "teams" => "T\n**Big** _news_ & [a link](https://example.com/?a=1&b=2)\n\n1 < 2 \\<!channel>\n\n- x\\<y\n- two".into(),
             "telegram" => "<b>T</b>\n<b>Big</b> <i>news</i> &amp; <a href=\"https://example.com/?a=1&amp;b=2\">a link</a>\n1 &lt; 2 &lt;!channel&gt;\n\n• <code>x&lt;y</code>\n• two".into(),
             "mastodon" => "T\n\nBig news & a link (https://example.com/?a=1&b=2)\n1 < 2 <!channel>\n\n• `x<y`\n• two".into(),
             "matrix" => "<p><strong>T</strong></p><p><strong>Big</strong> <em>news</em> &amp; <a href=\"https://example.com/?a=1&amp;b=2\">a link</a><br />\n\
              1 &lt; 2 &lt;!channel&gt;</p>\n<ul>\n<li><code>x&lt;y</code></li>\n<li>two</li>\n</ul>".into(),
-            "ntfy" => format!("T\n{BODY}"),
+            "ntfy" => format!("T\n{}", BODY.replace("<!", "\\<!")),
             other => panic!("say here how {other} shows this body"),
         };
         let (home, receiver) = strict(service);

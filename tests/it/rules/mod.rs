@@ -3,6 +3,7 @@
 mod cron;
 mod json;
 pub mod mangled;
+mod markdown;
 mod retry;
 mod split;
 mod when;

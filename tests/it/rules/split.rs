@@ -4,7 +4,10 @@ use proptest::sample::select;
 use unicode_segmentation::UnicodeSegmentation;
 
 fn split(text: &str, limit: usize) -> Vec<String> {
-    parts(text, Unit::CodePoints, limit, 0).collect()
+    parts(text, Unit::CodePoints, limit, 0, |part| {
+        part.chars().count()
+    })
+    .collect()
 }
 
 fn text_of(pieces: &'static [&'static str]) -> impl Strategy<Value = String> {
@@ -67,7 +70,7 @@ proptest! {
 
     #[test]
     fn parts_fit_and_keep_every_grapheme(text in text_of(PROSE), limit in MIN_ROOM..200, unit in select(&[Unit::CodePoints, Unit::Bytes])) {
-        let parts: Vec<String> = parts(&text, unit, limit, 0).collect();
+        let parts: Vec<String> = parts(&text, unit, limit, 0, |part| unit.measure(part)).collect();
         prop_assert!(parts.iter().all(|part| unit.measure(part) <= limit && !part.trim().is_empty()));
         let visible = |text: &str| text.graphemes(true).filter(|g| !g.trim().is_empty()).map(str::to_owned).collect::<Vec<_>>();
         prop_assert_eq!(parts.iter().flat_map(|part| visible(part)).collect::<Vec<_>>(), visible(&text));
