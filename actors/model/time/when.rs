@@ -1,6 +1,7 @@
 //! Times, zones and durations as people write them.
 
 mod spelled_out;
+mod zones;
 
 use std::time::Duration;
 
@@ -10,6 +11,8 @@ use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{Span, SpanRelativeTo, Timestamp, ZonedDateTime};
 
 pub use self::spelled_out::possible_orders;
+use self::spelled_out::{Day, SpelledOut};
+use self::zones::NamedZone;
 use crate::model::text::excerpt;
 use crate::model::time::clock::from_micros;
 
@@ -38,6 +41,10 @@ pub enum TimeError {
     LongPast(String),
     #[error("{0:?} is not a time zone; use a name like Europe/Berlin or UTC")]
     UnknownZone(String),
+    #[error(
+        "{0:?} is no zone's abbreviation on that day, or that of several; use a name like Europe/Berlin or an offset like +01:00"
+    )]
+    UnclearZone(String),
     #[error("{0:?} is not a duration; write it like 30s, 15m, 2h or 7d")]
     BadDuration(String),
     #[error(
@@ -134,7 +141,7 @@ pub mod optional_duration {
     }
 }
 
-/// A time that may also be relative: `now`, or `in 2h`.
+/// A time that may also be relative: `now`, `in 2h`, `tomorrow 9am`, `friday 10:00`, `17:00` or `Jan 8 9am`.
 pub fn parse(text: &str, zone: &TimeZone, now: Timestamp) -> Result<Timestamp, TimeError> {
     let lower = text.trim().to_lowercase();
     if lower == "now" {
@@ -142,7 +149,7 @@ pub fn parse(text: &str, zone: &TimeZone, now: Timestamp) -> Result<Timestamp, T
     }
     match lower.strip_prefix("in ") {
         Some(span) => later_by(span, zone, now).ok_or_else(|| TimeError::Unreadable(quoted(text))),
-        None => parse_fixed(text, zone, None),
+        None => parse_day_and_time(text, zone, None, Some(now)),
     }
 }
 
@@ -160,6 +167,16 @@ pub fn parse_fixed(
     text: &str,
     zone: &TimeZone,
     order: Option<DateOrder>,
+) -> Result<Timestamp, TimeError> {
+    parse_day_and_time(text, zone, order, None)
+}
+
+/// Without `now`, the day must be a whole date.
+fn parse_day_and_time(
+    text: &str,
+    zone: &TimeZone,
+    order: Option<DateOrder>,
+    now: Option<Timestamp>,
 ) -> Result<Timestamp, TimeError> {
     let text = text.trim();
     let exact = match Pieces::parse(text) {
@@ -180,10 +197,38 @@ pub fn parse_fixed(
         Err(_) => {
             let read =
                 spelled_out::parse(text, order).map_err(|misread| misread.into_error(text))?;
-            to_instant(read.time, read.zone.as_ref().unwrap_or(zone))?
+            spelled_out_instant(text, &read, zone, now)?
         }
     };
     Ok(from_micros(exact.as_microsecond()))
+}
+
+fn spelled_out_instant(
+    text: &str,
+    read: &SpelledOut,
+    own_zone: &TimeZone,
+    now: Option<Timestamp>,
+) -> Result<Timestamp, TimeError> {
+    let zone = match &read.zone {
+        None => own_zone.clone(),
+        Some(NamedZone::Zone(zone)) => zone.clone(),
+        Some(NamedZone::Abbreviation(name)) => {
+            zones::usual(name).unwrap_or_else(|| own_zone.clone())
+        }
+    };
+    let date = match (read.day, now) {
+        (Day::Date(date), _) => date,
+        (day, Some(now)) => day
+            .date(read.time, now.to_zoned_datetime(zone.clone()).datetime())
+            .ok_or_else(|| TimeError::NoSuchDay(quoted(text)))?,
+        (_, None) => return Err(TimeError::Unreadable(quoted(text))),
+    };
+    let time = date.to_datetime(read.time);
+    match &read.zone {
+        Some(NamedZone::Abbreviation(name)) => zones::instant(time, name, own_zone)
+            .ok_or_else(|| TimeError::UnclearZone(name.to_uppercase())),
+        _ => to_instant(time, &zone),
+    }
 }
 
 /// The one instant at which clocks in `zone` show `time`.

@@ -20,6 +20,18 @@ fn firings(expression: &str, name: &str, from: &str, count: usize) -> String {
 }
 
 #[test]
+fn a_range_may_wrap_around() {
+    for (wrapping, listed) in [
+        ("0 9 1 nov-mar *", "0 9 1 1,2,3,11,12 *"),
+        ("0 9 * * fri-mon", "0 9 * * 5,6,0,1"),
+        ("0 22-2/2,12 * * *", "0 0,2,12,22 * * *"),
+    ] {
+        let first_ten = |expression| firings(expression, "UTC", "2027-01-01 00:00", 10);
+        assert_eq!(first_ten(wrapping), first_ten(listed));
+    }
+}
+
+#[test]
 fn a_fixed_time_fires_once_when_the_clocks_change_and_an_interval_keeps_its_spacing() {
     let cases = [
         (

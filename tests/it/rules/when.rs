@@ -21,6 +21,12 @@ fn usual_spellings_mean_the_same_time() {
         "3/13/2027, 2:00\u{202f}p.m.",
         "13-Mar-27 14:00",
         "Saturday, March 13th, 2027 at 2pm",
+        "2027-03-13 08:00 America/New_York",
+        "2027-03-13 14:00 CET",
+        "2027-03-13 5am PST",
+        "Sat Mar 13 13:00:00 UTC 2027",
+        "Sat Mar 13 04:00:00 PM +03 2027",
+        "2pm on 13 March 2027",
     ];
     for text in spellings {
         assert_eq!(
@@ -29,6 +35,38 @@ fn usual_spellings_mean_the_same_time() {
             "{text}"
         );
     }
+}
+
+#[test]
+fn a_day_that_is_left_open_is_the_next_one_that_fits() {
+    let berlin = zone("Europe/Berlin").unwrap();
+    let friday_noon = "2027-03-26T11:00:00Z".parse().unwrap();
+    for (text, wanted) in [
+        ("17:00", "2027-03-26T16:00:00Z"),
+        ("9 am", "2027-03-27T08:00:00Z"),
+        ("today 9am", "2027-03-26T08:00:00Z"),
+        ("Tomorrow at noon", "2027-03-27T11:00:00Z"),
+        ("9am tomorrow Asia/Tokyo", "2027-03-27T00:00:00Z"),
+        ("friday 10:00", "2027-04-02T08:00:00Z"),
+        ("Jan 8 9am", "2028-01-08T08:00:00Z"),
+        ("2027-10-31 02:30 CEST", "2027-10-31T00:30:00Z"),
+    ] {
+        assert_eq!(
+            parse(text, &berlin, friday_noon).expect(text).to_string(),
+            wanted,
+            "{text}"
+        );
+    }
+    for text in [
+        "tomorrow",
+        "next friday 9am",
+        "Feb 30 9am",
+        "2027-07-01 9:00 CET",
+        "2027-07-01 9:00 IST",
+    ] {
+        assert!(parse(text, &berlin, friday_noon).is_err(), "{text}");
+    }
+    assert!(parse_fixed("tomorrow 9am", &berlin, None).is_err());
 }
 
 #[test]

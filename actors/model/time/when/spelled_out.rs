@@ -1,8 +1,8 @@
 //! Dates and times as people spell them out, such as `1.3.2027 9:00` or `Mon, March 1st 2027 at 9am UTC`.
 
 use jiff::civil::{Date, DateTime, Time};
-use jiff::tz::{Offset, TimeZone};
 
+use super::zones::{self, NamedZone};
 use super::{DateOrder, TimeError, quoted};
 
 const MONTHS: [&str; 12] = [
@@ -36,9 +36,50 @@ const FIRST_FULL_YEAR: i16 = 1000;
 const CENTURY: i16 = 2000;
 
 pub struct SpelledOut {
-    pub time: DateTime,
+    pub day: Day,
+    pub time: Time,
     /// The zone, if the text names its own.
-    pub zone: Option<TimeZone>,
+    pub zone: Option<NamedZone>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Day {
+    Date(Date),
+    /// `today` is 0 and `tomorrow` is 1.
+    FromToday(usize),
+    /// The next day on which the time lies ahead.
+    Next,
+    /// The next such day that is this day of the week, counted from Monday as 0.
+    NextWeekday(usize),
+    /// The next such day that has this date, in whichever year.
+    NextDate {
+        month: i16,
+        day: i16,
+    },
+}
+
+impl Day {
+    /// The date that it stands for with `time`, when the clock shows `now`.
+    pub fn date(self, time: Time, now: DateTime) -> Option<Date> {
+        /// The next 29 February can be eight years away.
+        const MAX_DAYS_AHEAD: usize = 8 * 366;
+        let days = std::iter::successors(Some(now.date()), |date| date.tomorrow().ok());
+        let mut ahead = days
+            .clone()
+            .take(MAX_DAYS_AHEAD)
+            .filter(|date| date.to_datetime(time) > now);
+        match self {
+            Self::Date(date) => Some(date),
+            Self::FromToday(count) => days.clone().nth(count),
+            Self::Next => ahead.next(),
+            Self::NextWeekday(index) => {
+                ahead.find(|date| date.weekday().to_monday_zero_offset() as usize == index)
+            }
+            Self::NextDate { month, day } => {
+                ahead.find(|date| i16::from(date.month()) == month && i16::from(date.day()) == day)
+            }
+        }
+    }
 }
 
 /// Why a text could not be read.
@@ -67,29 +108,72 @@ pub fn parse(text: &str, order: Option<DateOrder>) -> Result<SpelledOut, Misread
         .replace("a.m.", "am")
         .replace("p.m.", "pm")
         .replace(',', " ");
-    let mut words: Vec<&str> = lower
+    let words: Vec<&str> = lower
         .split_whitespace()
-        .filter(|word| !["at", "of", "uhr"].contains(word))
+        .filter(|word| !["at", "of", "on", "uhr"].contains(word))
+        .map(|word| if word == "noon" { "12:00" } else { word })
         .collect();
-    let zone = words.last().and_then(|word| fixed_zone(word));
-    if zone.is_some() {
-        words.pop();
-    }
-    let is_clock = |word: &&str| word.contains(':') || word.ends_with("am") || word.ends_with("pm");
-    let Some(mut start) = words.iter().position(is_clock) else {
-        // A fault in the date is reported before the lack of a time.
-        date(&words, order)?;
-        return Err(Misread::NoTimeOfDay);
+    let is_half_of_day = |word: &str| matches!(word, "am" | "pm");
+    let is_clock = |word: &&str| {
+        let has_clock_form = word.contains(':') || word.ends_with("am") || word.ends_with("pm");
+        is_half_of_day(word) || (has_clock_form && word.starts_with(|c: char| c.is_ascii_digit()))
     };
-    if matches!(words[start], "am" | "pm") {
-        start = start.saturating_sub(1);
+    let Some(clock) = words.iter().position(is_clock) else {
+        // A fault in the date is reported before the lack of a time.
+        return match day(&words, order)? {
+            Day::Next => Err(Misread::Unreadable),
+            _ => Err(Misread::NoTimeOfDay),
+        };
+    };
+    let start = clock.saturating_sub(usize::from(is_half_of_day(words[clock])));
+    let has_half_of_day = words
+        .get(clock + 1)
+        .is_some_and(|word| is_half_of_day(word));
+    let end = clock + 1 + usize::from(has_half_of_day);
+    let time = time_of_day(&words[start..end].concat()).ok_or(Misread::Unreadable)?;
+
+    // More of the date may follow the time, as the year does in the output of `date`.
+    let mut date_words = words[..start].to_vec();
+    let mut zone = None;
+    for word in &words[end..] {
+        let is_in_date = *word == "today"
+            || position_of_name(&MONTHS, word).is_some()
+            || position_of_name(&WEEKDAYS, word).is_some();
+        match zones::named(word) {
+            Some(named) if !is_in_date && zone.is_none() => zone = Some(named),
+            _ => date_words.push(word),
+        }
     }
-    let time = time_of_day(&words[start..].concat()).ok_or(Misread::Unreadable)?;
-    let date = date(&words[..start], order)?;
-    Ok(SpelledOut {
-        time: date.to_datetime(time),
-        zone,
-    })
+    let day = day(&date_words, order)?;
+    Ok(SpelledOut { day, time, zone })
+}
+
+fn day(words: &[&str], order: Option<DateOrder>) -> Result<Day, Misread> {
+    match words {
+        [] => return Ok(Day::Next),
+        ["today"] => return Ok(Day::FromToday(0)),
+        ["tomorrow"] => return Ok(Day::FromToday(1)),
+        [word] if let Some(index) = position_of_name(&WEEKDAYS, word) => {
+            return Ok(Day::NextWeekday(index));
+        }
+        _ => {}
+    }
+    let fields = words
+        .iter()
+        .flat_map(|word| word.split(['/', '.', '-']))
+        .filter(|field| !field.is_empty() && position_of_name(&WEEKDAYS, field).is_none())
+        .map(Field::parse)
+        .collect::<Result<Vec<_>, _>>()?;
+    match fields[..] {
+        [first, second, third] => date(first, second, third, order).map(Day::Date),
+        [month, day] | [day, month] if month.is_month_name && !day.is_month_name => {
+            Ok(Day::NextDate {
+                month: month.number,
+                day: day.number,
+            })
+        }
+        _ => Err(Misread::Unreadable),
+    }
 }
 
 /// The orders in which the date at the start of `text` can be read, if it is three numbers with the year last.
@@ -114,17 +198,6 @@ pub fn possible_orders(text: &str) -> Option<&'static [DateOrder]> {
     }
 }
 
-fn fixed_zone(word: &str) -> Option<TimeZone> {
-    if ["utc", "gmt", "z"].contains(&word) {
-        return Some(TimeZone::UTC);
-    }
-    let parse = |format| jiff::fmt::strtime::parse(format, word).ok()?.offset();
-    ["%:z", "%z"]
-        .into_iter()
-        .find_map(parse)
-        .map(Offset::to_time_zone)
-}
-
 fn time_of_day(text: &str) -> Option<Time> {
     let formats = ["%I:%M:%S%p", "%I:%M%p", "%I%p", "%H:%M:%S%.f", "%H:%M"];
     formats
@@ -132,18 +205,12 @@ fn time_of_day(text: &str) -> Option<Time> {
         .find_map(|format| Time::strptime(format, text).ok())
 }
 
-fn date(words: &[&str], order: Option<DateOrder>) -> Result<Date, Misread> {
-    let fields: Vec<&str> = words
-        .iter()
-        .flat_map(|word| word.split(['/', '.', '-']))
-        .filter(|field| !field.is_empty() && position_of_name(&WEEKDAYS, field).is_none())
-        .collect();
-    let &[first, second, third] = &fields[..] else {
-        return Err(Misread::Unreadable);
-    };
-    let first = Field::parse(first)?;
-    let second = Field::parse(second)?;
-    let third = Field::parse(third)?;
+fn date(
+    first: Field,
+    second: Field,
+    third: Field,
+    order: Option<DateOrder>,
+) -> Result<Date, Misread> {
     if first.number >= FIRST_FULL_YEAR {
         return calendar_date(first, second, third);
     }
