@@ -33,11 +33,16 @@ pub enum Key {
         name: String,
         field: String,
     },
+    /// Another value as it goes into Markdown, or null if it is no Markdown itself. The templates answer this.
+    AsMarkdown(Box<Key>),
 }
 
 impl Key {
     /// Whether the value is the same for every task of a job, once it exists.
     pub fn is_shared(&self) -> bool {
+        if let Self::AsMarkdown(key) = self {
+            return key.is_shared();
+        }
         matches!(
             self,
             Self::Context | Self::Job | Self::Secrets | Self::Node { .. }
@@ -148,6 +153,7 @@ impl TaskScope {
                 let list = self.sources.as_ref().map(|all| Json::list(all.to_vec()));
                 Some(list.unwrap_or_default())
             }
+            Key::AsMarkdown(_) => None,
             Key::Upstream => Some(self.upstream_names()),
             Key::Node { name, field } => {
                 let state = self.job.ended(name)?;

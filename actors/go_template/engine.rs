@@ -4,6 +4,7 @@ use std::fmt;
 
 use gotmpl::{MissingKey, Template, TemplateError, Value};
 
+use super::values;
 use crate::model::draft::MAX_BODY_BYTES;
 use crate::model::error::ContentError;
 
@@ -11,7 +12,7 @@ const MAX_RANGE_ITERATIONS: u64 = 1_000_000;
 /// These functions are capped, because with them a variable could grow without end while nothing is printed.
 const TEXT_FUNCTIONS: [&str; 6] = ["print", "printf", "println", "html", "js", "urlquery"];
 
-/// Renders `source` over `vars`. A missing key is an error, and so is endless output.
+/// Renders `source` over `vars` as Markdown. A missing key is an error, and so is endless output.
 pub fn render(name: &str, source: &str, vars: &serde_json::Value) -> Result<String, ContentError> {
     let failed = |error: &dyn fmt::Display| ContentError::Template(format!("{name}: {error}"));
     let mut template = Template::new(name)
@@ -20,10 +21,13 @@ pub fn render(name: &str, source: &str, vars: &serde_json::Value) -> Result<Stri
     for function in TEXT_FUNCTIONS {
         template = template.func(function, move |args| call_capped(function, args));
     }
-    let template = template.parse(source).map_err(|error| failed(&error))?;
+    let template = values::add_functions(template)
+        .parse(source)
+        .map_err(|error| failed(&error))?;
+    let template = values::make_literal(template);
     let vars = gotmpl::to_value(vars).map_err(|error| failed(&error))?;
     let mut output = Capped::default();
-    match template.execute_fmt(&mut output, &vars) {
+    match execute(&template, &mut output, &vars) {
         Ok(()) => Ok(output.text),
         Err(_) if output.overflowed => Err(ContentError::OverLimit {
             what: "template's output",
@@ -31,6 +35,14 @@ pub fn render(name: &str, source: &str, vars: &serde_json::Value) -> Result<Stri
             unit: "bytes",
         }),
         Err(error) => Err(failed(&error)),
+    }
+}
+
+fn execute(template: &Template, output: &mut Capped, vars: &Value) -> gotmpl::Result<()> {
+    // Only the tree that is filed under the template's name has been rewritten. A blank template has none.
+    match template.lookup(template.name()) {
+        Some(_) => template.execute_template_fmt(output, template.name(), vars),
+        None => template.execute_fmt(output, vars),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Go templates for `publish --template`, rendered in the sandbox, since one can loop or grow without end.
 
 pub mod engine;
+mod values;
 
 use serde_json::Value;
 

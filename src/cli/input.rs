@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use ak::Error;
 use ak::model::draft::MAX_BODY_BYTES;
 use ak::model::error::ContentError;
+use ak::model::json::Json;
 use ak::model::text::decode;
 
 use crate::failure::{Failure, Result};
@@ -64,11 +65,24 @@ pub fn inline_or_file(inline: Option<String>, file: Option<PathBuf>) -> Result<O
 
 /// The value of a flag that takes JSON, or `@FILE`.
 pub fn json(flag: &str, value: &str) -> Result<serde_json::Value> {
+    read_json(flag, value, |json| serde_json::from_str(json))
+}
+
+/// The same for the data of templates, in which a number such as `1.10` stays as it was typed.
+pub fn template_data(flag: &str, value: &str) -> Result<serde_json::Value> {
+    read_json(flag, value, |json| Json::parse(json)?.to_value_as_typed())
+}
+
+fn read_json(
+    flag: &str,
+    value: &str,
+    parse: fn(&str) -> serde_json::Result<serde_json::Value>,
+) -> Result<serde_json::Value> {
     let json = match value.strip_prefix('@') {
         Some(path) => text(Path::new(path))?,
         None => value.to_owned(),
     };
-    serde_json::from_str(&json).map_err(|error| {
+    parse(&json).map_err(|error| {
         Failure::Usage(format!(
             "{flag} is not JSON: {error}; write it like '{{\"name\": \"Ada\"}}'"
         ))

@@ -15,7 +15,7 @@ use crate::model::time::clock::Moment;
 const FIELDS: &[Field] = &[
     required(
         "message",
-        Shape::Value,
+        Shape::MarkdownOrValue,
         "What the approver sees and may edit. It becomes the result",
     ),
     optional(
@@ -28,6 +28,7 @@ const FIELDS: &[Field] = &[
 pub static KIND: NodeKind = NodeKind {
     name: "approval",
     role: Role::Gate,
+    writes_markdown: true,
     fields: &[required(
         "approval",
         Shape::Fields(FIELDS),

@@ -7,7 +7,7 @@ use super::{AttemptResult, NodeKind, PLAIN};
 use crate::dag::attempt::Failure;
 use crate::dag::spec::shape::{Field, Shape, optional, required};
 use crate::dag::task::Task;
-use crate::dag::{budget, process};
+use crate::dag::{budget, process, template};
 use crate::model::json::Json;
 
 const ENV: Field = optional(
@@ -77,6 +77,13 @@ pub static SHELL: NodeKind = NodeKind {
         DIR,
         PARSE,
     ],
+    check: |script| match template::variable_in(script.as_str().unwrap_or_default()) {
+        Some(variable) => Err(format!(
+            "a `shell` script is not a template, so it cannot read `{variable}`; \
+             pass the value in `env`, as in env: {{ NAME: \"{{{{ … }}}}\" }}, and write \"$NAME\" in the script"
+        )),
+        None => Ok(()),
+    },
     ..PROGRAM
 };
 

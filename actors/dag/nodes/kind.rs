@@ -25,6 +25,8 @@ pub struct NodeKind {
     pub stops_at_once: bool,
     /// It uses the job's `token_budget`.
     pub spends_tokens: bool,
+    /// A text that it gives is Markdown in the body of a post, where any other value is literal.
+    pub writes_markdown: bool,
     pub role: Role,
     /// Checks the value of the kind's key, beyond its shape.
     pub check: fn(&Value) -> Result<(), String>,
@@ -54,6 +56,7 @@ pub const PLAIN: NodeKind = NodeKind {
     default_timeout: None,
     stops_at_once: false,
     spends_tokens: false,
+    writes_markdown: false,
     role: Role::Step,
     check: |_| Ok(()),
     needs: |_, _, _| Ok(()),

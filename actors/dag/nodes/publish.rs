@@ -35,7 +35,7 @@ const FIELDS: &[Field] = &[
         Shape::Url,
         "Where to send it, when `channel` is a kind",
     ),
-    optional("body", Shape::Text, "The text to post"),
+    optional("body", Shape::Markdown, "The text to post"),
     optional(
         "payload",
         Shape::Value,

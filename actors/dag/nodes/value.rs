@@ -7,7 +7,7 @@ pub static KIND: NodeKind = NodeKind {
     name: "value",
     fields: &[required(
         "value",
-        Shape::Value,
+        Shape::AsTyped(&Shape::Value),
         "Any value, with templates inside",
     )],
     run: |node, _| Box::pin(async move { Ok(node.get("value").unwrap_or_default().into()) }),

@@ -9,6 +9,7 @@ use super::yaml::{Form, Pair, Yaml};
 use crate::dag::nodes::{self, NodeKind};
 use crate::dag::template;
 use crate::model::job::{Flaw, ON_COMPLETE};
+use crate::model::json::keeps_its_spelling;
 use crate::model::text::{excerpt, suggest};
 use crate::model::time::when;
 
@@ -39,6 +40,8 @@ pub struct Checker {
     /// The name of the node that is being checked.
     node: Rc<str>,
     node_has_for_each: bool,
+    /// What is being checked lies inside a [`Shape::AsTyped`].
+    is_as_typed: bool,
 }
 
 impl Checker {
@@ -75,7 +78,8 @@ impl Checker {
                 continue;
             };
             // An optional key that was left empty counts as absent, unless null is a value for it.
-            let may_be_empty = !field.required && !matches!(field.shape, Shape::Value);
+            let may_be_empty = !field.required
+                && !matches!(field.shape, Shape::Value | Shape::AsTyped(Shape::Value));
             if may_be_empty && pair.value.scalar() == Some(Value::Null) {
                 continue;
             }
@@ -106,6 +110,13 @@ impl Checker {
 
     fn try_conform(&mut self, yaml: &Yaml, shape: Shape, under: &Pair) -> Result<Value, Flaw> {
         match (shape, &yaml.form) {
+            (Shape::AsTyped(inner), _) => {
+                self.is_as_typed = true;
+                let conformed = self.try_conform(yaml, *inner, under);
+                self.is_as_typed = false;
+                conformed
+            }
+            (Shape::MarkdownOrValue, _) => self.try_conform(yaml, Shape::Value, under),
             (Shape::Node, _) => Ok(self.node(yaml, under)),
             (_, Form::Scalar { text, .. }) => self.scalar(yaml, text, shape, under),
             (Shape::Value | Shape::Data, Form::List(items)) => Ok(self.list(items, shape, under)),
@@ -134,10 +145,14 @@ impl Checker {
         shape: Shape,
         under: &Pair,
     ) -> Result<Value, Flaw> {
-        let typed = || yaml.scalar().unwrap_or_default();
+        let is_as_typed = self.is_as_typed;
+        let typed = || match yaml.scalar().unwrap_or_default() {
+            Value::Number(_) if is_as_typed && !keeps_its_spelling(text) => text.into(),
+            other => other,
+        };
         match shape {
             Shape::Literal | Shape::Secret => Ok(text.into()),
-            Shape::Text | Shape::Url | Shape::PerItem | Shape::Condition => {
+            Shape::Text | Shape::Markdown | Shape::Url | Shape::PerItem | Shape::Condition => {
                 self.template(text, shape, under, yaml.line)?;
                 Ok(text.into())
             }

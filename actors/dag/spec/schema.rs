@@ -41,11 +41,12 @@ fn object<'a>(fields: impl IntoIterator<Item = &'a Field>) -> Value {
 fn schema_of(shape: Shape) -> Value {
     let text = json!({ "type": "string" });
     match shape {
-        Shape::Text | Shape::Literal | Shape::Condition => {
+        Shape::Text | Shape::Markdown | Shape::Literal | Shape::Condition => {
             json!({ "type": ["string", "number", "boolean"] })
         }
         Shape::Url | Shape::PerItem | Shape::Duration => text,
-        Shape::Value | Shape::Data => json!({}),
+        Shape::Value | Shape::MarkdownOrValue | Shape::Data => json!({}),
+        Shape::AsTyped(inner) => schema_of(*inner),
         Shape::Flag => json!({ "type": "boolean" }),
         Shape::Count => json!({ "type": "integer", "minimum": 1 }),
         Shape::Word(words) => json!({ "enum": words }),

@@ -5,6 +5,10 @@
 pub enum Shape {
     /// A template that gives text.
     Text,
+    /// A template that gives Markdown, in which its values are literal text.
+    Markdown,
+    /// The same, or any other value.
+    MarkdownOrValue,
     /// A template whose values are escaped for a URL.
     Url,
     /// Any value, with templates inside.
@@ -17,6 +21,8 @@ pub enum Shape {
     Literal,
     /// Any value, never templated.
     Data,
+    /// Data for templates to read, in which a number that would be written differently, such as `1.10`, stays text.
+    AsTyped(&'static Shape),
     Flag,
     /// A whole number from 1.
     Count,
@@ -67,7 +73,7 @@ pub const DAG: &[Field] = &[
     optional("description", Shape::Literal, "For readers"),
     optional(
         "context",
-        Shape::Map(&Shape::Data),
+        Shape::AsTyped(&Shape::Map(&Shape::Data)),
         "Defaults for `context`, which --context overrides",
     ),
     optional(
@@ -128,7 +134,11 @@ pub const NODE: &[Field] = &[
         Shape::Condition,
         "Skip the node unless this is true",
     ),
-    optional("for_each", Shape::Value, "Run once per `item` of this list"),
+    optional(
+        "for_each",
+        Shape::AsTyped(&Shape::Value),
+        "Run once per `item` of this list",
+    ),
     optional("optional", Shape::Flag, "Its failure blocks nothing"),
 ];
 

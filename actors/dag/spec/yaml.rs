@@ -20,6 +20,7 @@ const MAX_ALIAS_WEIGHT: usize = 32 << 20;
 const VALUE_WEIGHT: usize = 32;
 /// The anchor that the parser gives a value which has none.
 const NO_ANCHOR: usize = 0;
+const CORE_TAGS: [&str; 5] = ["str", "int", "float", "bool", "null"];
 
 pub struct Yaml {
     pub line: usize,
@@ -100,8 +101,8 @@ struct Builder {
 pub fn parse(text: &str, flaws: &mut Vec<Flaw>) -> Result<Rc<Yaml>, Flaw> {
     let mut builder = Builder::default();
     for event in Parser::new_from_str(text) {
-        let (event, span) =
-            event.map_err(|error| Flaw::new(error.marker().line(), error.info()))?;
+        let (event, span) = event
+            .map_err(|error| syntax_flaw(text, error.marker().line(), &error.info().to_string()))?;
         let line = span.start.line();
         match event {
             Event::Scalar {
@@ -111,6 +112,13 @@ pub fn parse(text: &str, flaws: &mut Vec<Flaw>) -> Result<Rc<Yaml>, Flaw> {
                 tag,
                 ..
             } => {
+                if tag.as_ref().is_some_and(|tag| {
+                    !CORE_TAGS
+                        .iter()
+                        .any(|name| tag.is_yaml_core_schema_tag(name))
+                }) {
+                    flaws.push(Flaw::new(line, "a word that starts with `!` is a tag in YAML, and would be dropped; put the value in quotes"));
+                }
                 let is_tagged_as_text = tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
                 let plain = matches!(style, ScalarStyle::Plain { .. }) && !is_tagged_as_text;
                 // The parser spells a missing value as `~`.
@@ -148,6 +156,29 @@ pub fn parse(text: &str, flaws: &mut Vec<Flaw>) -> Result<Rc<Yaml>, Flaw> {
     builder
         .root
         .ok_or_else(|| Flaw::new(1, "the file is empty; a DAG needs `nodes`"))
+}
+
+/// The parser's `problem` with `line` of `text`. The usual cause is a value that needs quotes.
+fn syntax_flaw(text: &str, line: usize, problem: &str) -> Flaw {
+    let typed = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+    let typed = typed.trim_start().trim_start_matches("- ");
+    let value = typed
+        .split_once(": ")
+        .map_or(typed, |(_, value)| value.trim_start());
+    let is_quoted = value.starts_with(['"', '\'']);
+    let cause = if problem.contains("unknown anchor") {
+        "a value that starts with `*` is an alias in YAML".to_owned()
+    } else if let Some(first) = value.chars().next().filter(|c| "*&!%@`[{>|".contains(*c)) {
+        format!("a value that starts with `{first}` is not text in YAML")
+    } else if !is_quoted && (value.contains(": ") || value.ends_with(':')) {
+        "a colon and a space start a map in YAML".to_owned()
+    } else {
+        return Flaw::new(line, problem);
+    };
+    Flaw::new(
+        line,
+        format!("{problem}; {cause}, so if you mean text, put it in quotes"),
+    )
 }
 
 impl Builder {

@@ -5,6 +5,8 @@ use std::sync::{Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
+use super::names::{unknown_filter_or_test, without_slices};
+use super::operators::rewrite_template;
 use super::renderer::{Place, RenderError};
 use super::simple::is_simple;
 use super::variables::NODE_FIELDS;
@@ -97,7 +99,17 @@ fn check(source: &str, place: Place) -> Option<Checked> {
         })),
         RenderError::NeedsSandbox => None,
     };
-    let template = match place.jinja().template_from_str(source) {
+    if let Err(error) = place.jinja().template_from_str(source) {
+        return refuse(error);
+    }
+    if let Some(unknown) = unknown_filter_or_test(source, place.jinja()) {
+        return Some(Err(Misuse {
+            line: source[..unknown.at].matches('\n').count(),
+            problem: unknown.problem,
+        }));
+    }
+    let unsliced = without_slices(source);
+    let template = match place.jinja().template_from_str(&unsliced) {
         Ok(template) => template,
         Err(error) => return refuse(error),
     };
@@ -123,9 +135,7 @@ fn check(source: &str, place: Place) -> Option<Checked> {
         }
     }
     if uses.is_empty()
-        && let Err(error) = template.render(())
-        // The engine does not list a variable that is only sliced, as in `context.title[:10]`.
-        && !(error.kind() == minijinja::ErrorKind::UndefinedError && has_slice(source))
+        && let Err(error) = place.jinja().render_str(&rewrite_template(source), ())
     {
         return refuse(error);
     }
@@ -143,14 +153,6 @@ fn check(source: &str, place: Place) -> Option<Checked> {
     }
     uses.sort();
     Some(Ok(uses))
-}
-
-fn has_slice(source: &str) -> bool {
-    let mut subscripts = source
-        .split('[')
-        .skip(1)
-        .filter_map(|rest| rest.split(']').next());
-    subscripts.any(|subscript| subscript.contains(':'))
 }
 
 /// Each NAME of a `root['NAME']` in `source`.

@@ -28,8 +28,28 @@ pub fn view(json: &Json) -> Jinja {
             });
         }
     }
+    if json.has_long_integer() {
+        return with_long_integers(json);
+    }
     json.read()
         .unwrap_or_else(|error| Error::new(ErrorKind::BadSerialization, error.to_string()).into())
+}
+
+/// The parser would round a whole number that is too long for 64 bits. Past 128 bits it is kept as text.
+fn with_long_integers(json: &Json) -> Jinja {
+    if let Some(elements) = json.elements() {
+        return elements.iter().map(|element| view(&element)).collect();
+    }
+    if let Some(members) = json.members() {
+        let members = members
+            .iter()
+            .map(|(key, member)| (Jinja::from(key), view(member)));
+        return Jinja::from_object(members.collect::<IndexMap<Jinja, Jinja>>());
+    }
+    let digits = json.text();
+    digits
+        .parse::<i128>()
+        .map_or_else(|_| Jinja::from(&*digits), Jinja::from)
 }
 
 struct LargeJson {

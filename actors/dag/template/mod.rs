@@ -4,13 +4,21 @@
 //! rendered in the [sandbox](crate::sandbox), since it could hang or crash the process that renders it.
 
 mod check;
+mod environment;
 mod json_view;
+mod names;
+mod number_lists;
+mod numbers;
+mod operators;
+mod prose;
 mod renderer;
 mod requests;
 mod simple;
+mod tokens;
 mod variables;
 
 pub use self::check::{CHECK, Use, uses};
+pub use self::names::variable_in;
 pub use self::requests::{Exclusion, Plan, RENDER, Request};
 pub use self::simple::reads_item;
 

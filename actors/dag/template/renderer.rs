@@ -2,16 +2,13 @@
 
 use std::sync::LazyLock;
 
-use minijinja::syntax::SyntaxConfig;
-use minijinja::value::Rest;
-use minijinja::{
-    AutoEscape, Environment, Error, ErrorKind, OutputSpanKind, State, UndefinedBehavior,
-    Value as Jinja,
-};
+use minijinja::{Environment, Error, ErrorKind, OutputSpanKind, Value as Jinja};
 use percent_encoding::utf8_percent_encode;
 use serde_json::{Map, Value};
 
+use super::environment::{self, MARKDOWN, TEXT, URL};
 use super::json_view::to_json;
+use super::operators::{rewrite_expression, rewrite_template};
 use super::simple::{is_simple, is_simple_expression};
 use super::variables::Variables;
 use super::{is_template, sole_expression};
@@ -27,53 +24,11 @@ const QUICK_FUEL: u64 = 5_000;
 const MAX_QUICK_BYTES: usize = 256 << 10;
 /// The most that the templates of one node or item may give.
 const MAX_OUTPUT_BYTES: usize = 64 << 20;
-/// The name that tells filters that a URL is being rendered.
-const URL: &str = "url";
 
 static FULL_JINJA: LazyLock<Environment<'static>> =
-    LazyLock::new(|| environment(FUEL, MAX_OUTPUT_BYTES));
+    LazyLock::new(|| environment::new(FUEL, MAX_OUTPUT_BYTES));
 static QUICK_JINJA: LazyLock<Environment<'static>> =
-    LazyLock::new(|| environment(QUICK_FUEL, MAX_QUICK_BYTES));
-
-fn environment(fuel: u64, max_bytes: usize) -> Environment<'static> {
-    let mut jinja = Environment::new();
-    minijinja_contrib::add_to_environment(&mut jinja);
-    jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-    jinja.set_undefined_behavior(UndefinedBehavior::Strict);
-    jinja.set_auto_escape_callback(|_| AutoEscape::None);
-    jinja.set_fuel(Some(fuel));
-    // Debug information quotes variables, and secrets are among them.
-    jinja.set_debug(false);
-    jinja.set_syntax(
-        SyntaxConfig::builder()
-            .keep_trailing_newline(true)
-            .build()
-            .unwrap_or_default(),
-    );
-    jinja.set_formatter(move |out, _, value| match value.as_str() {
-        Some(text) => Ok(out.write_str(text)?),
-        None => Ok(out.write_str(&as_text(value, max_bytes)?)?),
-    });
-    // In a URL every value is escaped anyway, and twice would be wrong.
-    jinja.add_filter(
-        "urlencode",
-        move |state: &mut State<'_, '_>, value: Jinja, _: Rest<Jinja>| match state.name() {
-            URL => Ok(value),
-            _ => Ok::<_, Error>(
-                utf8_percent_encode(&as_text(&value, max_bytes)?, URL_COMPONENT)
-                    .to_string()
-                    .into(),
-            ),
-        },
-    );
-    jinja
-}
-
-fn as_text(value: &Jinja, max_bytes: usize) -> Result<String, Error> {
-    Ok(Json::from_valid(to_json(value, max_bytes)?)
-        .as_text()
-        .into_owned())
-}
+    LazyLock::new(|| environment::new(QUICK_FUEL, MAX_QUICK_BYTES));
 
 /// Where templates are being rendered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,6 +52,11 @@ impl Place {
             (ErrorKind::OutOfFuel, _) if self == Self::Caller => return RenderError::NeedsSandbox,
             (ErrorKind::OutOfFuel, _) => {
                 "it does more work or makes more text than a template may".to_owned()
+            }
+            (kind, Some(detail)) if detail.contains("unsupported types") => {
+                format!(
+                    "{kind}: {detail}; use `| int` or `| float` to make a number, or `~` to join texts"
+                )
             }
             (kind, Some(detail)) => format!("{kind}: {detail}"),
             (kind, None) => kind.to_string(),
@@ -162,12 +122,9 @@ impl Renderer {
         if self.place == Place::Caller && !is_simple_expression(code) {
             return Err(RenderError::NeedsSandbox);
         }
-        match self
-            .place
-            .jinja()
-            .compile_expression(code)
-            .and_then(|code| code.eval(self.variables.clone()))
-        {
+        let code = rewrite_expression(code);
+        let compiled = self.place.jinja().compile_expression(&code);
+        match compiled.and_then(|code| code.eval(self.variables.clone())) {
             Ok(value) if value.is_undefined() => Err(self
                 .place
                 .explain(&ErrorKind::UndefinedError.into(), source)),
@@ -177,19 +134,44 @@ impl Renderer {
     }
 
     pub fn text(&mut self, source: &str) -> Rendered<String> {
+        self.render(TEXT, source)
+    }
+
+    /// Renders `source` under the `name` that tells the engine what its text is for.
+    fn render(&mut self, name: &str, source: &str) -> Rendered<String> {
         if !is_template(source) {
             return Ok(source.to_owned());
         }
         if self.place == Place::Caller && !is_simple(source) {
             return Err(RenderError::NeedsSandbox);
         }
-        let text = self
-            .place
-            .jinja()
-            .render_str(source, self.variables.clone());
+        let text = self.place.jinja().render_named_str(
+            name,
+            &rewrite_template(source),
+            self.variables.clone(),
+        );
         let text = text.map_err(|error| self.place.explain(&error, source))?;
         self.take_room(text.len(), source)?;
         Ok(text)
+    }
+
+    /// Writes a text that is Markdown. A value that is all of it is Markdown too, and otherwise each value is literal.
+    fn write_markdown(&mut self, source: &str, whole: Shape, out: &mut String) -> Rendered<()> {
+        let variables = self.variables.downcast_object_ref::<Variables>();
+        let variables = variables
+            .expect("a renderer is made from variables")
+            .for_markdown();
+        let mut renderer = Self {
+            variables: Jinja::from_object(variables),
+            ..*self
+        };
+        if sole_expression(source.trim()).is_some() {
+            renderer.write(&source.into(), whole, out)?;
+        } else {
+            push_json(out, &renderer.render(MARKDOWN, source)?);
+        }
+        self.room = renderer.room;
+        Ok(())
     }
 
     /// A URL in which each value stays inside the part where it was put. A value at the very start is the base.
@@ -197,10 +179,8 @@ impl Renderer {
         if self.place == Place::Caller && !is_simple(source) {
             return Err(RenderError::NeedsSandbox);
         }
-        let template = self
-            .place
-            .jinja()
-            .template_from_named_str(URL, source.trim());
+        let rewritten = rewrite_template(source.trim());
+        let template = self.place.jinja().template_from_named_str(URL, &rewritten);
         let (raw, spans) = template
             .and_then(|template| template.render_with_spans(self.variables.clone()))
             .map_err(|error| self.place.explain(&error, source))?;
@@ -238,6 +218,14 @@ impl Renderer {
 
     fn write(&mut self, part: &Value, shape: Shape, out: &mut String) -> Rendered<()> {
         match (shape, part) {
+            (Shape::Markdown, Value::String(source)) => {
+                self.write_markdown(source, Shape::Text, out)?
+            }
+            (Shape::MarkdownOrValue, Value::String(source)) => {
+                self.write_markdown(source, Shape::Value, out)?;
+            }
+            (Shape::MarkdownOrValue, _) => self.write(part, Shape::Value, out)?,
+            (Shape::AsTyped(inner), _) => self.write(part, *inner, out)?,
             (Shape::Value, Value::String(source)) if sole_expression(source).is_some() => {
                 let json = to_json(&self.evaluate(source)?, self.room);
                 let json = json.map_err(|error| self.place.explain(&error, source))?;

@@ -11,10 +11,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::is_template;
 use super::json_view::view;
 use super::renderer::{Place, RenderError, Rendered, Renderer};
 use super::variables::{Lookup, Variables};
+use super::{is_template, prose};
 use crate::dag::nodes;
 use crate::dag::scope::{Key, TaskScope};
 use crate::model::job::MAX_JOB_BYTES;
@@ -111,7 +111,8 @@ impl Request<'_> {
             request: self,
         };
         let scope = scope.clone();
-        let values = Arc::new(move |key: &str| scope.value(&serde_json::from_str(key).ok()?));
+        let values =
+            Arc::new(move |key: &str| prose::value(&scope, &serde_json::from_str(key).ok()?));
         Call::new(&RENDER, &arguments)
             .with_values(number, values)
             .run()
@@ -251,7 +252,8 @@ fn small_values(scope: TaskScope, bytes_read: Arc<AtomicUsize>) -> Lookup {
     Arc::new(move |key| {
         let value = match key {
             Key::EndedJob | Key::Upstream => None,
-            _ => Some(scope.value(&key)?).filter(|value| value.bytes() <= MAX_QUICK_VALUE_BYTES),
+            _ => Some(prose::value(&scope, &key)?)
+                .filter(|value| value.bytes() <= MAX_QUICK_VALUE_BYTES),
         };
         let bytes = value.as_ref().map_or(MAX_QUICK_READ_BYTES + 1, Json::bytes);
         let before = bytes_read.fetch_add(bytes, Ordering::Relaxed);

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use indexmap::IndexMap;
 use minijinja::Value as Jinja;
-use minijinja::value::{Enumerator, Object};
+use minijinja::value::{Enumerator, Object, ValueKind};
 
 use crate::dag::scope::Key;
 
@@ -31,6 +32,21 @@ impl Variables {
         }
     }
 
+    /// The same variables for a template of Markdown, with the values that are Markdown themselves marked as safe.
+    pub fn for_markdown(&self) -> Self {
+        let plain = self.lookup.clone();
+        let lookup = move |key: Key| match key {
+            Key::Node { .. } | Key::Item => match plain(Key::AsMarkdown(key.clone().into())) {
+                Some(text) if !text.is_none() => Some(as_markdown(&text)),
+                _ => plain(key),
+            },
+            // A secret with guards inside it would not be masked.
+            Key::Secrets => plain(key).map(|secrets| as_markdown(&secrets)),
+            _ => plain(key),
+        };
+        Self::new(Arc::new(lookup), self.job.clone())
+    }
+
     /// The same variables with another `item` and `index`.
     pub fn for_item(&self, index: u32, item: Jinja) -> Self {
         Self {
@@ -39,6 +55,24 @@ impl Variables {
             index: Some(index),
             item: Some(item).into(),
         }
+    }
+}
+
+/// `value` marked as safe if it is text, or else with the texts that it holds directly marked so.
+fn as_markdown(value: &Jinja) -> Jinja {
+    let mark = |value: Jinja| match value.as_str() {
+        Some(text) => Jinja::from_safe_string(text.to_owned()),
+        None => value,
+    };
+    let children = || value.try_iter().into_iter().flatten();
+    match value.kind() {
+        ValueKind::Seq => children().map(mark).collect(),
+        ValueKind::Map => {
+            let member = |key| mark(value.get_item(&key).unwrap_or_default());
+            let members = children().map(|key| (key.clone(), member(key)));
+            Jinja::from_object(members.collect::<IndexMap<_, _>>())
+        }
+        _ => mark(value.clone()),
     }
 }
 

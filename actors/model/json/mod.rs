@@ -2,6 +2,7 @@
 //! results stay like this, and only the parts that are read get parsed.
 
 pub mod size;
+mod tokens;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -14,8 +15,21 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use self::tokens::{indented, is_long_integer, rewrite, tokens};
+
 /// Up to this size, a value is indented for people to read.
 const MAX_INDENTED_BYTES: usize = 256 << 10;
+
+/// Every whole number with this many digits fits in 64 bits.
+const MAX_SAFE_DIGITS: usize = 18;
+
+/// Whether `number` is written the same after it has been parsed. `1.10` is not, and neither is a very long id.
+pub(crate) fn keeps_its_spelling(number: &str) -> bool {
+    // A very small number comes out with an exponent, and is still a number.
+    number
+        .parse::<serde_json::Number>()
+        .is_ok_and(|parsed| parsed.to_string() == number || parsed.to_string().contains("e-"))
+}
 
 /// One valid JSON value. Clones share the text.
 #[derive(Clone)]
@@ -138,9 +152,29 @@ impl Json {
         serde_json::from_str(&self.text())
     }
 
+    /// Whether it holds a whole number that is too long for 64 bits, which [`read`](Self::read) would round.
+    pub fn has_long_integer(&self) -> bool {
+        let text = self.text();
+        let mut runs = text.as_bytes().split(|byte| !byte.is_ascii_digit());
+        runs.any(|digits| digits.len() > MAX_SAFE_DIGITS) && tokens(&text).any(is_long_integer)
+    }
+
     /// The parsed tree, or null if it is nested too deep for the parser.
+    ///
+    /// A whole number that is too long for 64 bits is in it as text, so that it keeps its digits.
     pub fn to_value(&self) -> Value {
-        self.read().unwrap_or_default()
+        if !self.has_long_integer() {
+            return self.read().unwrap_or_default();
+        }
+        serde_json::from_str(&tokens::quote_numbers(&self.text(), is_long_integer))
+            .unwrap_or_default()
+    }
+
+    /// The same for JSON that a person typed, in which a number such as the version `1.10` is also kept as text.
+    pub fn to_value_as_typed(&self) -> serde_json::Result<Value> {
+        // An exponent is how programs write numbers, and no version has one.
+        let stays_text = |number: &str| !number.contains(['e', 'E']) && !keeps_its_spelling(number);
+        serde_json::from_str(&tokens::quote_numbers(&self.text(), stays_text))
     }
 
     /// The value where text is wanted: a string as it is, null as nothing, and anything else as JSON.
@@ -167,7 +201,7 @@ impl Json {
         if self.is_string() || self.bytes() > MAX_INDENTED_BYTES {
             return self.as_text().into_owned();
         }
-        format!("{:#}", self.to_value())
+        indented(&self.text())
     }
 
     /// This with each string, key and number for which `replace` gives a text replaced by that text.
@@ -264,54 +298,6 @@ impl<'de> Visitor<'de> for FindElements<'_> {
             spans.push(self.0.span_of(element));
         }
         Ok(spans)
-    }
-}
-
-/// Copies well-formed `json` without its white space, with the replacements that `replace` gives.
-/// It fails on a string or a number that the parser could not read later.
-fn rewrite(json: &str, replace: impl Fn(&str) -> Option<String>) -> serde_json::Result<String> {
-    let mut out = String::with_capacity(json.len());
-    let mut rest = json;
-    while let Some(first) = rest.bytes().next() {
-        let (token, after) = rest.split_at(token_length(rest));
-        rest = after;
-        let replacement = match first {
-            b' ' | b'\t' | b'\r' | b'\n' => continue,
-            b'"' if token.contains('\\') => {
-                let text: String = serde_json::from_str(token)?;
-                Some(replace(&text).unwrap_or(text))
-            }
-            b'"' => replace(&token[1..token.len() - 1]),
-            b'-' | b'0'..=b'9' => {
-                serde_json::from_str::<f64>(token)?;
-                replace(token)
-            }
-            _ => None,
-        };
-        match replacement {
-            Some(text) => out.push_str(&serde_json::to_string(&text)?),
-            None => out.push_str(token),
-        }
-    }
-    Ok(out)
-}
-
-/// The length of the string or number that `json` starts with, or else 1.
-fn token_length(json: &str) -> usize {
-    let bytes = json.as_bytes();
-    match bytes[0] {
-        b'"' => {
-            let mut at = 1;
-            while bytes[at] != b'"' {
-                at += if bytes[at] == b'\\' { 2 } else { 1 };
-            }
-            at + 1
-        }
-        b'-' | b'0'..=b'9' => bytes
-            .iter()
-            .take_while(|byte| b"0123456789+-.eE".contains(byte))
-            .count(),
-        _ => 1,
     }
 }
 

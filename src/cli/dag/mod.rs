@@ -151,7 +151,7 @@ pub struct Approval {
 
 /// Parses the value of `--context`.
 pub fn context(flag: Option<&str>) -> Result<Map<String, Value>> {
-    match input::json("--context", flag.unwrap_or("{}"))? {
+    match input::template_data("--context", flag.unwrap_or("{}"))? {
         Value::Object(context) => Ok(context),
         _ => Err(Failure::Usage(
             "--context must be a JSON object, such as '{\"tag\": \"v1.0\"}'".into(),

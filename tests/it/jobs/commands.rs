@@ -104,7 +104,7 @@ nodes:
   text: { command: [cat, hostile] }
   argument: { needs: text, command: [printf, "%s", "{{ nodes.text.result }}"] }
   variable: { needs: text, shell: 'printf %s "$X"', env: { X: "{{ nodes.text.result }}" } }
-  script: { shell: "echo '{{ context }}' ${#AK_NODE_ID}" }
+  script: { shell: "echo '{{ 7*7 }}' ${#AK_NODE_ID}" }
   typed: { command: [echo, 1.10, 007, no, true, 0x1F, 1e3, ~, null], parse: lines }
   typed_env: { shell: 'echo "$A $B $C [$D]"', env: { A: 1.10, B: 010, C: off, D: } }
   parsed: { command: [echo, '{"n": [1]}'], parse: json }
@@ -112,7 +112,7 @@ nodes:
 "#,
     );
     let results = json!({
-        "text": HOSTILE, "argument": HOSTILE, "variable": HOSTILE, "script": "{{ context }} 6",
+        "text": HOSTILE, "argument": HOSTILE, "variable": HOSTILE, "script": "{{ 7*7 }} 6",
         "typed": ["1.10 007 no true 0x1F 1e3 ~ null"], "typed_env": "1.10 010 off []", "parsed": { "n": [1] }, "elsewhere": "here",
     });
     assert_eq!(each(&job, "result"), results);

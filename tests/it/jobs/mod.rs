@@ -13,6 +13,7 @@ mod llm;
 mod poison;
 mod secrets;
 mod sources;
+mod templates;
 mod unseen;
 mod validation;
 

@@ -31,6 +31,9 @@ proptest! {
     fn its_parts_are_those_of_the_parsed_value(value in value()) {
         let text = Json::parse(&format!("{value:#}")).unwrap();
         prop_assert_eq!(text.text(), value.to_string());
+        if !value.is_string() {
+            prop_assert_eq!(text.for_people(), format!("{value:#}"));
+        }
         let elements = text.elements().map(|list| list.iter().map(|element| element.to_value()).collect::<Vec<_>>());
         prop_assert_eq!(elements.as_ref(), value.as_array());
         for (key, member) in value.as_object().into_iter().flatten() {
@@ -50,6 +53,6 @@ proptest! {
         let parsed = serde_json::from_str::<Value>(&text);
         // Depth has a limit of its own.
         prop_assume!(!parsed.as_ref().is_err_and(|error| error.to_string().contains("recursion")));
-        prop_assert_eq!(Json::parse(&text).ok().map(|json| json.to_value()), parsed.ok());
+        prop_assert_eq!(Json::parse(&text).and_then(|json| json.read::<Value>()).ok(), parsed.ok());
     }
 }

@@ -227,7 +227,8 @@ proptest! {
         let vars = serde_json::json!({ "items": ["a", "é"], "name": "é語" });
         if let Ok(text) = template::render("t", &source, &vars) {
             let wrapped = template::render("t", &format!("<{source}>"), &vars);
-            prop_assert_eq!(wrapped.ok(), Some(format!("<{text}>")));
+            let shown = |text: String| ak::markdown::without_guards(&text).into_owned();
+            prop_assert_eq!(wrapped.ok().map(shown), Some(format!("<{}>", shown(text))));
         }
     }
 

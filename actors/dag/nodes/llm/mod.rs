@@ -55,6 +55,7 @@ pub static KIND: NodeKind = NodeKind {
     )],
     category: "llm",
     spends_tokens: true,
+    writes_markdown: true,
     default_timeout: Some(DEFAULT_TIMEOUT),
     check: |llm| llm.get("schema").map_or(Ok(()), validation::check_schema),
     needs: |llm, _, channels| {
