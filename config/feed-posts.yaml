@@ -13,7 +13,7 @@ nodes:
   teaser:
     needs: [new]
     # A feed lists its newest entry first.
-    for_each: "{{ nodes.new.result | reverse | list }}"
+    for_each: "{{ nodes.new.result | reverse }}"
     llm:
       model: local
       prompt: |
@@ -23,6 +23,7 @@ nodes:
     needs: [teaser]
     for_each: "{{ nodes.teaser.result }}"
     # `item` is the model's sentence, and `source` the entry that it is about.
+    # A title arrives as it is written, even if it looks like Markdown.
     publish:
       channel: announcements
       body: |-

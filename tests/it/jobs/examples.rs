@@ -99,7 +99,11 @@ fn feed_posts() {
     let entry = |title: &str, day: u32| {
         format!("<item><title>{title}</title><link>https://example.com/{day}</link></item>")
     };
-    let later = [entry("Tuesday", 2), entry("Monday", 1), entry("Sunday", 0)];
+    let later = [
+        entry("[Tuesday](x)", 2),
+        entry("Monday", 1),
+        entry("Sunday", 0),
+    ];
     let feed = Receiver::script([
         Answer::new(200, rss(&later[2])),
         Answer::new(200, rss(&later.concat())),

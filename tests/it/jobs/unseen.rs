@@ -209,7 +209,7 @@ fn an_item_whose_post_was_queued_is_never_given_back() {
 #[test]
 fn a_post_finds_its_item_through_other_steps() {
     let steps = r#"
-  title: { needs: new, for_each: "{{ nodes.new.result | reverse | list }}", value: { title: "{{ item.title }}" } }"#;
+  title: { needs: new, for_each: "{{ nodes.new.result | reverse }}", value: { title: "{{ item.title }}" } }"#;
     let post = POST_EACH.replace("new", "title");
     let world = World::new(&[FETCH, SIFT, steps, &post]);
     world.poll("/", &[]);
@@ -299,16 +299,18 @@ fn the_upgrade_neither_repeats_an_item_nor_drops_one() {
 fn the_upgrade_knows_keys_that_were_made_from_links_and_titles() {
     let sift = SIFT.replace(
         "unseen: {",
-        r#"unseen: { key: "{{ item.title }} {{ item.link }}","#,
+        r#"unseen: { key: "{{ item.title }} {{ item.link or '-' }}","#,
     );
     let keys = [
         "Tea https://example.com/talk",
         "Caf&eacute; https://example.com/",
+        "Pie -",
     ];
     let world = upgraded(&[FETCH, &sift, POST_EACH], &keys, "pruned");
     let cafe = "<guid>1</guid><title>Caf&eacute;</title><link>https://example.com</link>";
+    let pie = "<guid>https://example.com/pie</guid><title>Pie</title>";
     let new = "<title>New</title><link>https://example.com/new</link>";
-    assert_eq!(world.poll("/", &[new, WITH_COMMENTS, cafe]), "New");
+    assert_eq!(world.poll("/", &[new, WITH_COMMENTS, cafe, pie]), "New");
 }
 
 #[test]

@@ -80,7 +80,8 @@ fn possible_links(original: &feedparser_rs::Entry, feed_url: &Url) -> Vec<Option
         .flatten()
         .map(|link| Some(absolute(link, &base)))
         .collect();
-    if original.link.is_none() {
+    // It never took an id for a link.
+    if original.link.is_none() || original.guidislink == Some(true) {
         possible.push(None);
     }
     possible
