@@ -118,7 +118,7 @@ fn feed_posts() {
         posts.texts(),
         [
             "**Monday**\nA summary.\nhttps://example.com/1",
-            "**Tuesday**\nA summary.\nhttps://example.com/2"
+            "**\\[Tuesday\\]\\(x)**\nA summary.\nhttps://example.com/2"
         ]
     );
 }
