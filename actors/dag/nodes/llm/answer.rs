@@ -1,6 +1,5 @@
 //! Finding the answer in what a model wrote.
 
-use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use serde_json::Value;
 
 use crate::model::json::Json;
@@ -75,8 +74,7 @@ pub(super) fn json_in(text: &str, schema: &Value) -> serde_json::Result<Json> {
     if whole.is_ok() {
         return whole;
     }
-    let blocks = code_blocks(text);
-    let mut fenced = blocks.iter().filter_map(|block| Json::parse(block).ok());
+    let mut fenced = code_blocks(text).filter_map(|block| Json::parse(block).ok());
     // Of several, none is known to be the answer.
     if let (Some(only), None) = (fenced.next(), fenced.next()) {
         return Ok(only);
@@ -87,21 +85,10 @@ pub(super) fn json_in(text: &str, schema: &Value) -> serde_json::Result<Json> {
     }
 }
 
-fn code_blocks(text: &str) -> Vec<String> {
-    let mut blocks = Vec::new();
-    let mut open_block = None;
-    for event in Parser::new(text) {
-        match (event, &mut open_block) {
-            (Event::Start(Tag::CodeBlock(_)), _) => open_block = Some(String::new()),
-            (Event::Text(part), Some(block)) => block.push_str(&part),
-            (Event::End(TagEnd::CodeBlock), Some(block)) => {
-                blocks.push(std::mem::take(block));
-                open_block = None;
-            }
-            _ => {}
-        }
-    }
-    blocks
+/// What stands between each pair of fences, without the name of its language.
+fn code_blocks(text: &str) -> impl Iterator<Item = &str> {
+    let blocks = text.split("```").skip(1).step_by(2);
+    blocks.map(|block| block.trim_start_matches(char::is_alphabetic))
 }
 
 /// All from the first opening bracket to the last closing one, so that a part of broken JSON cannot pass for the whole.
