@@ -1,4 +1,4 @@
-.PHONY: build run dist demo test faults lint lint-scripts bench bench-peers
+.PHONY: build run dist demo test test-clients faults lint lint-scripts bench bench-peers
 
 PROFILE ?= dev
 POSTGRES := $(shell command -v initdb) $(wildcard /usr/lib/postgresql/*/bin/initdb)
@@ -26,6 +26,11 @@ test:
 		echo 'SKIPPED: every test on PostgreSQL, because initdb is not installed'; \
 	fi
 
+# Generated Python and TypeScript clients against the API. It needs python3, npm and curl.
+test-clients:
+	cargo build --locked --bin ak
+	tests/clients/run.sh target/debug/ak target/clients
+
 # A short run. For a long one: make faults PROFILE=release FAULTS=500 POSTS_PER_FAULT=1000
 faults:
 	cargo test --locked --profile $(PROFILE) --test faults
@@ -38,10 +43,10 @@ lint:
 
 # All that is not Rust. It needs shellcheck, npx and python3.
 lint-scripts:
-	shellcheck .ci/run packaging/* tests/fixtures/make.sh
-	npx --yes @biomejs/biome@2 lint --error-on-warnings --skip=style/noDescendingSpecificity benches/peers/*.ts src/web/assets/style.css
+	shellcheck .ci/run packaging/* tests/fixtures/make.sh tests/clients/run.sh
+	npx --yes @biomejs/biome@2 lint --error-on-warnings --skip=style/noDescendingSpecificity benches/peers/*.ts tests/clients/*.ts src/web/assets/style.css
 	python3 -m venv target/ruff && target/ruff/bin/pip install --quiet --disable-pip-version-check ruff
-	target/ruff/bin/ruff check --no-cache --isolated --select E,F,I,ANN --line-length 120 benches/peers/*.py tests/fixtures/*.py
+	target/ruff/bin/ruff check --no-cache --isolated --select E,F,I,ANN --line-length 120 benches/peers/*.py tests/fixtures/*.py tests/clients/*.py
 
 # Pick workloads with ONLY: make bench ONLY='drain ontime'
 bench:

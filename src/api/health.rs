@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use ak::Service;
 use ak::model::health::{Concern, ConcernKind};
-use ak::requests::{GetHealth, GetStatusReport, StatusReport};
+use ak::requests::{GetHealth, GetStatusReport, StatusReport, StoreStatus};
 use axum::Extension;
 use axum::extract::State;
 use http::StatusCode;
@@ -122,11 +122,32 @@ async fn get_health(door: Door) -> Answer {
     })
 }
 
+/// What is stored, who is at work, and what is wrong.
+#[derive(Serialize, ToSchema)]
+struct Status {
+    #[serde(flatten)]
+    store: StoreStatus,
+    #[serde(flatten)]
+    health: Health,
+}
+
 /// Show the store, the daemons and what is due
+///
+/// The answer is 503 if the store does not respond.
 #[utoipa::path(
     get, path = "/v1/status", tag = "health",
-    responses((status = 200, body = StatusReport, description = "How things stand."))
+    responses((status = 200, body = Status, description = "How things stand."))
 )]
 async fn get_status(door: Door) -> Answer {
-    reply::ok(door.call(GetStatusReport::default()).await?)
+    let StatusReport {
+        store,
+        healthy,
+        concerns,
+    } = door.call(GetStatusReport::default()).await?;
+    let Some(store) = store else {
+        let cause = concerns.first().map_or("", |fault| &fault.text);
+        return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, cause));
+    };
+    let health = Health { healthy, concerns };
+    reply::ok(Status { store, health })
 }

@@ -1,5 +1,9 @@
 //! The HTTP API, on loopback.
 
+mod document;
+mod fields;
+mod tour;
+
 use std::net::TcpStream;
 
 use serde_json::{Value, json};

@@ -43,8 +43,7 @@ impl Default for GetStatusReport {
 }
 
 /// What is stored, who is at work, and what is wrong.
-#[derive(Clone, Debug, Serialize, ToSchema)]
-#[schema(as = Status)]
+#[derive(Clone, Debug, Serialize)]
 pub struct StatusReport {
     /// It is left out if the store does not answer.
     #[serde(flatten)]
