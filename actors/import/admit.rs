@@ -2,7 +2,9 @@
 
 use jiff::tz::TimeZone;
 
-use super::{Options, Row, dates};
+use super::options::Options;
+use super::row::Row;
+use super::{dates, links};
 use crate::model::error::{ContentError, Error, Result};
 use crate::model::post::Mention;
 use crate::model::post::attachment::Attachment;
@@ -11,13 +13,11 @@ use crate::model::time::when;
 
 /// The most items in a cell that holds a list.
 const MAX_LISTED: usize = 10_000;
-/// No kind takes this many files. The limit is needed because files are read before their kind is asked.
-const MAX_ATTACHMENTS: usize = 20;
 /// The most memory that the posts of one row may take together.
 const MAX_COPIED_BYTES: usize = 256 << 20;
 
 /// Reads the file that a row names.
-type Attach<'a> = dyn FnMut(&str) -> Result<Attachment> + 'a;
+pub type Attach<'a> = dyn FnMut(&str) -> Result<Attachment> + 'a;
 
 impl Row {
     /// The request that this row makes.
@@ -74,10 +74,40 @@ impl Row {
             let extras = serde_json::from_str(&json);
             request.extras = Some(extras.map_err(|_| wrong("`extras` must be a JSON object"))?);
         }
-        for path in attachment_paths(self.get("attachments").unwrap_or_default())? {
-            request.attachments.push(attach(&path)?);
-        }
+        self.add_links_and_files(&mut request, attach)?;
         Ok(request)
+    }
+
+    /// Puts each URL on a line after the text, where chats show its page or picture, and attaches each file.
+    fn add_links_and_files(
+        &self,
+        request: &mut PostRequest,
+        attach: &mut Attach<'_>,
+    ) -> Result<()> {
+        let cells =
+            ["link", "picture", "attachments"].map(|field| self.get(field).unwrap_or_default());
+        let items: Vec<&str> = cells.into_iter().flat_map(links::items).collect();
+        if items.len() > links::MAX_ITEMS {
+            return Err(ContentError::OverLimit {
+                what: "list of attachments",
+                limit: links::MAX_ITEMS,
+                unit: "files or links",
+            }
+            .into());
+        }
+        for item in items {
+            if !links::is_url(item) {
+                request.attachments.push(attach(item)?);
+            } else if request.format == Some(Format::Payload) {
+                return Err(wrong(
+                    "a payload goes out as it is, so put its links inside it",
+                ));
+            } else {
+                let text = request.body.as_deref().unwrap_or_default();
+                request.body = Some(links::with_link(text, item));
+            }
+        }
+        Ok(())
     }
 
     /// A calendar's own "Format" column may say "Video" or "Carousel", so a word that ak does not know is no error.
@@ -131,18 +161,6 @@ fn list(text: &str, separators: &[char]) -> Result<Vec<String>, ContentError> {
         });
     }
     Ok(items)
-}
-
-fn attachment_paths(cell: &str) -> Result<Vec<String>, ContentError> {
-    let paths = list(cell, &[';', '|', '\n'])?;
-    if paths.len() > MAX_ATTACHMENTS {
-        return Err(ContentError::OverLimit {
-            what: "list of attachments",
-            limit: MAX_ATTACHMENTS,
-            unit: "files",
-        });
-    }
-    Ok(paths)
 }
 
 fn channel_names(cell: String) -> Result<Vec<String>, ContentError> {

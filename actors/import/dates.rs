@@ -2,8 +2,8 @@
 
 use calamine::{ExcelDateTime, ExcelDateTimeType};
 
-use super::{Place, Row};
-use crate::model::error::ContentError;
+use super::row::Row;
+use crate::model::error::{ContentError, Place};
 use crate::model::time::when::{self, DateOrder};
 
 /// How many rows may wait for one that shows the order.

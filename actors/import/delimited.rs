@@ -4,10 +4,9 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::io::{self, Read};
 
-use super::header::{Mapping, is_header};
-use super::table::{MAX_ROWS_ABOVE_HEADER, Table};
-use super::{Metered, Place, RowSink};
-use crate::model::error::{ContentError, Result};
+use super::input::{Layout, Metered, RowSink};
+use super::table::{GridRow, MAX_ROWS_ABOVE_HEADER, Table};
+use crate::model::error::{ContentError, Place, Result};
 
 /// This marker is put after the last line. If it does not come out as a row of its own, a quote was left open.
 const END: &str = "\u{1}end";
@@ -25,15 +24,15 @@ fn reader<R: Read>(input: R, separator: u8) -> csv::Reader<R> {
 }
 
 /// The separator that shows a header in `start`, or failing that the commonest.
-fn separator(start: &[u8], map: &[Mapping]) -> u8 {
+fn separator(start: &[u8], layout: &Layout) -> u8 {
     let score = |separator: &u8| {
         let count = start.iter().filter(|byte| *byte == separator).count();
-        (shows_header(start, *separator, map), count)
+        (shows_header(start, *separator, layout), count)
     };
     SEPARATORS.into_iter().max_by_key(score).unwrap_or(b',')
 }
 
-fn shows_header(start: &[u8], separator: u8, map: &[Mapping]) -> bool {
+fn shows_header(start: &[u8], separator: u8, layout: &Layout) -> bool {
     // Rows of empty cells count here but not in a table, so more rows are looked at than a table allows.
     let mut rows = reader(start, separator)
         .into_byte_records()
@@ -44,7 +43,7 @@ fn shows_header(start: &[u8], separator: u8, map: &[Mapping]) -> bool {
             .iter()
             .map(|cell| String::from_utf8_lossy(cell).into_owned())
             .collect();
-        is_header(&cells, map)
+        layout.starts_table(&cells)
     })
 }
 
@@ -96,8 +95,8 @@ fn cells(
 }
 
 /// `start` is the first part of `text`, which is UTF-8.
-pub fn read(start: &[u8], text: impl Read, map: &[Mapping], each: &mut RowSink<'_>) -> Result<()> {
-    let separator = separator(start, map);
+pub fn read(start: &[u8], text: impl Read, layout: &Layout, each: &mut RowSink<'_>) -> Result<()> {
+    let separator = separator(start, layout);
     let is_crlf = start.contains(&b'\r');
     let row_bytes = Cell::new(0);
     let end = format!("\n{END}");
@@ -112,7 +111,7 @@ pub fn read(start: &[u8], text: impl Read, map: &[Mapping], each: &mut RowSink<'
         },
         separator,
     );
-    let mut table = Table::new(map);
+    let mut table = Table::new(layout)?;
     let mut record = csv::StringRecord::new();
     let mut written = Vec::new();
     loop {
@@ -125,13 +124,21 @@ pub fn read(start: &[u8], text: impl Read, map: &[Mapping], each: &mut RowSink<'
         let wrong = |problem: String| ContentError::Format(format!("{place}: {problem}"));
         let has_record = read.map_err(|error| explain(&error, place))?;
         if record.as_slice() == END {
-            return table.finish();
+            return table.finish(each);
         }
         if !has_record || record.as_slice().ends_with(END) {
             return Err(wrong("a quote is opened and never closed".into()).into());
         }
         let cells = checked_cells(&record, &written, separator).map_err(wrong)?;
-        table.row(place, cells.into_iter().map(Ok).collect(), each)?;
+        let cells = cells.into_iter().map(Ok).collect();
+        table.row(
+            GridRow {
+                place,
+                cells,
+                is_hidden: false,
+            },
+            each,
+        )?;
         row_bytes.set(0);
     }
 }

@@ -40,13 +40,14 @@ pub fn csv_header() -> Vec<u8> {
 pub fn csv_rows(posts: Vec<Post>, secrets: Secrets) -> Vec<u8> {
     lines(posts.into_iter().map(|post| {
         let entry = json!(Entry::new(post, secrets));
-        CSV_COLUMNS.map(|column| cell(&entry, column))
+        CSV_COLUMNS.map(|column| escape_formula(&text(&entry, column)))
     }))
 }
 
-fn cell(entry: &Value, column: &str) -> String {
+/// What an export has in `column` for `entry`, before it is made safe for a spreadsheet.
+pub(super) fn text(entry: &Value, column: &str) -> String {
     let value = entry.get(column).unwrap_or(&entry["metadata"][column]);
-    escape_formula(&value_as_text(value))
+    value_as_text(value).into_owned()
 }
 
 fn lines(rows: impl IntoIterator<Item = [String; CSV_COLUMNS.len()]>) -> Vec<u8> {

@@ -35,6 +35,9 @@ const OTHER_NAMES: &[(&str, &[&str])] = &[
             "send_at",
             "post_at",
             "timestamp",
+            "postatspecifictime",
+            "post_at_specific_time",
+            "date_intl_format_or_prompt",
         ],
     ),
     (
@@ -43,6 +46,7 @@ const OTHER_NAMES: &[(&str, &[&str])] = &[
             "publish_date",
             "post_date",
             "send_date",
+            "posting_date",
             "scheduled_date",
             "day",
         ],
@@ -53,6 +57,7 @@ const OTHER_NAMES: &[(&str, &[&str])] = &[
             "publish_time",
             "post_time",
             "send_time",
+            "posting_time",
             "scheduled_time",
             "time_of_day",
         ],
@@ -71,19 +76,9 @@ const OTHER_NAMES: &[(&str, &[&str])] = &[
         ],
     ),
     ("title", &["subject", "heading", "headline"]),
-    (
-        "attachments",
-        &[
-            "attachment",
-            "attach",
-            "file",
-            "files",
-            "image",
-            "images",
-            "media",
-        ],
-    ),
     ("webhook_url", &["webhook"]),
+    ("status", &["post_status"]),
+    ("draft", &["is_draft"]),
 ];
 
 /// The user's word, from `--map`, that the column under `header` holds `field`.
@@ -192,6 +187,11 @@ pub fn columns(headers: &[String], map: &[Mapping]) -> Columns {
         }
         names[column] = field.to_owned();
     }
+    for name in &mut names {
+        if let Some(field) = list_field(name) {
+            *name = field.to_owned();
+        }
+    }
     let has_time = TIME_FIELDS.iter().any(|field| has(&names, field));
     if !has(&names, "body") || !has_time {
         return Columns::NotAHeader;
@@ -199,6 +199,24 @@ pub fn columns(headers: &[String], map: &[Mapping]) -> Columns {
     match ambiguity {
         Some(problem) => Columns::Ambiguous(problem),
         None => Columns::Named(names),
+    }
+}
+
+/// The field that a column called `name` adds to, if it is one of those that several columns may fill.
+fn list_field(name: &str) -> Option<&'static str> {
+    // Such columns are numbered, as in `Picture Url 2`, or explain themselves, as in `Link(s) - Separated by comma`.
+    let name = name.split("_separated_by").next().unwrap_or(name);
+    let name = name
+        .trim_end_matches(|c: char| c.is_ascii_digit())
+        .replace('_', "");
+    let name = name.strip_suffix('s').unwrap_or(&name);
+    let without_url = name.strip_suffix("url").or(name.strip_suffix("link"));
+    match (name, without_url) {
+        ("link" | "linkurl", _) => Some("link"),
+        ("attachment" | "attach" | "file" | "image" | "media", _) => Some("attachments"),
+        ("picture" | "photo" | "video", _)
+        | (_, Some("image" | "picture" | "photo" | "media" | "video" | "gif")) => Some("picture"),
+        _ => None,
     }
 }
 

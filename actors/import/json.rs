@@ -8,13 +8,15 @@ use serde::Deserializer;
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use super::{Mapping, Metered, Place, Row, RowSink, table};
-use crate::model::error::{ContentError, Error, Result};
+use super::input::{Layout, Metered, RowSink};
+use super::row::Row;
+use super::table;
+use crate::model::error::{ContentError, Error, Place, Result};
 use crate::model::secret::hide_urls;
 use crate::model::text::excerpt;
 
 /// Hands `each` the rows of `text`: an array of objects, an object with `entries`, or one object after another.
-pub fn read(text: impl Read, map: &[Mapping], each: &mut RowSink<'_>) -> Result<()> {
+pub fn read(text: impl Read, layout: &Layout, each: &mut RowSink<'_>) -> Result<()> {
     let row_bytes = Cell::new(0);
     let mut json = serde_json::Deserializer::from_reader(BufReader::new(Metered {
         input: text,
@@ -22,7 +24,7 @@ pub fn read(text: impl Read, map: &[Mapping], each: &mut RowSink<'_>) -> Result<
     }));
     let mut rows = Rows {
         each: &mut |place, row| each(place, row),
-        map,
+        layout,
         count: 0,
         row_bytes: &row_bytes,
         refusal: None,
@@ -43,7 +45,7 @@ pub fn read(text: impl Read, map: &[Mapping], each: &mut RowSink<'_>) -> Result<
 
 struct Rows<'a> {
     each: &'a mut RowSink<'a>,
-    map: &'a [Mapping],
+    layout: &'a Layout,
     count: usize,
     row_bytes: &'a Cell<usize>,
     /// Why `each` ended the reading.
@@ -99,17 +101,22 @@ impl<'de> Visitor<'de> for &mut Rows<'_> {
                 wraps_rows = true;
                 continue;
             }
+            if self.layout.ignores(&name) {
+                fields.next_value::<IgnoredAny>()?;
+                continue;
+            }
             let mapped = self
+                .layout
                 .map
                 .iter()
                 .find(|mapping| mapping.header.eq_ignore_ascii_case(&name));
-            let name = mapped.map_or(&name, |mapping| &mapping.field);
-            let is_metadata = name.eq_ignore_ascii_case("metadata");
+            let field = mapped.map_or(&name, |mapping| &mapping.field);
+            let is_metadata = field.eq_ignore_ascii_case("metadata");
             let metadata_of = if is_metadata { Some(&mut row) } else { None };
             match fields.next_value_seed(Field { metadata_of })? {
                 Some(cell) => {
                     has_values |= cell.as_deref() != Ok("");
-                    row.set(name, cell);
+                    row.set(field, &name, cell);
                 }
                 None => has_values = true,
             }
@@ -183,7 +190,7 @@ impl<'de> Visitor<'de> for Field<'_> {
         };
         while let Some(name) = fields.next_key::<String>()? {
             if let Some(cell) = fields.next_value_seed(Field { metadata_of: None })? {
-                row.set(&name, cell);
+                row.set(&name, &name, cell);
             }
         }
         Ok(None)
@@ -195,7 +202,7 @@ fn as_text(value: Value) -> Result<String, String> {
         Value::String(text) => Ok(text),
         Value::Number(number) => Ok(number.to_string()),
         Value::Null => Ok(String::new()),
-        Value::Bool(_) => Err("true or false".into()),
+        Value::Bool(truth) => Err(truth.to_string()),
         Value::Array(_) => Err("a list".into()),
         Value::Object(_) => Err("an object".into()),
     }

@@ -5,48 +5,39 @@ mod dates;
 mod delimited;
 pub mod export;
 mod header;
+mod headerless;
+mod hidden_rows;
+mod input;
 mod json;
+mod links;
 mod options;
 mod plan;
 mod row;
+mod stored_row;
 mod table;
 mod unpacking;
 mod workbook;
 
-use std::cell::Cell;
-use std::io::{self, Read};
+use std::io::Read;
 
 pub use dates::DateSorter;
 use encoding_rs::Encoding;
 pub use header::{Mapping, mapping};
+pub use input::{Layout, RowSink};
 pub use options::Options;
-pub use plan::{BodySummary, Change, Known, Plan, Summary};
-pub use row::Row;
+pub use plan::{Answers, BodySummary, Change, Known, Plan, Questions, RowPost, Stands, Summary};
+pub use row::{MAX_PASSED_OVER, Row};
+pub use stored_row::RowContext;
 pub use table::escape_formula;
 
-use crate::model::draft::MAX_BODY_BYTES;
-use crate::model::error::{BadRows, ContentError, Place, Result};
+use crate::model::error::{ContentError, Result};
 
-/// Room for the longest body with every character escaped.
-const MAX_ROW_BYTES: usize = 8 * MAX_BODY_BYTES;
 /// How much of a file is looked at to tell its format.
 const START_BYTES: u64 = 64 << 10;
 /// The first bytes of an xlsx file, which is a zip file.
 const ZIP_MAGIC: [u8; 4] = *b"PK\x03\x04";
 /// The first bytes of an xls file, and of an xlsx file that has a password.
 const OLE_MAGIC: [u8; 4] = [0xd0, 0xcf, 0x11, 0xe0];
-
-/// Receives the rows of a file.
-pub type RowSink<'a> = dyn FnMut(Place, Row) -> Result<()> + 'a;
-
-/// What a file cannot say about itself.
-#[derive(Clone, Debug, Default)]
-pub struct Layout {
-    pub sheet: Option<String>,
-    pub map: Vec<Mapping>,
-    /// The encoding of a text file that has no byte-order mark. Default: UTF-8.
-    pub encoding: Option<&'static Encoding>,
-}
 
 /// The encoding that goes by `name`.
 pub fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
@@ -86,7 +77,7 @@ pub fn read(mut input: impl Read, layout: &Layout, each: &mut RowSink<'_>) -> Re
         .utf8_passthru(true)
         .strip_bom(true)
         .build(whole);
-    read_text(text, &layout.map, each)
+    read_text(text, layout, each)
 }
 
 fn read_workbook(input: impl Read, layout: &Layout, each: &mut RowSink<'_>) -> Result<()> {
@@ -100,16 +91,16 @@ fn read_workbook(input: impl Read, layout: &Layout, each: &mut RowSink<'_>) -> R
         }
         .into());
     }
-    workbook::read(&bytes, layout.sheet.as_deref(), &layout.map, each)
+    workbook::read(&bytes, layout, each)
 }
 
-fn read_text(mut text: impl Read, map: &[Mapping], each: &mut RowSink<'_>) -> Result<()> {
+fn read_text(mut text: impl Read, layout: &Layout, each: &mut RowSink<'_>) -> Result<()> {
     let start = start_of(&mut text, START_BYTES)?;
     let whole = start.as_slice().chain(text);
     if looks_like_json(&start) {
-        json::read(whole, map, each)
+        json::read(whole, layout, each)
     } else {
-        delimited::read(&start, whole, map, each)
+        delimited::read(&start, whole, layout, each)
     }
 }
 
@@ -119,24 +110,5 @@ fn looks_like_json(start: &[u8]) -> bool {
         // A title such as "[Draft] March" is not JSON.
         [b'[', rest @ ..] => matches!(rest.trim_ascii_start(), [] | [b'{' | b'[' | b']', ..]),
         _ => false,
-    }
-}
-
-/// Fails a read once a single row is over [`MAX_ROW_BYTES`]. Whoever parses the rows resets `row_bytes` after each.
-struct Metered<'a, R> {
-    input: R,
-    row_bytes: &'a Cell<usize>,
-}
-
-impl<R: Read> Read for Metered<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.row_bytes.get() > MAX_ROW_BYTES {
-            return Err(io::Error::other(format!(
-                "it is over the limit of {MAX_ROW_BYTES} bytes"
-            )));
-        }
-        let count = self.input.read(buffer)?;
-        self.row_bytes.set(self.row_bytes.get() + count);
-        Ok(count)
     }
 }

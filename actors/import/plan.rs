@@ -5,10 +5,41 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{BadRows, Options, Place};
-use crate::model::error::{Advice, Error, RowProblem};
+use super::options::Options;
+use crate::model::error::{Advice, BadRows, Error, Place, RowProblem};
 use crate::model::post::{NewPost, PostId, Status, fingerprint};
 use crate::model::time::when;
+
+/// One post that a row asks for.
+#[derive(Debug)]
+pub struct RowPost {
+    pub place: Place,
+    pub post: NewPost,
+    pub stands: Stands,
+}
+
+/// Whether a row's post stands for the stored post that has its id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stands {
+    Alone,
+    ForSamePost,
+    ForChangedPost,
+}
+
+/// What to look up in the store before some rows can be planned.
+#[derive(Default)]
+pub struct Questions {
+    pub ids: Vec<String>,
+    pub keys: Vec<String>,
+    pub times: Vec<Timestamp>,
+}
+
+/// The stored posts that have the ids, the keys and the times of some [`Questions`].
+pub struct Answers {
+    pub with_ids: Vec<Known>,
+    pub with_keys: Vec<Known>,
+    pub at_times: Vec<Known>,
+}
 
 /// What a plan needs to know of a stored post.
 #[derive(Clone, Debug)]
@@ -70,10 +101,14 @@ pub struct Summary {
     pub updated: u64,
     pub existing: u64,
     pub removed: u64,
-    /// Rows whose status says that they are not to go.
+    /// Rows that are marked as not to go, or are hidden.
     pub skipped: u64,
-    /// Pending posts from an earlier import of the file that it no longer has, and that stay.
+    /// How many of the skipped rows are hidden.
+    pub hidden: u64,
+    /// Pending posts that stay queued, though the file no longer has them or now skips them.
     pub left_over: u64,
+    /// Rows that would change a post which has gone out or failed. They count as existing.
+    pub too_late: u64,
 }
 
 #[derive(Debug, Default)]
@@ -88,7 +123,9 @@ pub struct Plan {
     noted: HashSet<i64>,
     /// The times for which the store has already given posts.
     times_noted: HashSet<Timestamp>,
-    /// Where each key was last seen, by its digest.
+    /// Where each stored post's id was seen, by the post's row number.
+    ids_seen: HashMap<i64, Place>,
+    /// Where each key was last seen, by a digest of it and its destination.
     keys_seen: HashMap<i64, Place>,
     /// The rows that may correct a post in `unmatched`.
     added: Vec<AddedRow>,
@@ -121,6 +158,7 @@ struct AddedRow {
     place: Place,
     id: PostId,
     slots: Slots,
+    key_slot: Option<i64>,
     body: BodySummary,
 }
 
@@ -140,6 +178,11 @@ impl Slots {
             body: slot(b"body", body.digest),
         }
     }
+}
+
+/// The digest by which a row is matched with a post that had its key at another destination.
+fn key_slot(key: &str) -> i64 {
+    fingerprint(&[b"key", key.as_bytes()])
 }
 
 impl Plan {
@@ -166,42 +209,51 @@ impl Plan {
         }
     }
 
-    /// The keys and times to look up in the store before `rows` can be planned.
-    pub fn questions(&self, rows: &[(Place, NewPost)]) -> (Vec<String>, Vec<Timestamp>) {
-        let keys = rows
-            .iter()
-            .filter_map(|(_, post)| post.key.clone())
-            .collect();
-        let times = rows
-            .iter()
-            .filter(|(_, post)| post.key.is_none())
-            .map(|(_, post)| post.scheduled_at);
-        let times: HashSet<_> = times
-            .filter(|time| !self.times_noted.contains(time))
-            .collect();
-        (keys, times.into_iter().collect())
+    pub fn questions(&self, rows: &[RowPost]) -> Questions {
+        let mut questions = Questions::default();
+        let mut times = HashSet::new();
+        for RowPost { post, stands, .. } in rows {
+            if *stands != Stands::Alone {
+                questions.ids.push(post.id.to_string());
+            } else if let Some(key) = &post.key {
+                questions.keys.push(key.clone());
+            } else if !self.times_noted.contains(&post.scheduled_at) {
+                times.insert(post.scheduled_at);
+            }
+        }
+        questions.times = times.into_iter().collect();
+        questions
     }
 
-    /// The changes for `rows`, given the stored posts with their keys and at their times.
+    /// The changes for `rows`, given the `answers` to their questions.
     pub fn add(
         &mut self,
-        rows: Vec<(Place, NewPost)>,
-        with_keys: &[Known],
-        at_times: &[Known],
+        rows: Vec<RowPost>,
+        answers: &Answers,
         options: &Options,
         now: Timestamp,
     ) -> Vec<Change> {
-        self.note(at_times);
+        self.note(&answers.at_times);
         self.times_noted
-            .extend(at_times.iter().map(|known| known.scheduled_at));
-        let by_key: HashMap<_, _> = with_keys
+            .extend(answers.at_times.iter().map(|known| known.scheduled_at));
+        let by_id: HashMap<&PostId, &Known> = answers
+            .with_ids
             .iter()
-            .map(|known| (known.key.as_deref(), known))
+            .map(|known| (&known.id, known))
             .collect();
+        let mut by_key = HashMap::new();
+        for known in &answers.with_keys {
+            by_key.insert((known.key.clone(), known.lane_key.clone()), known);
+        }
         let mut changes = Vec::new();
-        for (place, post) in rows {
-            let stored = by_key.get(&post.key.as_deref()).copied();
-            match self.plan_row(place, post, stored, options, now) {
+        for row in rows {
+            let place = row.place;
+            let stored = match (row.stands, &row.post.key) {
+                (Stands::Alone, None) => None,
+                (Stands::Alone, key) => by_key.get(&(key.clone(), row.post.target.lane_key())),
+                (Stands::ForSamePost | Stands::ForChangedPost, _) => by_id.get(&row.post.id),
+            };
+            match self.plan_row(row, stored.copied(), options, now) {
                 Ok(Some(change)) => changes.push(change),
                 Ok(None) => {}
                 Err(problem) => self.bad_rows.add(place, problem),
@@ -210,17 +262,26 @@ impl Plan {
         changes
     }
 
-    /// The change for one row, given the `stored` post that has its key.
+    /// The change for one row, given the `stored` post that has its id or its key.
     fn plan_row(
         &mut self,
-        place: Place,
-        post: NewPost,
+        RowPost {
+            place,
+            post,
+            stands,
+        }: RowPost,
         stored: Option<&Known>,
         options: &Options,
         now: Timestamp,
     ) -> Result<Option<Change>, RowProblem> {
         self.note_key(&post, place)?;
-        if let Some(same) = self.take_same_post(&post, stored) {
+        let same = match stands {
+            Stands::Alone => self.take_same_post(&post, stored),
+            Stands::ForSamePost | Stands::ForChangedPost => {
+                self.same_post_by_id(stands, stored, place)?
+            }
+        };
+        if let Some(same) = same {
             self.unmatched.remove(&same.seq);
             self.summary.existing += 1;
             if options.batch.is_none() {
@@ -231,8 +292,10 @@ impl Plan {
         let has_new_time = stored.is_none_or(|known| known.scheduled_at != post.scheduled_at);
         if has_new_time && post.scheduled_at < now && !options.allow_past {
             let time = when::local(post.scheduled_at, &options.zone);
-            let advice = "correct it, or allow past times to send it now. To mend a post that has failed, edit and retry it";
-            let problem = format!("{time} is in the past; {advice}");
+            let problem = format!(
+                "{time} is in the past; correct it, or allow past times to send it now. \
+                 To mend a post that has failed, edit and retry it"
+            );
             return Err(RowProblem::with_advice(
                 problem,
                 Advice::switch_on("allow_past"),
@@ -244,10 +307,38 @@ impl Plan {
         }
     }
 
+    /// The `stored` post that has a row's id, if the row leaves it as it is.
+    fn same_post_by_id(
+        &mut self,
+        stands: Stands,
+        stored: Option<&Known>,
+        place: Place,
+    ) -> Result<Option<SamePost>, RowProblem> {
+        let Some(known) = stored else {
+            let problem =
+                "the post with its id was removed during the import; import the file again";
+            return Err(RowProblem::new(problem.to_owned()));
+        };
+        if let Some(earlier) = self.ids_seen.insert(known.seq, place) {
+            let problem = format!(
+                "its id is also the id of {earlier}; clear the id of a row that is a new post"
+            );
+            return Err(RowProblem::new(problem));
+        }
+        if stands == Stands::ForChangedPost {
+            if known.status == Status::Pending {
+                return Ok(None);
+            }
+            self.summary.too_late += 1;
+        }
+        Ok(Some(SamePost::of(known)))
+    }
+
     /// Fails if an earlier row has the key of `post`.
     fn note_key(&mut self, post: &NewPost, place: Place) -> Result<(), RowProblem> {
         let Some(key) = &post.key else { return Ok(()) };
-        let earlier = self.keys_seen.insert(fingerprint(&[key.as_bytes()]), place);
+        let digest = fingerprint(&[key.as_bytes(), post.target.lane_key().as_bytes()]);
+        let earlier = self.keys_seen.insert(digest, place);
         match earlier {
             Some(earlier) => Err(RowProblem::new(format!(
                 "its key is also the key of {earlier}"
@@ -293,6 +384,7 @@ impl Plan {
                 place,
                 id: post.id.clone(),
                 slots,
+                key_slot: post.key.as_deref().map(key_slot),
                 body,
             });
         }
@@ -323,7 +415,12 @@ impl Plan {
                 }
                 continue;
             };
-            if is_same_file || (row.slots.time == slots.time && row.body.resembles(&known.body)) {
+            let has_same_key =
+                row.key_slot.is_some() && row.key_slot == known.key.as_deref().map(key_slot);
+            if is_same_file
+                || has_same_key
+                || (row.slots.time == slots.time && row.body.resembles(&known.body))
+            {
                 self.summary.added -= 1;
                 self.summary.updated += 1;
             } else {
@@ -357,6 +454,9 @@ impl<'a> Candidates<'a> {
         for (index, row) in rows.iter().enumerate().rev() {
             by_slot.entry(row.slots.time).or_default().push(index);
             by_slot.entry(row.slots.body).or_default().push(index);
+            if let Some(slot) = row.key_slot {
+                by_slot.entry(slot).or_default().push(index);
+            }
         }
         Self {
             rows,
@@ -367,12 +467,17 @@ impl<'a> Candidates<'a> {
 
     /// The row that corrects `known`, which has these `slots`.
     fn take_correction(&mut self, known: &Known, slots: Slots) -> Option<&'a AddedRow> {
-        let at_same_time = self.take_first_in(slots.time);
-        if known.key.is_some() {
-            // A post with a key is corrected through its key, which changes only when its row gains or loses channels.
-            return at_same_time.filter(|row| row.slots.body == slots.body);
-        }
-        at_same_time.or_else(|| self.take_first_in(slots.body))
+        let Some(key) = &known.key else {
+            return self
+                .take_first_in(slots.time)
+                .or_else(|| self.take_first_in(slots.body));
+        };
+        // A post with a key is corrected through that key, unless its row has a new destination or a new key.
+        let with_same_key = self.take_first_in(key_slot(key));
+        with_same_key.or_else(|| {
+            self.take_first_in(slots.time)
+                .filter(|row| row.slots.body == slots.body)
+        })
     }
 
     fn take_first_in(&mut self, slot: i64) -> Option<&'a AddedRow> {

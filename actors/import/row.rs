@@ -1,11 +1,12 @@
 //! One row of an import, whatever the format of its file.
 
+use super::links;
 use crate::model::error::ContentError;
 use crate::model::json::size::JsonSize;
 use crate::model::text::excerpt;
 use crate::model::time::when::DateOrder;
 
-pub const FIELDS: [&str; 16] = [
+pub const FIELDS: [&str; 20] = [
     "channel",
     "body",
     "scheduled_at",
@@ -22,10 +23,32 @@ pub const FIELDS: [&str; 16] = [
     "attachments",
     "extras",
     "status",
+    "draft",
+    "link",
+    "picture",
+    "id",
+];
+
+/// What an export says about a post's past. An import has no use for it, and need not say so.
+const RECORD_FIELDS: [&str; 6] = [
+    "attempts",
+    "last_error",
+    "created_at",
+    "origin",
+    "reach",
+    "parts_sent",
 ];
 
 pub const TIME_FIELDS: [&str; 3] = ["scheduled_at", "date", "time"];
 
+/// The fields that several columns may fill.
+const LIST_FIELDS: [&str; 3] = ["attachments", "link", "picture"];
+/// How many of the columns that are passed over are named.
+pub const MAX_PASSED_OVER: usize = 200;
+
+/// What a row's `draft` may say.
+const YES: &str = "true yes y 1 x draft wahr ja";
+const NO: &str = "false no n 0 falsch nein";
 /// What a row's `status` may say. Any other word is refused, since it might mean either.
 const TO_SEND: &str =
     "pending sending scheduled queued ready approved planned final todo to_do active";
@@ -62,8 +85,13 @@ pub struct Row {
     cells: [Option<String>; FIELDS.len()],
     /// The first thing found wrong while the cells were read.
     problem: Option<ContentError>,
+    /// Whether each field has a column, even an empty one.
+    has_column: [bool; FIELDS.len()],
+    /// The headers of the cells that hold something which ak does not use.
+    pub passed_over: Vec<String>,
     /// From its header.
     pub date_order: Option<DateOrder>,
+    pub is_hidden: bool,
 }
 
 fn position(field: &str) -> Option<usize> {
@@ -78,7 +106,8 @@ fn misspelt_field(header: &str) -> Option<&'static str> {
     }
     FIELDS
         .into_iter()
-        .filter(|field| field.len() >= MIN_SUGGESTED_BYTES && *field != "status")
+        .filter(|field| field.len() >= MIN_SUGGESTED_BYTES)
+        .filter(|field| !["status", "draft", "picture"].contains(field))
         .find(|field| strsim::osa_distance(field, &name) == 1)
 }
 
@@ -114,21 +143,52 @@ impl Row {
         self.cells[position(field)?].take()
     }
 
-    /// Fills the cell under `header`; `Err` is a value that is not text.
+    /// Fills the cell under `header`, which is read as `name`. `Err` is a value that is not text.
     ///
     /// Columns of the user's own are passed over, unless they look like one of ours misspelt.
-    pub fn set(&mut self, header: &str, value: Result<String, String>) {
+    pub fn set(&mut self, name: &str, header: &str, value: Result<String, String>) {
+        let index = position(name).or_else(|| position(&normalise(name)));
+        if let Some(index) = index {
+            self.has_column[index] = true;
+        }
         if value.as_ref().is_ok_and(|text| text.trim().is_empty()) {
             return;
         }
-        let result = match position(header).or_else(|| position(&normalise(header))) {
-            Some(index) => self.set_cell(index, value),
-            None => check_spelling(header),
+        let result = match (index, value) {
+            (Some(index), Ok(text)) if LIST_FIELDS.contains(&FIELDS[index]) => {
+                let was_added = self.add_to_list(index, &text);
+                if !was_added {
+                    self.pass_over(header);
+                }
+                Ok(())
+            }
+            // A file's own data under one of these names is no mistake.
+            (Some(index), Err(_)) if ["id", "link", "picture"].contains(&FIELDS[index]) => {
+                self.pass_over(header);
+                Ok(())
+            }
+            // JSON has true and false of its own.
+            (Some(index), Err(truth)) if FIELDS[index] == "draft" => {
+                self.set_cell(index, Ok(truth))
+            }
+            (Some(index), value) => self.set_cell(index, value),
+            (None, _) => {
+                self.pass_over(header);
+                check_spelling(name)
+            }
         };
         if let Err(problem) = result
             && self.problem.is_none()
         {
             self.problem = Some(ContentError::Format(problem));
+        }
+    }
+
+    fn pass_over(&mut self, header: &str) {
+        if header.is_empty() {
+            self.passed_over.push("a column with no header".to_owned());
+        } else if !RECORD_FIELDS.contains(&header) && self.passed_over.len() < MAX_PASSED_OVER {
+            self.passed_over.push(excerpt(header, MAX_NAME_BYTES));
         }
     }
 
@@ -146,6 +206,31 @@ impl Row {
             Some(_) => Err(format!("it has `{field}` twice")),
             None => Ok(()),
         }
+    }
+
+    /// Adds a cell to a field that several columns may fill. It returns `false` if the cell is of no use to the field.
+    fn add_to_list(&mut self, index: usize, text: &str) -> bool {
+        let is_usable = |item: &&str| match FIELDS[index] {
+            "link" => links::is_url(item),
+            "picture" => links::is_url(item) || links::is_media_file(item),
+            _ => true,
+        };
+        if !links::items(text).iter().all(is_usable) {
+            return false;
+        }
+        let list = self.cells[index].get_or_insert_default();
+        list.push('\n');
+        list.push_str(text);
+        true
+    }
+
+    pub(super) fn has_column(&self, field: &str) -> bool {
+        position(field).is_some_and(|index| self.has_column[index])
+    }
+
+    /// The id of the post that the row was exported from, if it has one.
+    pub fn id(&self) -> Option<&str> {
+        self.get("id").map(str::trim)
     }
 
     /// Gives `field` a value if it has none.
@@ -170,19 +255,19 @@ impl Row {
     /// Whether it has nothing to post. A calendar's free days have only their date.
     pub fn is_blank(&self) -> bool {
         self.problem.is_none()
-            && ["channel", "body", "title", "attachments"]
+            && ["channel", "body", "title", "attachments", "link", "picture"]
                 .iter()
                 .all(|field| self.get(field).is_none())
     }
 
     /// Whether the row says that its post has gone out already, or is not to.
     pub fn is_set_aside(&self) -> bool {
-        self.get("status")
-            .is_some_and(|status| is_one_of(status, SET_ASIDE))
+        let says = |field, words| self.get(field).is_some_and(|text| is_one_of(text, words));
+        says("status", SET_ASIDE) || says("draft", YES)
     }
 
     pub fn is_wanted(&self) -> bool {
-        !self.is_set_aside() && !self.is_blank()
+        !self.is_hidden && !self.is_set_aside() && !self.is_blank()
     }
 
     /// Refuses a row that was found wrong while it was read, or whose meaning is unclear.
@@ -197,6 +282,15 @@ impl Row {
             return Err(ContentError::Format(format!(
                 "the status `{status}` is unclear; write `ready` to send it, or `draft` to skip it"
             )));
+        }
+        if let Some(draft) = self.get("draft")
+            && !is_one_of(draft, NO)
+        {
+            let draft = excerpt(draft, 40);
+            let problem = format!(
+                "`draft` is {draft:?}, which is unclear; write true or false, or ignore the column"
+            );
+            return Err(ContentError::needs_option(problem, "ignore", "draft"));
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ pub const MAX_UNPACKED_BYTES: usize = 1 << 30;
 /// The limit on what the parser keeps until the end: shared strings, styles, links, merged cells and shared formulas.
 const MAX_KEPT_BYTES: usize = 384 << 20;
 /// The limit on what the parser holds at one time, such as a row.
-const MAX_ELEMENT_BYTES: usize = super::MAX_ROW_BYTES;
+const MAX_ELEMENT_BYTES: usize = super::input::MAX_ROW_BYTES;
 const MAX_PARTS: usize = 20_000;
 /// A sheet's rows lie this deep. The parser lets go of each before it reads the next.
 const ROW_DEPTH: usize = 2;
@@ -40,8 +40,14 @@ fn check_limit(what: &'static str, bytes: usize, limit: usize) -> Result<(), Ref
     Ok(())
 }
 
+/// What was noticed while a workbook was measured.
+pub struct Findings {
+    /// Some row says whether it is hidden.
+    pub may_hide_rows: bool,
+}
+
 /// Unpacks every part of the workbook in `bytes` without keeping it, and stops at the first limit.
-pub fn check(bytes: &[u8]) -> Result<(), Refusal> {
+pub fn check(bytes: &[u8]) -> Result<Findings, Refusal> {
     let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(io::Error::other)?;
     if archive.len() > MAX_PARTS {
         return Err(Refusal::OverLimit(ContentError::OverLimit {
@@ -59,7 +65,9 @@ pub fn check(bytes: &[u8]) -> Result<(), Refusal> {
         let part = archive.by_index(index).map_err(io::Error::other)?;
         Part::new(part, &mut totals).measure()?;
     }
-    Ok(())
+    Ok(Findings {
+        may_hide_rows: totals.may_hide_rows,
+    })
 }
 
 #[derive(Default)]
@@ -69,6 +77,7 @@ struct Totals {
     /// Each link gets a copy of its target.
     links: usize,
     longest_target: usize,
+    may_hide_rows: bool,
 }
 
 /// One part of the workbook, read as XML as far as its tags go.
@@ -135,6 +144,7 @@ impl<'a, R: Read> Part<'a, R> {
             kept,
             links,
             longest_target,
+            ..
         } = *self.totals;
         check_limit(
             "largest row or text of the workbook",
@@ -216,6 +226,7 @@ impl<'a, R: Read> Part<'a, R> {
             self.kept_from.get_or_insert(self.depth);
         }
         match local_name {
+            b"row" => self.totals.may_hide_rows |= tag.windows(6).any(|word| word == b"hidden"),
             b"hyperlink" => self.totals.links += 1,
             b"Relationship" => {
                 self.totals.longest_target = self.totals.longest_target.max(tag.len());

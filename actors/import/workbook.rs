@@ -6,11 +6,12 @@ use std::ops::ControlFlow;
 
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 
-use super::header::{Mapping, is_header};
-use super::table::{Cell, MAX_ROWS_ABOVE_HEADER, Table};
-use super::unpacking::{self, MAX_UNPACKED_BYTES, Refusal};
-use super::{MAX_ROW_BYTES, Place, RowSink, dates};
-use crate::model::error::{ContentError, Error, Result};
+use super::input::{Layout, MAX_ROW_BYTES, RowSink};
+use super::links::{is_url, with_link};
+use super::table::{Cell, GridRow, MAX_ROWS_ABOVE_HEADER, Table};
+use super::unpacking::{self, Findings, MAX_UNPACKED_BYTES, Refusal};
+use super::{dates, hidden_rows};
+use crate::model::error::{ContentError, Error, Place, Result};
 use crate::model::panics;
 use crate::model::text::{excerpt, suggest};
 
@@ -29,32 +30,32 @@ fn unreadable(error: impl std::fmt::Display) -> Error {
     .into()
 }
 
-pub fn read(
-    bytes: &[u8],
-    sheet: Option<&str>,
-    map: &[Mapping],
-    each: &mut RowSink<'_>,
-) -> Result<()> {
-    match unpacking::check(bytes) {
-        Ok(()) => {}
+pub fn read(bytes: &[u8], layout: &Layout, each: &mut RowSink<'_>) -> Result<()> {
+    let findings = match unpacking::check(bytes) {
+        Ok(findings) => findings,
         Err(Refusal::OverLimit(error)) => return Err(error.into()),
         Err(Refusal::Unreadable(error)) => return Err(unreadable(error)),
-    }
-    panics::catch(|| read_checked(bytes, sheet, map, each))
+    };
+    panics::catch(|| read_checked(bytes, &findings, layout, each))
         .unwrap_or_else(|panic| Err(unreadable(panic)))
 }
 
 fn read_checked(
     bytes: &[u8],
-    sheet: Option<&str>,
-    map: &[Mapping],
+    findings: &Findings,
+    layout: &Layout,
     each: &mut RowSink<'_>,
 ) -> Result<()> {
     let mut book = Xlsx::new(Cursor::new(bytes)).map_err(unreadable)?;
-    let sheet = choose(&mut book, sheet, map)?;
+    let sheet = choose(&mut book, layout)?;
+    let hidden = if findings.may_hide_rows {
+        hidden_rows::find(bytes, &sheet).map_err(unreadable)?
+    } else {
+        HashSet::new()
+    };
 
     let timed = columns_with_times(&mut book, &sheet)?;
-    let mut table = Table::new(map);
+    let mut table = Table::new(layout)?;
     let mut overlay = Overlay::of(&mut book, &sheet)?;
     // Many cells can name one shared text, so the rows may hold far more than the file.
     let mut text_bytes = 0;
@@ -74,10 +75,15 @@ fn read_checked(
             }
             .into());
         }
-        table.row(Place::Row(number), cells, each)?;
+        let row = GridRow {
+            place: Place::Row(number),
+            cells,
+            is_hidden: hidden.contains(&number),
+        };
+        table.row(row, each)?;
         Ok(ControlFlow::Continue(()))
     })?;
-    table.finish()
+    table.finish(each)
 }
 
 /// The columns that hold a date with a time of day. Only in those does a date without one mean midnight.
@@ -155,7 +161,7 @@ impl Overlay {
             {
                 match field {
                     "body" => *text = with_link(text, url),
-                    "webhook_url" if !text.contains("://") => text.clone_from(url),
+                    "webhook_url" | "link" | "picture" if !is_url(text) => text.clone_from(url),
                     _ => {}
                 }
             }
@@ -181,20 +187,11 @@ impl Overlay {
     }
 }
 
-fn with_link(text: &str, url: &str) -> String {
-    let is_shown = text.contains(url.split("://").last().unwrap_or(url).trim_end_matches('/'));
-    if is_shown {
-        text.to_owned()
-    } else {
-        format!("{}\n{url}", text.trim_end())
-    }
-}
-
 /// The sheet that was asked for, or else the only visible one that has a header.
-fn choose(book: &mut Book<'_>, wanted: Option<&str>, map: &[Mapping]) -> Result<String> {
+fn choose(book: &mut Book<'_>, layout: &Layout) -> Result<String> {
     let sheets = book.sheets_metadata().to_vec();
     let names: Vec<&str> = sheets.iter().map(|sheet| sheet.name.as_str()).collect();
-    if let Some(wanted) = wanted {
+    if let Some(wanted) = &layout.sheet {
         let Some(name) = find_sheet(&names, wanted) else {
             let problem = format!("no sheet is called {wanted:?}; {}", suggest(wanted, &names));
             return Err(ContentError::Format(problem).into());
@@ -204,7 +201,7 @@ fn choose(book: &mut Book<'_>, wanted: Option<&str>, map: &[Mapping]) -> Result<
     let mut fitting = Vec::new();
     for sheet in &sheets {
         let is_shown = sheet.visible == SheetVisible::Visible && sheet.typ == SheetType::WorkSheet;
-        if is_shown && has_header(book, &sheet.name, map)? {
+        if is_shown && has_header(book, &sheet.name, layout)? {
             fitting.push(sheet.name.as_str());
         }
     }
@@ -234,14 +231,14 @@ fn find_sheet<'a>(names: &[&'a str], wanted: &str) -> Option<&'a str> {
     names.get(number.checked_sub(1)?).copied()
 }
 
-fn has_header(book: &mut Book<'_>, sheet: &str, map: &[Mapping]) -> Result<bool> {
+fn has_header(book: &mut Book<'_>, sheet: &str, layout: &Layout) -> Result<bool> {
     let mut found = false;
     rows(book, sheet, MAX_ROWS_ABOVE_HEADER, &mut |_, cells| {
         let texts: Vec<String> = cells
             .iter()
             .map(|cell| text(cell, false).unwrap_or_default())
             .collect();
-        found = is_header(&texts, map);
+        found = layout.starts_table(&texts);
         if found {
             Ok(ControlFlow::Break(()))
         } else {

@@ -35,12 +35,34 @@ pub(crate) struct Staged {
     pub others: Vec<Change>,
 }
 
-/// Which of the targets it has, when it is due and when it expires in microseconds, and its key.
-pub(crate) type Added = (usize, i64, Option<i64>, Option<String>);
+/// A new post of an import. It is stored as an array, which for a million posts is much quicker than an object.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "AddedAsArray")]
+pub(crate) struct Added {
+    /// Its index in [`Staged::targets`].
+    pub target: usize,
+    pub scheduled_at_micros: i64,
+    pub expires_at_micros: Option<i64>,
+    pub key: Option<String>,
+}
+
+type AddedAsArray = (usize, i64, Option<i64>, Option<String>);
+
+impl From<Added> for AddedAsArray {
+    fn from(added: Added) -> Self {
+        (
+            added.target,
+            added.scheduled_at_micros,
+            added.expires_at_micros,
+            added.key,
+        )
+    }
+}
 
 impl StageImport {
     pub fn new(changes: Vec<Change>) -> Self {
-        let (mut this, mut targets) = (Self::default(), IndexSet::new());
+        let mut this = Self::default();
+        let mut targets = IndexSet::new();
         for change in changes {
             let Change::Add(mut post) = change else {
                 this.rest.others.push(change);
@@ -49,12 +71,12 @@ impl StageImport {
             let target = targets
                 .get_index_of(&post.target)
                 .unwrap_or_else(|| targets.insert_full(post.target.clone()).0);
-            this.rest.added.push((
+            this.rest.added.push(Added {
                 target,
-                post.scheduled_at.as_microsecond(),
-                post.expires_at.map(Timestamp::as_microsecond),
-                post.key.take(),
-            ));
+                scheduled_at_micros: post.scheduled_at.as_microsecond(),
+                expires_at_micros: post.expires_at.map(Timestamp::as_microsecond),
+                key: post.key.take(),
+            });
             let fingerprint = post.fingerprint();
             this.added.push((post, fingerprint));
         }
@@ -88,6 +110,19 @@ pub struct FindKnown {
 pub enum Lookup {
     /// The pending posts of this batch.
     PendingIn(String),
+    /// The posts that have these keys, at any destination. Each is given with the key and the lane that it has it in.
     Keys(Vec<String>),
+    Ids(Vec<String>),
     Times(Vec<Timestamp>),
+}
+
+impl Lookup {
+    /// Whether it can find nothing, so that the store need not be asked.
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Self::PendingIn(_) => false,
+            Self::Keys(texts) | Self::Ids(texts) => texts.is_empty(),
+            Self::Times(times) => times.is_empty(),
+        }
+    }
 }

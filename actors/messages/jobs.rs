@@ -237,10 +237,6 @@ pub struct DuePosts {
 #[rtype("Result<Vec<PostId>>")]
 pub struct UnpublishedPostsOf(pub JobId);
 
-#[derive(Debug, Message)]
-#[rtype("Result<Option<PostId>>")]
-pub struct PostWithKey(pub String);
-
 /// Remove some of the jobs that left the registry and ended by `ended_by`. Send it until it answers 0.
 #[derive(Clone, Debug, Message)]
 #[rtype("Result<u64>")]

@@ -4,6 +4,7 @@ use actix::Message;
 use jiff::Timestamp;
 
 use super::Down;
+use crate::model::channel::Target;
 pub use crate::model::delivery::wait::Wait;
 use crate::model::error::Result;
 use crate::model::post::actions::PostAction;
@@ -202,3 +203,30 @@ impl PostPage {
 #[derive(Debug, Message)]
 #[rtype("Result<Vec<String>>")]
 pub struct StoredChannels;
+
+/// Settle which post has `key` at `target`, for a task that will store its post later, with its own completion.
+#[derive(Debug, Message)]
+#[rtype("Result<KeyUse>")]
+pub struct ReserveKey {
+    pub key: String,
+    pub target: Target,
+    /// The id that the task would give its post.
+    pub id: PostId,
+    /// Names the task, so that its next attempt finds the reservation again.
+    pub task: String,
+}
+
+/// The answer to [`ReserveKey`].
+#[derive(Debug)]
+pub enum KeyUse {
+    /// The task is the first. Its post is to have this id.
+    Own(PostId),
+    /// Another task is about to store a post with this id. The first of the two to be stored is the post.
+    Shared(PostId),
+    Taken(Box<Post>),
+}
+
+/// Those of these posts that are stored.
+#[derive(Debug, Message)]
+#[rtype("Result<Vec<Post>>")]
+pub struct FindPosts(pub Vec<String>);

@@ -109,7 +109,7 @@ impl Draft {
         }
     }
 
-    /// A copy for each of `channels`. With several, each has its own key: `KEY@CHANNEL`.
+    /// A copy for each of `channels`.
     pub fn to_each(self, mut channels: Vec<String>) -> Result<Vec<Self>, ContentError> {
         remove_repeats(&mut channels);
         if channels.len() <= 1 {
@@ -121,7 +121,10 @@ impl Draft {
         check_total(self.weight_of_a_copy().saturating_mul(channels.len()))?;
         Ok(channels
             .into_iter()
-            .map(|channel| self.copy_for(channel))
+            .map(|channel| Self {
+                channel,
+                ..self.clone()
+            })
             .collect())
     }
 
@@ -129,18 +132,6 @@ impl Draft {
         let texts = [&self.title, &self.key, &self.webhook_url];
         let text_bytes: usize = texts.into_iter().flatten().map(String::len).sum();
         weight(&self.body, &self.extras) + text_bytes
-    }
-
-    fn copy_for(&self, channel: String) -> Self {
-        let key = self
-            .key
-            .as_ref()
-            .map(|key| format!("{key}@{}", channel.to_lowercase()));
-        Self {
-            key,
-            channel,
-            ..self.clone()
-        }
     }
 }
 

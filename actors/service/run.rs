@@ -13,8 +13,8 @@ use crate::QueueActor;
 use crate::dag::messages::WaitForJob;
 use crate::dag::{KindMessages, Store};
 use crate::messages::{
-    DuePosts, DuePostsOf, GetPost, MayInherit, NoteSeenKeys, PostReport, PostWithKey, Reason,
-    RecallFeed, SaveFeed, Scope, Tally, Tick, Wait, Watched, Watcher,
+    DuePosts, DuePostsOf, GetPost, MayInherit, NoteSeenKeys, PostReport, Reason, RecallFeed,
+    ReserveKey, SaveFeed, Scope, Tally, Tick, Wait, Watched, Watcher,
 };
 use crate::model::error::Result;
 use crate::model::job::{Job, JobId};
@@ -49,7 +49,7 @@ pub(super) fn store(queue: &Addr<QueueActor>) -> Store {
             .with::<MayInherit>(queue.clone().into())
             .with::<RecallFeed>(queue.clone().into())
             .with::<SaveFeed>(queue.clone().into())
-            .with::<PostWithKey>(queue.clone().into()),
+            .with::<ReserveKey>(queue.clone().into()),
     }
 }
 

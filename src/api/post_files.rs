@@ -46,6 +46,11 @@ struct ImportOptions {
     /// Reads a field from the column with this header, such as `body=Caption`.
     #[serde(default)]
     map: Vec<String>,
+    /// The fields of a file that has no header, in order, such as `scheduled_at,body,link`.
+    columns: Option<String>,
+    /// The header of a column that is not to be read.
+    #[serde(default)]
+    ignore: Vec<String>,
     /// The encoding of a text file that is not Unicode, such as `windows-1252`.
     encoding: Option<String>,
     /// Accepts new rows whose time has passed. They go out at once.
@@ -81,8 +86,12 @@ async fn import_posts(
 ) -> Answer {
     let mut layout = Layout {
         sheet: query.sheet,
+        ignore: query.ignore,
         ..Layout::default()
     };
+    if let Some(columns) = &query.columns {
+        layout.columns = columns.split(',').map(String::from).collect();
+    }
     for text in &query.map {
         layout.map.push(
             import::mapping(text).map_err(|problem| Problem::invalid(problem).within("`map`"))?,

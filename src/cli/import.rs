@@ -56,6 +56,12 @@ pub struct Args {
     /// Read a field from the column with this header, such as body=Caption; may be repeated
     #[arg(long, value_name = "FIELD=HEADER", value_parser = import::mapping)]
     map: Vec<Mapping>,
+    /// The fields of a file that has no header, in order, such as scheduled_at,body,link
+    #[arg(long, value_name = "FIELDS", value_delimiter = ',')]
+    columns: Vec<String>,
+    /// Do not read the column with this header; may be repeated
+    #[arg(long, value_name = "HEADER")]
+    ignore: Vec<String>,
     /// The encoding of a text file that is not Unicode, such as windows-1252
     #[arg(long, value_name = "NAME", value_parser = import::encoding)]
     encoding: Option<&'static Encoding>,
@@ -77,6 +83,8 @@ pub async fn run(args: Args, session: &Session) -> Result {
     let layout = Layout {
         sheet: args.sheet,
         map: args.map,
+        columns: args.columns,
+        ignore: args.ignore,
         encoding: args.encoding,
     };
     let options = Options {
@@ -134,12 +142,16 @@ fn print_report(report: &ImportReport, zone: &TimeZone, session: &Session) -> Re
         existing,
         removed,
         skipped,
-        left_over,
+        hidden,
+        ..
     } = report.summary;
     let mut text =
         format!("{added} added, {updated} updated, {existing} already there, {removed} removed.");
-    if skipped > 0 {
-        text += &format!(" {skipped} skipped for their status.");
+    if skipped > hidden {
+        text += &format!(" {} skipped for their status.", skipped - hidden);
+    }
+    if hidden > 0 {
+        text += &format!(" {} skipped.", count(hidden, "hidden row"));
     }
     if let Some(rows) = &report.preview {
         text = format!("Dry run, nothing stored: {text}");
@@ -149,14 +161,37 @@ fn print_report(report: &ImportReport, zone: &TimeZone, session: &Session) -> Re
         }
     }
     session.out.done("content.queue_import", report, || text)?;
+    warn_of_omissions(report, session);
+    Ok(())
+}
+
+/// Names what is in the file and had no effect.
+fn warn_of_omissions(report: &ImportReport, session: &Session) {
+    let Summary {
+        left_over,
+        too_late,
+        ..
+    } = report.summary;
+    if !report.passed_over.is_empty() {
+        session.out.warn(format!(
+            "these columns were passed over: {}; --map FIELD=HEADER uses one, and --ignore HEADER ends this warning",
+            report.passed_over.join(", ")
+        ));
+    }
     if left_over > 0 {
         session.out.warn(format!(
-            "{} from an earlier import of this file stayed queued; `ak content queue cancel` \
+            "{} stayed queued, though the file no longer has or now skips their rows; `ak content queue cancel` \
              removes one, and --batch NAME keeps a queue matched to its file",
             count(left_over, "pending post")
         ));
     }
-    Ok(())
+    if too_late > 0 {
+        session.out.warn(format!(
+            "{} changed nothing, because their posts have gone out or failed; mend a failed one with \
+             `ak content queue edit`",
+            count(too_late, "edited row")
+        ));
+    }
 }
 
 fn cells(row: &PreviewRow, zone: &TimeZone) -> [String; 4] {

@@ -93,7 +93,13 @@ fn one_bad_row_keeps_all_out_and_each_is_named() {
             "{line}"
         );
     }
-    assert_eq!(ran.stderr.lines().count(), 1 + bad.len());
+    assert_eq!(
+        ran.stderr
+            .lines()
+            .filter(|line| !line.starts_with("hint: "))
+            .count(),
+        1 + bad.len()
+    );
     home.write("cut.jsonl", format!("{}\n{{\"body\":", row("x", 1)))
         .run("content queue import cut.jsonl")
         .failed(3, "line 2");

@@ -15,6 +15,7 @@ mod docs;
 mod health;
 mod import;
 mod jobs;
+mod keys;
 mod kinds;
 mod network;
 mod operations;

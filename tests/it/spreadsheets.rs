@@ -1,6 +1,8 @@
 //! CSV, TSV and xlsx, in and out.
 
 pub mod hostile;
+mod layouts;
+mod round_trip;
 
 use rust_xlsxwriter::{ExcelDateTime, Format, Workbook};
 use serde_json::{Value, json};

@@ -105,6 +105,28 @@ fn restored_backup(flags: &str) -> (Home, Value) {
     (home, restored)
 }
 
+#[test]
+fn a_key_of_a_released_store_stands_for_its_post_with_or_without_its_channel() {
+    let (home, _) = released_store();
+    crate::tamper(
+        &home,
+        "UPDATE contents SET key = 'several@news' WHERE key = 'once'",
+    );
+    let receiver = Receiver::ok();
+    for name in ["news", "team"] {
+        home.channel(name, "discord", &receiver.url("/"), "");
+    }
+    let is_existing = |channel: &str, key: &str| {
+        let line =
+            format!("content publish --channel {channel} --key {key} --body again --at 'in 1h'");
+        home.json(&line)["existing"] == true
+    };
+    for key in ["several", "several@news"] {
+        assert!(is_existing("news", key), "{key}");
+        assert!(!is_existing("team", key), "{key}");
+    }
+}
+
 /// Checks that `now` has every value of `then`. It may have more fields.
 #[track_caller]
 fn assert_keeps(now: &Value, then: &Value, place: &str) {

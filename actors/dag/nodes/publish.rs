@@ -12,12 +12,12 @@ use crate::dag::attempt::{Failure, Product};
 use crate::dag::budget;
 use crate::dag::spec::shape::{Field, Shape, optional, required};
 use crate::dag::task::Task;
-use crate::messages::PostWithKey;
+use crate::messages::{KeyUse, ReserveKey};
 use crate::model::channel::Channels;
 use crate::model::draft::{Draft, Source};
 use crate::model::error::Error;
 use crate::model::json::Json;
-use crate::model::post::{Mention, NewPost, Origin};
+use crate::model::post::{Mention, NewPost, Origin, PostId, Status};
 use crate::model::request::{PostRequest, Reach, word};
 use crate::model::text::value_as_text;
 
@@ -52,7 +52,7 @@ const FIELDS: &[Field] = &[
     optional(
         "key",
         Shape::Text,
-        "A second post with this key is the first",
+        "A second post with this key to the same destination adds nothing",
     ),
     optional(
         "overflow",
@@ -82,7 +82,7 @@ const FIELDS: &[Field] = &[
     optional(
         "extras",
         Shape::Map(&Shape::Value),
-        "For Discord: username, avatar_url, thread_id, thread_name, embeds",
+        "What only the channel's kind takes, as the manual lists for each kind",
     ),
 ];
 
@@ -153,17 +153,6 @@ fn read_request(node: &Json) -> serde_json::Result<(PostRequest, Vec<String>)> {
 
 async fn run(node: Json, task: &Task) -> AttemptResult {
     let (mut request, paths) = read_request(&node).map_err(Failure::permanent)?;
-    if let Some(key) = request.key.clone()
-        && let Some(first) = task
-            .resources
-            .store
-            .for_kinds
-            .send(PostWithKey(key))
-            .await
-            .map_err(Error::from)??
-    {
-        return Ok(Json::of(&json!({ "id": first })).into());
-    }
     request.attachments = attachments::read(&paths, &task.body()["attach"], task).await?;
     request.source = Source::Generated;
     request.origin = Some(origin(task));
@@ -182,9 +171,59 @@ async fn run(node: Json, task: &Task) -> AttemptResult {
             "`channel` names several channels; use `for_each` to post to each",
         ));
     };
-    Ok(Product {
-        result: Json::of(&json!({ "id": post.id })),
+    settle_key(post, task).await
+}
+
+/// The node's product, whose id is that of the one post that will have the key.
+async fn settle_key(mut post: NewPost, task: &Task) -> AttemptResult {
+    let Some(key) = post.key.clone() else {
+        return Ok(queueing(post, false));
+    };
+    let reserve = ReserveKey {
+        key,
+        target: post.target.clone(),
+        id: post.id.clone(),
+        task: origin(task).to_string(),
+    };
+    let key_use = task
+        .resources
+        .store
+        .for_kinds
+        .send(reserve)
+        .await
+        .map_err(Error::from)??;
+    match key_use {
+        KeyUse::Own(id) => {
+            post.id = id;
+            Ok(queueing(post, false))
+        }
+        // The post is stored all the same, in case the other task never completes.
+        KeyUse::Shared(id) => {
+            post.id = id;
+            Ok(queueing(post, true))
+        }
+        KeyUse::Taken(first) if first.status == Status::Failed => {
+            Err(Failure::permanent(Error::FailedEarlier {
+                id: first.given.id,
+                cause: first.last_error.unwrap_or_default(),
+            }))
+        }
+        KeyUse::Taken(first) => Ok(result(&first.given.id, true).into()),
+    }
+}
+
+fn queueing(post: NewPost, is_existing: bool) -> Product {
+    Product {
+        result: result(&post.id, is_existing),
         post: Some(Box::new(post)),
         ..Product::default()
-    })
+    }
+}
+
+fn result(id: &PostId, is_existing: bool) -> Json {
+    if is_existing {
+        Json::of(&json!({ "id": id, "existing": true }))
+    } else {
+        Json::of(&json!({ "id": id }))
+    }
 }

@@ -32,9 +32,10 @@ impl Error {
             | Self::MayHaveArrived(_)
             | Self::HasGoneOut(_)
             | Self::MayHaveGoneOut(_) => Code::GoneOut,
-            Self::EditConflict(_) | Self::Superseded { .. } | Self::JobTakenOver(_) => {
-                Code::Conflict
-            }
+            Self::EditConflict(_)
+            | Self::KeyTaken(_)
+            | Self::Superseded { .. }
+            | Self::JobTakenOver(_) => Code::Conflict,
             Self::CannotRun { .. } => Code::CannotRun,
             Self::NotDelivered { .. } => Code::NotDelivered,
             Self::FailedEarlier { .. } => Code::KeyOfFailedPost,
@@ -71,7 +72,7 @@ impl Error {
                 ..
             } => vec![Advice::AddChannel],
             Self::PostNotFound(_) => vec![Advice::ListPosts],
-            Self::WrongStatus { id, .. } | Self::Interrupted(id) => {
+            Self::WrongStatus { id, .. } | Self::Interrupted(id) | Self::KeyTaken(id) => {
                 vec![Advice::ShowPost(id.clone())]
             }
             Self::PartlySent(id) | Self::MayHaveArrived(id) | Self::MayHaveGoneOut(id) => {
@@ -100,6 +101,10 @@ impl ContentError {
             Self::NoUrl(_) => vec![Advice::set("webhook_url", "URL"), Advice::AddChannel],
             Self::TooLong { .. } => vec![Advice::set("overflow", "split")],
             Self::Unconvertible(_) => vec![Advice::set("format", "plain")],
+            Self::NoHeader(_) => vec![
+                Advice::set("map", "body=HEADER"),
+                Advice::set("columns", "scheduled_at,body"),
+            ],
             Self::NeedsOption { advice, .. } => vec![advice.clone()],
             _ => Vec::new(),
         }

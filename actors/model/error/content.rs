@@ -39,6 +39,8 @@ pub enum ContentError {
     Encoding,
     #[error("{0}")]
     Format(String),
+    #[error("{0}")]
+    NoHeader(String),
     /// The input can be read in more than one way, and an option would settle it.
     #[error("{problem}")]
     NeedsOption { problem: String, advice: Advice },

@@ -106,6 +106,8 @@ pub enum Error {
         "the key belongs to post {id}, which failed earlier: {cause}; retry that post to send it again"
     )]
     FailedEarlier { id: PostId, cause: String },
+    #[error("post {0} has the same key at that destination; cancel one of the two")]
+    KeyTaken(PostId),
     #[error(transparent)]
     Dag(#[from] Flaws),
     #[error("no job {0:?} is in the registry")]
@@ -233,6 +235,7 @@ impl Error {
             | Self::WouldReplace(_)
             | Self::NotABackup { .. }
             | Self::ScheduleNotFound { .. }
+            | Self::KeyTaken(_)
             | Self::BadName(_)
             | Self::BadRequest(_)
             | Self::InBatch { .. }

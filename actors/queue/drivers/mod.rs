@@ -36,6 +36,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/008_drivers.sql"),
     include_str!("../migrations/009_waits.sql"),
     include_str!("../migrations/010_unseen.sql"),
+    include_str!("../migrations/011_keys.sql"),
 ];
 
 /// The name of every table that the migrations make, which is the same on all drivers.

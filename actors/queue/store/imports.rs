@@ -6,21 +6,16 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::codes::{
-    IMPORT_ABANDONED, IMPORT_COMMITTED, IMPORT_STAGING, POST_FAILED, POST_PENDING, POST_PUBLISHED,
-};
-use super::post_rows::{MAY_HAVE_ARRIVED, POST_TABLES, StoredStatus};
+use super::codes::{IMPORT_ABANDONED, IMPORT_COMMITTED, IMPORT_STAGING};
 use super::posts::Placing;
-use super::{Read, Tx, Write, sql, to_json};
-use crate::import::{BodySummary, Change, Known};
-use crate::messages::{
-    AbandonImport, BeginImport, CommitImport, FindKnown, Lookup, StageImport, Staged,
-};
+use super::{Tx, Write, sql, to_json};
+use crate::import::Change;
+use crate::messages::{AbandonImport, Added, BeginImport, CommitImport, StageImport, Staged};
 use crate::model::error::{Error, Result};
 use crate::model::owner::OwnerId;
 use crate::model::post::{NewPost, PostId, Status, fingerprint};
 use crate::model::time::clock::from_micros;
-use crate::queue::drivers::{Cell, Columns, Param, StoreResult, params};
+use crate::queue::drivers::{Cell, Param, StoreResult, params};
 
 /// The name under which the attachments of staged updates are held.
 const HOLDER: &str = "the import";
@@ -55,7 +50,7 @@ struct StagedPart {
     changes: Staged,
 }
 
-fn batch_digest(name: Option<&String>) -> Option<i64> {
+pub(super) fn batch_digest(name: Option<&String>) -> Option<i64> {
     name.map(|name| fingerprint(&[name.as_bytes()]))
 }
 
@@ -109,36 +104,38 @@ impl Tx<'_> {
     /// Puts the new posts of `part` in their lanes.
     fn land_added(&mut self, part: &StagedPart) -> StoreResult {
         let Staged { targets, added, .. } = &part.changes;
-        // A key may have been taken since the import was planned. Such a post is dropped.
-        let keys: Vec<String> = added.iter().filter_map(|(.., key)| key.clone()).collect();
-        let sql = "SELECT key FROM contents WHERE key IN LIST(?1)";
-        let taken_keys: HashSet<String> = HashSet::from_iter(self.values(sql, params![&keys[..]])?);
         let lanes = self.lanes_for(targets)?;
+        // A key may have been taken since the import was planned. Such a post is dropped.
+        let taken_keys = self.taken_keys(added)?;
 
         let mut dropped = Vec::new();
+        let mut keyed = Vec::new();
         let mut overdue_lanes = BTreeSet::new();
-        for (seq, (target, scheduled_at, expires_at, key)) in (part.first_seq..).zip(added) {
-            if let Some(key) = key {
-                if taken_keys.contains(key) {
+        for (seq, post) in (part.first_seq..).zip(added) {
+            let lane = lanes[post.target];
+            if let Some(key) = &post.key {
+                if taken_keys.contains(&(key.clone(), targets[post.target].lane_key())) {
                     dropped.push(seq);
                     continue;
                 }
-                self.db.write_row(
-                    "UPDATE contents SET key = ?2 WHERE seq = ?1",
-                    params![seq, key],
-                )?;
+                let sql = "UPDATE contents SET key = ?2 WHERE seq = ?1";
+                self.db.write_row(sql, params![seq, key])?;
+                keyed.push(seq);
             }
-            let lane = lanes[*target];
-            self.enqueue(
-                seq,
-                lane,
-                from_micros(*scheduled_at),
-                expires_at.map(from_micros),
-                Placing::default(),
-            )?;
-            if *scheduled_at <= self.now.as_microsecond() {
+            let scheduled_at = from_micros(post.scheduled_at_micros);
+            let expires_at = post.expires_at_micros.map(from_micros);
+            self.enqueue(seq, lane, scheduled_at, expires_at, Placing::default())?;
+            if scheduled_at <= self.now {
                 overdue_lanes.insert(lane.0);
             }
+        }
+        if !keyed.is_empty() {
+            // The only row that can be in the way is a task's reservation.
+            let sql = "INSERT INTO post_keys (key, lane, post)
+                SELECT c.key, l.key, c.id FROM contents c JOIN posts p ON p.seq = c.seq JOIN lanes l ON l.id = p.lane
+                WHERE c.seq IN LIST(?1)
+                ON CONFLICT (key, lane) DO UPDATE SET post = excluded.post";
+            self.db.write(sql, params![&keyed[..]])?;
         }
         self.remove_contents(&dropped)?;
         // A later step may bring earlier posts, so these lanes wait for the last one to keep their order.
@@ -147,6 +144,16 @@ impl Tx<'_> {
             "UPDATE lanes SET held = 1 WHERE id IN LIST(?1)",
             params![&overdue_lanes[..]],
         )
+    }
+
+    /// Which of the keys of `posts` stored posts have, each with the key of its lane.
+    fn taken_keys(&mut self, posts: &[Added]) -> StoreResult<HashSet<(String, String)>> {
+        let keys: Vec<String> = posts.iter().filter_map(|post| post.key.clone()).collect();
+        let sql = "SELECT k.key, k.lane FROM post_keys k JOIN contents c ON c.id = k.post WHERE k.key IN LIST(?1)";
+        let taken = self.rows(sql, params![&keys[..]], |row| {
+            Ok((row.take()?, row.take()?))
+        })?;
+        Ok(HashSet::from_iter(taken))
     }
 
     fn land_change(&mut self, change: &Change, batch: Option<i64>) -> StoreResult {
@@ -284,67 +291,5 @@ impl Write for LandStep {
             tx.finish_import()?;
         }
         Ok(next_part.is_some())
-    }
-}
-
-/// A statement that selects what [`read_known`] takes, with the expression `body` as the last column.
-fn select_known(body: &str, condition: &str) -> String {
-    format!(
-        "SELECT p.seq, c.id, c.key, c.fingerprint, p.status, p.scheduled_at, l.key, c.batch, {}, {body}
-        FROM {POST_TABLES} WHERE {condition}",
-        *MAY_HAVE_ARRIVED
-    )
-}
-
-fn read_known(row: &mut Columns<'_>, batch: Option<i64>) -> StoreResult<Known> {
-    Ok(Known {
-        seq: row.take()?,
-        id: row.take()?,
-        key: row.take()?,
-        fingerprint: row.take()?,
-        status: row.take::<StoredStatus>()?.into(),
-        scheduled_at: row.take()?,
-        lane_key: row.take()?,
-        in_batch: row.take::<Option<i64>>()? == batch,
-        may_have_arrived: row.take()?,
-        body: match row.take::<&str>() {
-            Ok("") | Err(_) => BodySummary::default(),
-            Ok(body) => BodySummary::of(body),
-        },
-    })
-}
-
-impl Read for FindKnown {
-    type Answer = Vec<Known>;
-
-    fn answer(&self, tx: &mut Tx<'_>) -> Result<Vec<Known>> {
-        const NO_BODY: &str = "''";
-        let batch = batch_digest(self.batch.as_ref());
-        let read = |row: &mut Columns<'_>| read_known(row, batch);
-        let mut known = match &self.by {
-            Lookup::PendingIn(name) => {
-                let sql = select_known(
-                    "c.body",
-                    sql!("c.batch = ?1 AND +p.status = {POST_PENDING}"),
-                );
-                tx.rows(&sql, params![batch_digest(Some(name))], read)?
-            }
-            Lookup::Keys(keys) => {
-                let sql = select_known(NO_BODY, "c.key IN LIST(?1)");
-                tx.rows(&sql, params![&keys[..]], read)?
-            }
-            Lookup::Times(times) => {
-                let times: Vec<i64> = times.iter().map(|time| time.as_microsecond()).collect();
-                // Naming every status lets the database use the index by status and time.
-                let condition = sql!(
-                    "p.status IN ({POST_PENDING}, {POST_PUBLISHED}, {POST_FAILED}) AND p.scheduled_at IN LIST(?1)"
-                );
-                tx.rows(&select_known(NO_BODY, condition), params![&times[..]], read)?
-            }
-        };
-        for post in &mut known {
-            tx.note_if_sending(post.seq, &mut post.status)?;
-        }
-        Ok(known)
     }
 }

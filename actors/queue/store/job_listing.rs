@@ -4,8 +4,8 @@ use super::codes::{JOB_FAILED, POST_PENDING, POST_PUBLISHED};
 use super::jobs::{JOB_COLUMNS, batch_of, read_job};
 use super::{Read, Tx, sql};
 use crate::messages::{
-    DuePosts, DuePostsOf, GetJobRecord, JobLog, JobSet, ListJobs, PostWithKey, ReadJobLog,
-    SecretVariables, UnpublishedPostsOf,
+    DuePosts, DuePostsOf, GetJobRecord, JobLog, JobSet, ListJobs, ReadJobLog, SecretVariables,
+    UnpublishedPostsOf,
 };
 use crate::model::error::Result;
 use crate::model::job::{JobEvent, JobRecord, LogLine};
@@ -13,7 +13,7 @@ use crate::model::json::Json;
 use crate::model::post::PostId;
 use crate::queue::drivers::{StoreResult, params};
 
-crate::queue::handle_with!(read: ReadJobLog, ListJobs, GetJobRecord, DuePostsOf, UnpublishedPostsOf, PostWithKey, SecretVariables);
+crate::queue::handle_with!(read: ReadJobLog, ListJobs, GetJobRecord, DuePostsOf, UnpublishedPostsOf, SecretVariables);
 
 const LOG_PAGE: usize = 2000;
 /// How many jobs are read at a time in a search by context.
@@ -208,13 +208,5 @@ impl Read for UnpublishedPostsOf {
             ORDER BY p.last_error IS NULL, c.seq LIMIT {MOST_UNPUBLISHED_POSTS}"
         );
         Ok(tx.values(sql, params![batch_of(&self.0), tx.now])?)
-    }
-}
-
-impl Read for PostWithKey {
-    type Answer = Option<PostId>;
-
-    fn answer(&self, tx: &mut Tx<'_>) -> Result<Option<PostId>> {
-        Ok(tx.value("SELECT id FROM contents WHERE key = ?1", params![&self.0])?)
     }
 }

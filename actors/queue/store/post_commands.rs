@@ -40,7 +40,10 @@ impl Tx<'_> {
         if keys.len() < 2 {
             return Ok(());
         }
-        let sql = sql!("SELECT key, {CONTENT_BYTES} FROM contents c WHERE key IN LIST(?1)");
+        let sql = sql!(
+            "SELECT k.key, max({CONTENT_BYTES}) FROM post_keys k JOIN contents c ON c.id = k.post
+            WHERE k.key IN LIST(?1) GROUP BY k.key"
+        );
         let mut sizes: HashMap<String, usize> = self.map(sql, params![&keys[..]])?;
         let mut total = 0;
         for NewPost { key, content, .. } in posts {
@@ -51,6 +54,17 @@ impl Tx<'_> {
             }
         }
         Ok(draft::check_total(total)?)
+    }
+
+    /// Refuses to move `post` to a destination at which another post has its key.
+    fn check_key_can_move(&mut self, post: &NewPost) -> Result<()> {
+        let Some(key) = &post.key else {
+            return Ok(());
+        };
+        match self.key_holder(key, &post.target)? {
+            Some(holder) if holder.post != post.id => Err(Error::KeyTaken(holder.post)),
+            _ => Ok(()),
+        }
     }
 
     /// Makes a failed post pending again, with all of its attempts ahead of it.
@@ -151,6 +165,7 @@ impl Write for Revise {
         if self.needs_known_outcome && tx.has_unknown_outcome(old.seq)? {
             return Err(Error::MayHaveArrived(id.clone()));
         }
+        tx.check_key_can_move(&self.after)?;
         tx.replace_post(&old, &self.after)?;
         Ok(())
     }

@@ -13,7 +13,7 @@ use crate::model::delivery::lane::LaneId;
 use crate::model::delivery::retry::URGENT;
 use crate::model::error::{Error, Result};
 use crate::model::owner::OwnerId;
-use crate::model::post::{Details, NewPost, Post, PostId, Status};
+use crate::model::post::{Details, NewPost, Origin, Post, PostId, Status};
 use crate::queue::drivers::{Param, StoreResult, params};
 
 /// How a post enters the store. By default it is pending, and due at its scheduled time.
@@ -112,14 +112,6 @@ impl Tx<'_> {
             *POST_COLUMNS
         );
         self.one_post(sql, &id.0)
-    }
-
-    fn find_post_by_key(&mut self, key: &str) -> StoreResult<Option<StoredPost>> {
-        let sql = sql!(
-            "SELECT {} FROM {POST_TABLES} WHERE c.key = ?1",
-            *POST_COLUMNS
-        );
-        self.one_post(sql, key)
     }
 
     pub(super) fn post(&mut self, id: &PostId) -> Result<StoredPost> {
@@ -224,6 +216,9 @@ impl Tx<'_> {
     pub(super) fn insert_post(&mut self, post: &NewPost, placing: Placing<'_>) -> StoreResult {
         let lane = self.lane(&post.target)?;
         let seq = self.insert_content(post, post.fingerprint(), placing.batch)?;
+        if let Some(key) = &post.key {
+            self.give_key(key, &post.target, &post.id)?;
+        }
         self.enqueue(seq, lane, post.scheduled_at, post.expires_at, placing)
     }
 
@@ -232,23 +227,39 @@ impl Tx<'_> {
         post: &NewPost,
         placing: Placing<'_>,
     ) -> StoreResult<Submitted> {
-        if let Some(key) = &post.key
-            && let Some(first) = self.find_post_by_key(key)?
-        {
+        let mut post = post.clone();
+        if let Some(first) = self.earlier_post(&mut post)? {
             return Ok(Submitted {
                 post: first.post,
                 is_new: false,
             });
         }
-        self.insert_post(post, placing)?;
+        self.insert_post(&post, placing)?;
         let post = Post {
-            given: post.clone(),
+            given: post,
             status: Status::Pending,
             attempts: 0,
             last_error: None,
             parts_sent: 0,
         };
         Ok(Submitted { post, is_new: true })
+    }
+
+    /// The stored post that has the key of `post`. If a task has only reserved the key, `post` takes the id that the
+    /// task will report.
+    fn earlier_post(&mut self, post: &mut NewPost) -> StoreResult<Option<StoredPost>> {
+        let Some(key) = &post.key else {
+            return Ok(None);
+        };
+        if let Some(holder) = self.key_holder(key, &post.target)? {
+            post.id = holder.post;
+            return self.find_post(&post.id);
+        }
+        // Two tasks may share an id, and the first one's post may already have given up its key.
+        if matches!(post.content.details.origin, Some(Origin::Job { .. })) {
+            return self.find_post(&post.id);
+        }
+        Ok(None)
     }
 
     /// Gives `old` the destination, content and time of `new`.
@@ -297,6 +308,9 @@ impl Tx<'_> {
             self.release_files(std::slice::from_ref(&new.id.0))?;
             self.hold_files(&new.id.0, &new.content.details.attachments)?;
         }
+        if let Some(key) = &old.post.given.key {
+            self.give_key(key, &new.target, &new.id)?;
+        }
         self.count_removed(old.lane, status);
         self.count_added(lane, status);
         self.posts_changed = true;
@@ -306,6 +320,7 @@ impl Tx<'_> {
     pub(super) fn remove_contents(&mut self, seqs: &[i64]) -> StoreResult {
         let sql = "DELETE FROM contents WHERE seq IN LIST(?1) RETURNING id";
         let ids: Vec<String> = self.values(sql, params![seqs])?;
+        self.free_keys(&ids)?;
         self.release_files(&ids)
     }
 

@@ -165,8 +165,9 @@ impl Tx<'_> {
     /// A post whose messages are all deleted gives up its key, so that it can be published again.
     fn complete_retraction(&mut self, seq: i64) -> StoreResult {
         self.remove_retractions(&[seq])?;
-        let sql = "UPDATE contents SET key = NULL WHERE seq = ?1";
-        self.db.write(sql, params![seq])
+        let sql = "UPDATE contents SET key = NULL WHERE seq = ?1 RETURNING id";
+        let ids: Vec<String> = self.values(sql, params![seq])?;
+        self.free_keys(&ids)
     }
 
     pub(super) fn remove_retractions(&mut self, seqs: &[i64]) -> StoreResult {

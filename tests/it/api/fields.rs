@@ -78,8 +78,7 @@ fn every_route_refuses_a_parameter_or_a_field_that_it_does_not_take() {
 
 #[test]
 fn a_post_is_read_as_json_and_a_bad_one_is_named_without_a_flag() {
-    let receiver = Receiver::ok();
-    let home = home_with("discord", &receiver, "");
+    let home = home_with("discord", &Receiver::ok(), "");
     let api = CheckedClient::start(&home);
     for (fields, code, cause) in [
         (json!({ "embeds": [] }), "bad_value", "unknown key `embeds`"),
@@ -144,6 +143,13 @@ fn a_post_is_read_as_json_and_a_bad_one_is_named_without_a_flag() {
         assert!(problem["code"] == code && text.contains(cause), "{text}");
         assert!(!text.contains("--") && !text.contains("`ak "), "{text}");
     }
+}
+
+#[test]
+fn a_dry_run_stores_nothing_and_odd_values_are_ordinary_text() {
+    let receiver = Receiver::ok();
+    let home = home_with("discord", &receiver, "");
+    let api = CheckedClient::start(&home);
     let schedule =
         json!({ "name": "s", "cron": "@daily", "channel": "news", "body": "x", "catchup": "none" });
     assert_eq!(

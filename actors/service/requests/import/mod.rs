@@ -1,19 +1,22 @@
 //! Importing rows: a thread reads and checks them while their changes are planned and staged here.
 
+mod attachments;
 mod reader;
 mod report;
 
+use std::collections::HashSet;
 use std::io::Read;
 use std::time::Duration;
 
-use self::reader::{CHUNK_ROWS, Chunk, Source};
+use self::reader::{CHUNK_ROWS, Source};
 pub use self::report::{ImportReport, PreviewAction, PreviewRow};
 use crate::QueueActor;
-use crate::import::{Change, Known, Layout, Options, Plan, Summary};
+use crate::import::{Answers, Change, Known, Layout, Options, Plan, Summary};
 use crate::messages::{
     AbandonImport, BeginImport, CommitImport, FindKnown, LandImport, Lookup, StageImport,
 };
 use crate::model::error::{Advice, ContentError, Error, Result};
+use crate::model::post::PostId;
 use crate::service::{Caller, Request, Service};
 
 /// How often to ask whether another import has ended.
@@ -46,9 +49,14 @@ impl Request for ImportPosts {
             (self.on_progress)(changes.len());
             report.note(changes);
         };
-        let summary = ak.import(source, self.options, watch).await?;
-        Ok(report.finish(summary))
+        let planned = ak.import(source, self.options, watch).await?;
+        Ok(report.finish(planned.summary, planned.passed_over))
     }
+}
+
+struct Planned {
+    summary: Summary,
+    passed_over: Vec<String>,
 }
 
 impl Service {
@@ -58,24 +66,24 @@ impl Service {
         source: Source,
         options: Options,
         watch: impl FnMut(&[Change]),
-    ) -> Result<Summary> {
+    ) -> Result<Planned> {
         let _turn = self.import_turn.lock().await;
         self.queue.send(LandImport).await??;
         if options.dry_run {
             return self.plan(source, &options, watch).await;
         }
         self.begin_import(batches(&options).next()).await?;
-        let summary = self.plan(source, &options, watch).await;
-        if summary.is_err() {
+        let planned = self.plan(source, &options, watch).await;
+        if planned.is_err() {
             // What this leaves undone, the next import or a daemon does.
             let _ = self.queue.send(AbandonImport).await;
             let _ = self.queue.send(LandImport).await;
-            return summary;
+            return planned;
         }
         self.queue.send(CommitImport).await??;
         let landed = self.queue.send(LandImport).await?;
         landed.map_err(|error| Error::ImportNotLanded(Box::new(error)))?;
-        summary
+        planned
     }
 
     /// Waits until no other import is under way, and begins this one.
@@ -98,6 +106,9 @@ impl Service {
     }
 
     async fn find_known(&self, by: Lookup, options: &Options) -> Result<Vec<Known>> {
+        if by.is_empty() {
+            return Ok(Vec::new());
+        }
         self.queue
             .send(FindKnown {
                 by,
@@ -111,9 +122,9 @@ impl Service {
         source: Source,
         options: &Options,
         mut watch: impl FnMut(&[Change]),
-    ) -> Result<Summary> {
+    ) -> Result<Planned> {
         let now = self.clock.now();
-        let mut chunks = reader::start(source, self.channels(), options.clone(), now);
+        let mut chunks = reader::start(source, self, options.clone(), now);
         let mut stager = Stager {
             service: self,
             writing: None,
@@ -123,22 +134,29 @@ impl Service {
         for name in batches(options) {
             earlier.extend(self.find_known(Lookup::PendingIn(name), options).await?);
         }
+        let in_batch: HashSet<PostId> = earlier.iter().map(|known| known.id.clone()).collect();
         let mut plan = Plan::new(earlier);
+        let mut passed_over = Vec::new();
+        let mut skipped_pending = HashSet::new();
         while let Some(chunk) = chunks.recv().await.ok_or(Error::Stopped)?? {
-            let Chunk {
-                posts,
-                bad_rows,
-                skipped,
-                ..
-            } = chunk;
-            for (place, error) in bad_rows {
-                plan.bad_rows.add(place, error);
+            for (place, problem) in chunk.bad_rows {
+                plan.bad_rows.add(place, problem);
             }
-            plan.summary.skipped += skipped;
-            let (keys, times) = plan.questions(&posts);
-            let with_keys = self.find_known(Lookup::Keys(keys), options).await?;
-            let at_times = self.find_known(Lookup::Times(times), options).await?;
-            let changes = plan.add(posts, &with_keys, &at_times, options, now);
+            plan.summary.skipped += chunk.skipped;
+            plan.summary.hidden += chunk.hidden;
+            skipped_pending.extend(chunk.skipped_pending);
+            passed_over.extend(chunk.passed_over);
+            let questions = plan.questions(&chunk.posts);
+            let answers = Answers {
+                with_ids: self.find_known(Lookup::Ids(questions.ids), options).await?,
+                with_keys: self
+                    .find_known(Lookup::Keys(questions.keys), options)
+                    .await?,
+                at_times: self
+                    .find_known(Lookup::Times(questions.times), options)
+                    .await?,
+            };
+            let changes = plan.add(chunk.posts, &answers, options, now);
             watch(&changes);
             // After a bad row, the rest is read only to name the other bad rows.
             if plan.bad_rows.is_empty() && !options.dry_run {
@@ -153,7 +171,12 @@ impl Service {
             }
         }
         stager.flush().await?;
-        Ok(plan.summary)
+        // The plan has already removed or counted the posts of this batch or file.
+        plan.summary.left_over += skipped_pending.difference(&in_batch).count() as u64;
+        Ok(Planned {
+            summary: plan.summary,
+            passed_over,
+        })
     }
 }
 

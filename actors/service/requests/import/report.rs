@@ -15,6 +15,8 @@ const PREVIEW_BODY_BYTES: usize = 256 << 10;
 pub struct ImportReport {
     #[serde(flatten)]
     pub summary: Summary,
+    /// The headers of the columns that held something which the import did not use.
+    pub passed_over: Vec<String>,
     pub dry_run: bool,
     /// In a dry run, the first 200 posts that would be added or updated.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,6 +50,7 @@ impl ImportReport {
     pub(super) fn new(dry_run: bool) -> Self {
         Self {
             summary: Summary::default(),
+            passed_over: Vec::new(),
             dry_run,
             preview: dry_run.then(Vec::new),
         }
@@ -77,11 +80,15 @@ impl ImportReport {
         }
     }
 
-    pub(super) fn finish(mut self, summary: Summary) -> Self {
+    pub(super) fn finish(mut self, summary: Summary, passed_over: Vec<String>) -> Self {
         if let Some(rows) = &mut self.preview {
             rows.sort_by_key(|row| row.scheduled_at);
         }
-        Self { summary, ..self }
+        Self {
+            summary,
+            passed_over,
+            ..self
+        }
     }
 }
 
