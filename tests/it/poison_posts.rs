@@ -1,8 +1,5 @@
 //! Posts that are too deep, too large or unreadable: each is refused or fails alone.
 
-use std::sync::LazyLock;
-
-use ak::model::channel::Channels;
 use ak::model::channel::fit::messages_to_send;
 use ak::model::draft::{Draft, Overflow};
 use ak::model::post::Mention;
@@ -14,6 +11,7 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 use testkit::{Client, Receiver};
 
+use crate::rules::{CHANNELS, kind_names};
 use crate::{column, home_with, tamper};
 
 const PASS: &str = "content queue run-pending";
@@ -182,25 +180,7 @@ fn large_posts_are_paged_by_bytes_and_not_multiplied() {
     );
 }
 
-const KINDS: &[&str] = &[
-    "discord", "slack", "teams", "telegram", "mastodon", "matrix", "ntfy", "webhook",
-];
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
-
-static CHANNELS: LazyLock<Channels> = LazyLock::new(|| {
-    let channel = |kind: &&str| {
-        let keys = match *kind {
-            "telegram" => "token = '1:abcdefgh'\nchat_id = 1",
-            "mastodon" => "token = 'abcdefgh'",
-            "matrix" => "token = 'abcdefgh'\nroom = '!a:b'",
-            _ => "",
-        };
-        format!(
-            "[channels.{kind}]\nkind = '{kind}'\nurl = 'http://127.0.0.1:9/never-called'\n{keys}\n"
-        )
-    };
-    ak::channels(toml::from_str(&KINDS.iter().map(channel).collect::<String>()).unwrap()).unwrap()
-});
 
 #[test]
 fn markdown_is_refused_past_32_levels_by_the_kinds_that_convert_it() {
@@ -303,8 +283,8 @@ proptest! {
         mention in select(&[Mention::None, Mention::All]),
     ) {
         prop_assert!(!ak::markdown::html(&body).contains("<a>"));
-        for kind in KINDS {
-            let draft = Draft { overflow: Some(overflow), mentions: vec![mention], ..Draft::new(*kind, &body) };
+        for kind in kind_names() {
+            let draft = Draft { overflow: Some(overflow), mentions: vec![mention], ..Draft::new(kind, &body) };
             let post = match CHANNELS.admit(draft, NOW) {
                 Ok(post) => post,
                 Err(error) => {

@@ -3,12 +3,10 @@
 //! For a longer search: `PROPTEST_CASES=100000 PROPTEST_RNG_SEED=1 cargo test --test it mangled`
 
 use std::path::Path;
-use std::sync::LazyLock;
 
 use ak::dag::{Dag, plot};
 use ak::go_template::engine as template;
 use ak::import::{self, DateSorter, Layout};
-use ak::model::channel::Channels;
 use ak::model::draft::{Draft, Overflow};
 use ak::model::error::Class;
 use ak::model::post::{Mention, NewPost};
@@ -20,6 +18,8 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
 use crate::spreadsheets::hostile::{SHEET, STRINGS, workbook};
+
+use super::{CHANNELS, kind_names};
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
@@ -80,24 +80,6 @@ const DAGS: &[&str] = &[
     include_str!("../../../config/feed-digest.yaml"),
     include_str!("../../../config/release-notes.yaml"),
 ];
-
-const KINDS: &[&str] = &[
-    "discord", "slack", "teams", "telegram", "mastodon", "matrix", "ntfy", "webhook",
-];
-
-/// A channel of each kind, named after it. Nothing is sent to them.
-static CHANNELS: LazyLock<Channels> = LazyLock::new(|| {
-    let table = |kind: &&str| {
-        let keys = match *kind {
-            "telegram" => "token = '1:a'\nchat_id = '1'",
-            "matrix" => "token = 'a'\nroom = '!a:example.com'",
-            "mastodon" => "token = 'a'",
-            _ => "",
-        };
-        format!("[channels.{kind}]\nkind = '{kind}'\nurl = 'http://127.0.0.1:9/hook'\n{keys}\n")
-    };
-    ak::channels(toml::from_str(&KINDS.iter().map(table).collect::<String>()).unwrap()).unwrap()
-});
 
 /// The bodies of the posts in `file`. Each row must become posts that can be stored, or get a short refusal.
 fn check_import(file: &[u8]) -> Result<Vec<String>, TestCaseError> {
@@ -206,7 +188,7 @@ proptest! {
     fn a_body_that_is_accepted_can_be_sent(
         body in mangled(MARKDOWN),
         copies in select(&[1, 4, 25]),
-        kind in select(KINDS),
+        kind in select(kind_names()),
         overflow in select(&[Overflow::Split, Overflow::Truncate]),
         (plain, pings) in any::<(bool, bool)>(),
     ) {

@@ -8,6 +8,10 @@ mod retry;
 mod split;
 mod when;
 
+use std::sync::LazyLock;
+
+use ak::model::channel::Channels;
+use ak::publisher::channels::KINDS;
 use proptest::test_runner::{Config, RngSeed};
 
 pub fn seeded() -> Config {
@@ -18,3 +22,24 @@ pub fn seeded() -> Config {
         ..Config::default()
     }
 }
+
+pub fn kind_names() -> Vec<&'static str> {
+    KINDS.iter().map(|kind| kind.profile().name).collect()
+}
+
+/// A channel of each kind, named after it. Nothing is sent to them.
+pub static CHANNELS: LazyLock<Channels> = LazyLock::new(|| {
+    let mut config = String::new();
+    for kind in KINDS {
+        let profile = kind.profile();
+        let name = profile.name;
+        config += &format!(
+            "[channels.{name}]\nkind = '{name}'\nurl = '{}'\n",
+            profile.example_url
+        );
+        for key in profile.keys {
+            config += &format!("{} = '{}'\n", key.name, key.example);
+        }
+    }
+    ak::channels(toml::from_str(&config).unwrap()).unwrap()
+});
