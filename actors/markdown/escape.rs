@@ -73,7 +73,8 @@ impl Spot<'_> {
     /// Whether it is the dot or parenthesis after a number that starts its line.
     pub fn ends_list_number(&self) -> bool {
         let number = self.first_word.and_then(|word| word.strip_suffix(self.c));
-        number.is_some_and(|number| number.parse::<u64>().is_ok())
+        self.next().is_none_or(char::is_whitespace)
+            && number.is_some_and(|number| number.parse::<u64>().is_ok())
     }
 
     /// Whether it is the last character of a heading, where a `#` would be dropped.

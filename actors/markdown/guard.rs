@@ -76,9 +76,13 @@ pub(super) fn is_balanced(text: &str, open: char, close: char) -> bool {
     depth == 0
 }
 
+pub(crate) fn may_have_guards(text: &str) -> bool {
+    text.contains(GUARD)
+}
+
 /// `text` with each value as it was before [`literal`], for a reader that is no chat.
 pub fn without_guards(text: &str) -> Cow<'_, str> {
-    if !text.contains(GUARD) {
+    if !may_have_guards(text) {
         return text.into();
     }
     let mut out = String::with_capacity(text.len());

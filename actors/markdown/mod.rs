@@ -20,6 +20,7 @@ use std::borrow::Cow;
 pub(crate) use self::commonmark::{CommonMark, inline_link};
 pub(crate) use self::dialect::{Dialect, Gap, Layout, Marks, Place, Plain, ZERO_WIDTH_SPACE};
 pub(crate) use self::escape::{Spot, escape_html, unbreakable, with_backslashes, without_pings};
+pub(crate) use self::guard::may_have_guards;
 pub use self::guard::{literal, without_guards};
 use self::tree::{Block, Span};
 pub(crate) use self::tree::{Link, LinkForm, Style};

@@ -22,7 +22,15 @@ pub const MARKDOWN: &str = "markdown";
 pub fn new(fuel: u64, max_bytes: usize) -> Environment<'static> {
     let mut jinja = Environment::new();
     minijinja_contrib::add_to_environment(&mut jinja);
-    jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    jinja.set_unknown_method_callback(|state, value, method, arguments| {
+        let result =
+            minijinja_contrib::pycompat::unknown_method_callback(state, value, method, arguments)?;
+        // Markdown is still Markdown without the space around it.
+        if value.is_safe() && matches!(method, "strip" | "lstrip" | "rstrip") {
+            return Ok(Jinja::from_safe_string(result.to_string()));
+        }
+        Ok(result)
+    });
     jinja.set_undefined_behavior(UndefinedBehavior::Strict);
     jinja.set_auto_escape_callback(|name| match name {
         MARKDOWN => AutoEscape::Custom(MARKDOWN.into()),

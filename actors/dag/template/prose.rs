@@ -15,7 +15,7 @@ pub fn value(scope: &TaskScope, key: &Key) -> Option<Json> {
         return Some(value.flatten().unwrap_or_default());
     }
     let value = scope.value(key)?;
-    if !is_markdown(scope, key) {
+    if !is_markdown(scope, key) || !markdown::may_have_guards(&value.text()) {
         return Some(value);
     }
     let unguarded = value.replace_texts(|text| {

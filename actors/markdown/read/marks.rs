@@ -78,6 +78,9 @@ impl Run<'_> {
         if !self.has_usual_length() || previous.is_whitespace() || "([{".contains(previous) {
             return false;
         }
+        if self.mark == '_' && self.ends_handle() {
+            return false;
+        }
         // As in `/tmp/*` and `src/**/lib.rs`.
         let is_in_path = self.length == 1 || self.after.starts_with('/');
         if previous == '/' && is_in_path && !self.follows_span {
@@ -92,7 +95,6 @@ impl Run<'_> {
             // As in `"*"`, `^_^` and `>_<`.
             _ if next == previous && "\"'^-;=*".contains(next) => false,
             '_' if previous == '>' && next == '<' => false,
-            '_' if self.ends_handle() => false,
             '_' if next.is_alphanumeric() || "(/\\@=".contains(next) => false,
             // As in `__init__.py`.
             '_' => !(".-:".contains(next) && continues_name),
@@ -159,17 +161,17 @@ pub fn emphasis(mark: char, length: usize) -> Emphasis {
 /// Whether a backslash between `before` and `after` keeps a character from being markup, and so is not shown.
 pub fn is_escape(before: &str, after: &str) -> bool {
     /// A path is recognised from this many bytes on each side.
-    const REACH: usize = 256;
+    const REACH: usize = 64;
     let before = &before[before.ceil_char_boundary(before.len().saturating_sub(REACH))..];
     let after = &after[..after.floor_char_boundary(REACH)];
-    let line_so_far = before.rsplit('\n').next().unwrap_or_default().trim_start();
+    let line_so_far = || before.rsplit('\n').next().unwrap_or_default().trim_start();
     let is_before_markup = match after.chars().next() {
         Some('*' | '_' | '~' | '`' | '[' | ']' | '<' | '#') => true,
         Some('|') => {
             after.starts_with("|\\|") || after.starts_with("||") || before.ends_with("\\|")
         }
-        Some('-' | '+' | '>') => line_so_far.is_empty(),
-        Some('.' | ')') => line_so_far.parse::<u64>().is_ok(),
+        Some('-' | '+' | '>') => line_so_far().is_empty(),
+        Some('.' | ')') => line_so_far().parse::<u64>().is_ok(),
         _ => false,
     };
     if !is_before_markup {

@@ -193,7 +193,7 @@ context: {{ title: '{TITLE}' }}
 nodes:
   ask: {{ for_each: [1], llm: {{ model: m, prompt: p }} }}
   each: {{ needs: ask, for_each: '{{{{ nodes.ask.result }}}}', publish: {{ channel: news, body: 'A: {{{{ item }}}}' }} }}
-  check: {{ needs: each, approval: '{{{{ nodes.ask.result[0] | trim }}}} {{{{ context.title }}}}' }}
+  check: {{ needs: each, approval: '{{{{ nodes.ask.result[0].strip() | trim }}}} {{{{ context.title }}}}' }}
   copy: {{ needs: check, value: '{{{{ nodes.check.result }}}}' }}
   post: {{ needs: check, publish: {{ channel: news, body: 'B: {{{{ nodes.check.result }}}}' }} }}
 "
