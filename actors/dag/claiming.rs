@@ -10,7 +10,7 @@ use super::DagRegistryActor;
 use super::intake::Disposition;
 use super::live::{Asker, LiveJob};
 use super::loading::Purpose;
-use crate::messages::{CheckJobs, ClaimJobs, Claimed, Reason, StoredRequest, TakenJob};
+use crate::messages::{CheckJobs, ClaimJobs, Claimed, Reason, StoredRequest};
 use crate::model::error::Error;
 use crate::model::job::{JobEvent, JobId, JobRecord, Parked, StoredJob};
 use crate::model::owner::{Lease, OwnerId};
@@ -204,19 +204,23 @@ impl DagRegistryActor {
         for stored in claimed.jobs {
             self.take_up(stored, claimed.lease.clone(), ctx);
         }
-        for record in claimed.to_load {
-            let lease = claimed.lease.clone();
-            self.load(TakenJob { lease, record }, Purpose::Run, ctx);
+        for job in claimed.to_load {
+            self.load(job, Purpose::Run, ctx);
         }
         for record in claimed.to_isolate {
             self.isolate(record, owner, ctx);
         }
+        self.apply_requests(claimed.requests, ctx);
+    }
+
+    /// Hands each request to its job, if that is live here.
+    pub(super) fn apply_requests(&mut self, requests: Vec<StoredRequest>, ctx: &mut Context<Self>) {
         let now = self.resources.clock.now();
         for StoredRequest {
             job: id,
             number,
             request,
-        } in claimed.requests
+        } in requests
         {
             if let Some(job) = self
                 .jobs

@@ -111,7 +111,11 @@ impl DagRegistryActor {
     fn carry_out(
         &mut self,
         purpose: Purpose,
-        TakenJob { lease, record }: TakenJob,
+        TakenJob {
+            lease,
+            record,
+            requests,
+        }: TakenJob,
         mut stored: StoredJob,
         ctx: &mut Context<Self>,
     ) {
@@ -124,6 +128,7 @@ impl DagRegistryActor {
         match purpose {
             Purpose::Run => {
                 self.take_up(stored, lease, ctx);
+                self.apply_requests(requests, ctx);
             }
             Purpose::Release => {
                 self.give_back(stored, lease, ctx);
@@ -132,10 +137,12 @@ impl DagRegistryActor {
                 self.apply_to_stored(request, lease, stored, caller, ctx)
             }
             Purpose::Retry { retry, caller } => self.retry(retry, lease, stored, caller, ctx),
-            Purpose::RunIsolated { caller } => self
-                .take_up(stored, lease, ctx)
-                .told_on_leaving
-                .push(caller),
+            Purpose::RunIsolated { caller } => {
+                self.take_up(stored, lease, ctx)
+                    .told_on_leaving
+                    .push(caller);
+                self.apply_requests(requests, ctx);
+            }
         }
     }
 }

@@ -24,10 +24,17 @@ impl DagRegistryActor {
                 }
                 return this.end_cycle(ctx);
             };
-            let Saved { lease, lost } = match saved {
+            let Saved {
+                lease,
+                lost,
+                has_woken_job,
+            } = match saved {
                 Ok(saved) => saved,
                 Err(error) => return this.recover(Batch { changes, effects }, &error, ctx),
             };
+            if has_woken_job {
+                this.claims.want_check();
+            }
             if this.save_trouble.is_some() {
                 info!("jobs can be saved again");
                 this.save_trouble = None;
@@ -121,7 +128,10 @@ impl DagRegistryActor {
                 return this.forget(effects, || Error::Stopped, ctx);
             };
             match saved {
-                Ok(Saved { lease, lost }) => {
+                Ok(Saved { lease, lost, has_woken_job }) => {
+                    if has_woken_job {
+                        this.claims.want_check();
+                    }
                     if let Some(job) = this.jobs.get_mut(&id) {
                         job.is_set_apart = false;
                     }

@@ -39,6 +39,8 @@ pub struct Saved {
     pub lease: Lease,
     /// The jobs that this process no longer owns. Their changes were not saved.
     pub lost: Vec<JobId>,
+    /// A job was given up just as a request came for it, and so is due again.
+    pub has_woken_job: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -94,7 +96,7 @@ pub struct Claimed {
     pub lease: Lease,
     pub jobs: Vec<StoredJob>,
     /// Claimed too, but too large to load in the same transaction.
-    pub to_load: Vec<JobRecord>,
+    pub to_load: Vec<TakenJob>,
     /// Claimed too, but not loaded, since loading may be what kills.
     pub to_isolate: Vec<JobRecord>,
     /// The limit was reached.
@@ -122,6 +124,8 @@ pub struct TakenJob {
     pub lease: Lease,
     /// As it was before it was taken.
     pub record: JobRecord,
+    /// What has been left in the store for it.
+    pub requests: Vec<StoredRequest>,
 }
 
 /// Take a job from the daemon that has claimed it for this process.

@@ -8,3 +8,5 @@ UPDATE tasks SET suspension = '"retry_delay"'
     WHERE job IN (SELECT seq FROM jobs WHERE registered = 1) AND status = 0 AND wake_at IS NOT NULL;
 UPDATE tasks SET suspension = '"approval"'
     WHERE job IN (SELECT seq FROM jobs WHERE registered = 1) AND status = 2 AND result IS NOT NULL;
+
+CREATE INDEX requests_by_job ON requests (job);

@@ -96,10 +96,7 @@ impl Write for TakeOverJob {
             task.state.interrupt();
             tx.save_task(record.seq, &task)?;
         }
-        Ok(TakenJob {
-            lease: tx.lease()?,
-            record,
-        })
+        tx.taken_job(record)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::model::error::Result;
 use crate::model::job::{Admission, JobRecord, Parked};
 use crate::model::owner::OwnerId;
 use crate::queue::QueueActor;
-use crate::queue::drivers::{Columns, StoreResult, params};
+use crate::queue::drivers::{Columns, Param, StoreResult, params};
 use crate::queue::replies::Later;
 
 crate::queue::handle_with!(write: AcquireJob);
@@ -66,24 +66,55 @@ impl Tx<'_> {
         Ok(reasons)
     }
 
+    /// The record of a job that has just been taken, with the requests that wait for it.
+    pub(super) fn taken_job(&mut self, record: JobRecord) -> Result<TakenJob> {
+        let sql = "SELECT j.id, r.number, r.request FROM requests r CROSS JOIN jobs j
+            WHERE j.seq = r.job AND r.job = ?1 ORDER BY r.number";
+        Ok(TakenJob {
+            lease: self.lease()?,
+            requests: self.requests(sql, params![record.seq])?,
+            record,
+        })
+    }
+
     fn requests_to(&mut self, owner: OwnerId) -> StoreResult<Vec<StoredRequest>> {
         let sql = "SELECT j.id, r.number, r.request FROM requests r CROSS JOIN jobs j
             WHERE j.seq = r.job AND j.owner = ?1 ORDER BY r.number";
-        let read = |row: &mut Columns<'_>| {
+        self.requests(sql, params![owner])
+    }
+
+    /// A request that cannot be read is deleted, or it would wake its job for ever. Its sender gets no answer, and is
+    /// told so.
+    fn requests(&mut self, sql: &str, params: &[Param<'_>]) -> StoreResult<Vec<StoredRequest>> {
+        let mut requests = Vec::new();
+        let mut unreadable = Vec::new();
+        self.db.query(sql, params, &mut |mut row| {
             let job = row.take()?;
             let number = row.take()?;
-            // A request that cannot be read is skipped. Its sender gets no answer, and is told so.
-            Ok(parse(row.take()?).ok().map(|request| StoredRequest {
-                job,
-                number,
-                request,
-            }))
-        };
-        Ok(self
-            .rows(sql, params![owner], read)?
-            .into_iter()
-            .flatten()
-            .collect())
+            match parse(row.take()?) {
+                Ok(request) => requests.push(StoredRequest {
+                    job,
+                    number,
+                    request,
+                }),
+                Err(_) => unreadable.push(number),
+            }
+            Ok(())
+        })?;
+        if !unreadable.is_empty() {
+            let sql = "DELETE FROM requests WHERE number IN LIST(?1)";
+            self.db.write(sql, params![&unreadable[..]])?;
+        }
+        Ok(requests)
+    }
+
+    /// Makes a job that has no owner due if a request waits for it. Returns whether one does.
+    pub(super) fn wake_for_requests(&mut self, seq: i64) -> StoreResult<bool> {
+        let sql = "UPDATE jobs SET wake_at = ?2
+            WHERE seq = ?1 AND EXISTS (SELECT 1 FROM requests WHERE job = ?1) RETURNING seq";
+        let is_woken = self.value::<i64>(sql, params![seq, self.now])?.is_some();
+        self.jobs_changed |= is_woken;
+        Ok(is_woken)
     }
 }
 
@@ -175,7 +206,7 @@ impl ClaimJobs {
                 }
                 Admission::LoadLater => {
                     tx.own_job(job.seq, job.deaths + 1)?;
-                    claimed.to_load.push(job);
+                    claimed.to_load.push(tx.taken_job(job)?);
                 }
                 Admission::Isolate => {
                     tx.own_job(job.seq, job.deaths)?;
@@ -245,10 +276,7 @@ impl Write for AcquireJob {
                 params![record.seq, request.as_ref()],
             )?;
             tx.own_job(record.seq, record.deaths + 1)?;
-            return Ok(Some(TakenJob {
-                lease: tx.lease()?,
-                record,
-            }));
+            return Ok(Some(tx.taken_job(record)?));
         }
         if let Some(request) = &request {
             let sql = "INSERT INTO requests (number, job, request) SELECT (SELECT coalesce(max(number), 0) + 1 FROM requests), ?1, ?2

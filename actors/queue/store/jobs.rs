@@ -305,6 +305,12 @@ impl Tx<'_> {
     }
 }
 
+#[derive(Clone, Copy)]
+struct OwnedJob {
+    seq: i64,
+    has_requests: bool,
+}
+
 /// The write that a [`Commit`] stands for.
 #[derive(Message)]
 #[rtype("Result<Saved>")]
@@ -331,10 +337,20 @@ impl Write for SaveJobs {
             .iter()
             .map(|change| change.record.id.to_string())
             .collect();
-        let sql = "SELECT id, seq FROM jobs WHERE id IN LIST(?1) AND +owner = ?2";
-        let owned: HashMap<JobId, i64> = tx.map(sql, params![&ids[..], lease.owner])?;
+        let sql = "SELECT id, seq, (SELECT number FROM requests WHERE job = seq LIMIT 1)
+            FROM jobs WHERE id IN LIST(?1) AND +owner = ?2";
+        let owned = tx.rows(sql, params![&ids[..], lease.owner], |row| {
+            let id: JobId = row.take()?;
+            let job = OwnedJob {
+                seq: row.take()?,
+                has_requests: row.take::<Option<i64>>()?.is_some(),
+            };
+            Ok((id, job))
+        })?;
+        let owned: HashMap<JobId, OwnedJob> = HashMap::from_iter(owned);
 
         let mut lost = Vec::new();
+        let mut has_woken_job = false;
         for change in &self.0 {
             let record = &change.record;
             let owner = if change.keep_ownership {
@@ -345,17 +361,24 @@ impl Write for SaveJobs {
             if let JobWrite::Create(JobDefinition { spec, context }) = &change.write {
                 let seq = tx.insert_job(record, owner, spec, context)?;
                 tx.save_progress(seq, change)?;
-            } else if let Some(&seq) = owned.get(&record.id) {
+            } else if let Some(&OwnedJob { seq, has_requests }) = owned.get(&record.id) {
                 if let JobWrite::Rewrite(definition) = &change.write {
                     tx.rewrite_job(seq, &record.id, definition)?;
                 }
                 tx.update_job(seq, record, owner)?;
                 tx.save_progress(seq, change)?;
+                if has_requests && owner.is_none() && record.status.is_active() {
+                    has_woken_job |= tx.wake_for_requests(seq)?;
+                }
             } else {
                 lost.push(record.id.clone());
             }
         }
-        Ok(Saved { lease, lost })
+        Ok(Saved {
+            lease,
+            lost,
+            has_woken_job,
+        })
     }
 }
 

@@ -167,6 +167,7 @@ async fn no_node_starts_before_the_store_has_what_it_needs() {
         let saved = Ok(Saved {
             lease: Lease::new(OwnerId(1)),
             lost: Vec::new(),
+            has_woken_job: false,
         });
         CommitReply { changes, saved }
     });

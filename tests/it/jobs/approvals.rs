@@ -179,3 +179,36 @@ fn on_complete_cannot_be_an_approval() {
         .run("dag validate dag.yaml")
         .failed(3, "dag.yaml:2: `on_complete` cannot wait");
 }
+
+/// The requests are stored with no nudge and no asker, as if that had died, while the job is about to leave memory.
+#[test]
+fn a_stored_request_wakes_a_job_that_was_released_before_it_was_applied() {
+    let gate = testkit::Gate::default();
+    let receiver = Receiver::new({
+        let gate = gate.clone();
+        move |_| testkit::Answer::ok().behind(&gate)
+    });
+    let home = home();
+    let daemon = home.daemon("--poll-interval 3600");
+    let nodes = format!(
+        "nodes: {{ ask: {{ approval: hi }}, slow: {{ http: '{}' }} }}",
+        receiver.url("/")
+    );
+    // A large job is loaded by another road than a small one.
+    let large = format!("context: {{ filler: {} }}\n{nodes}", "x".repeat(300 << 10));
+    let jobs = [nodes, large].map(|yaml| super::submit(&home, &yaml));
+    receiver.wait_for(2);
+    daemon.wait_for_lines(2, "node waiting");
+    let approve = r#"{"Approve":{"task":{"node":"ask","item":null},"message":null}}"#;
+    crate::tamper(
+        &home,
+        &format!(
+            "INSERT INTO requests SELECT seq, seq, '{approve}' FROM jobs;
+            INSERT INTO requests SELECT seq + 10, seq, 'unreadable' FROM jobs"
+        ),
+    );
+    gate.open();
+    for job in jobs {
+        assert_eq!(super::ended(&home, &job)["status"], "done");
+    }
+}
