@@ -6,7 +6,7 @@ use crate::model::job::{ON_COMPLETE, Spec};
 
 /// The graph of `spec`, and all its faults. It can be inspected despite them, but must not be run.
 pub fn checked_graph(spec: Spec) -> (Graph, Vec<Fault>) {
-    let (graph, mut faults) = Graph::new(spec, nodes::demand_of);
+    let (graph, mut faults) = Graph::new(spec, nodes::traits_of);
     if let Some(hook) = &graph.spec.on_complete {
         let kind = nodes::kind_of(hook);
         if kind.resume.is_some() {

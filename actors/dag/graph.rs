@@ -31,6 +31,8 @@ pub struct Vertex {
     pub needs: Vec<usize>,
     pub dependants: Vec<usize>,
     pub group: usize,
+    /// The text of its result is Markdown.
+    pub writes_markdown: bool,
     /// Greater than that of all its needs.
     pub depth: usize,
 }
@@ -43,11 +45,12 @@ pub struct Group {
     pub limits: Vec<usize>,
 }
 
-/// What a node takes while it runs, as its kind has it.
-pub struct Demand {
+/// What a graph must know of a node's kind.
+pub struct KindTraits {
     /// Its category, unless it names one.
     pub category: &'static str,
     pub spends_tokens: bool,
+    pub writes_markdown: bool,
     pub holds_items: bool,
 }
 
@@ -60,9 +63,9 @@ pub struct Fault {
 
 impl Graph {
     /// The graph can be inspected despite faults, but must not be run.
-    pub fn new(spec: Spec, demand_of: fn(&NodeSpec) -> Demand) -> (Self, Vec<Fault>) {
+    pub fn new(spec: Spec, traits_of: fn(&NodeSpec) -> KindTraits) -> (Self, Vec<Fault>) {
         let mut faults = faults_of_the_whole(&spec);
-        let mut groups = Groups::new(&spec, demand_of);
+        let mut groups = Groups::new(&spec, traits_of);
         let mut vertices = Vec::with_capacity(spec.nodes.len() + 1);
         for (name, node) in &spec.nodes {
             if !is_valid_name(name) || name == ON_COMPLETE {
@@ -92,7 +95,7 @@ impl Graph {
             );
             faults.push(Fault::new(first, "needs", problem));
         }
-        let holds_items = spec.nodes.values().any(|node| demand_of(node).holds_items);
+        let holds_items = spec.nodes.values().any(|node| traits_of(node).holds_items);
         let limits = groups.limits();
         let groups = groups.by_category.into_values().collect();
         (
@@ -248,11 +251,13 @@ impl Vertex {
         }
         needs.sort_unstable();
         needs.dedup();
+        let traits = (groups.traits_of)(node);
         Self {
             name: name.into(),
             needs,
             dependants: Vec::new(),
-            group: groups.assign(node),
+            group: groups.assign(node, &traits),
+            writes_markdown: traits.writes_markdown,
             depth: 0,
         }
     }
@@ -261,27 +266,26 @@ impl Vertex {
 /// Sorts a DAG's nodes into groups by their category.
 struct Groups<'a> {
     spec: &'a Spec,
-    demand_of: fn(&NodeSpec) -> Demand,
+    traits_of: fn(&NodeSpec) -> KindTraits,
     /// The keys of `max_concurrency`, in the order of [`Graph::limits`].
     limit_names: Vec<&'a str>,
     by_category: IndexMap<&'a str, Group>,
 }
 
 impl<'a> Groups<'a> {
-    fn new(spec: &'a Spec, demand_of: fn(&NodeSpec) -> Demand) -> Self {
+    fn new(spec: &'a Spec, traits_of: fn(&NodeSpec) -> KindTraits) -> Self {
         let limit_names = spec.max_concurrency.keys().map(String::as_str).collect();
         Self {
             spec,
-            demand_of,
+            traits_of,
             limit_names,
             by_category: IndexMap::new(),
         }
     }
 
     /// Returns the index of the node's group.
-    fn assign(&mut self, node: &'a NodeSpec) -> usize {
-        let demand = (self.demand_of)(node);
-        let own = node.category.as_deref().unwrap_or(demand.category);
+    fn assign(&mut self, node: &'a NodeSpec, traits: &KindTraits) -> usize {
+        let own = node.category.as_deref().unwrap_or(traits.category);
         let shared = self.spec.category_map.get(own).map_or(own, String::as_str);
         let names = &self.limit_names;
         let entry = self.by_category.entry(own);
@@ -292,7 +296,7 @@ impl<'a> Groups<'a> {
                 .filter(|limit| names[*limit] == own || names[*limit] == shared)
                 .collect(),
         });
-        if group.limits.is_empty() && demand.spends_tokens && self.spec.token_budget.is_some() {
+        if group.limits.is_empty() && traits.spends_tokens && self.spec.token_budget.is_some() {
             // Calls side by side would each be allowed all that is left of the budget, so they go one at a time.
             let limit_of_one = names.len();
             group.limits.push(limit_of_one);

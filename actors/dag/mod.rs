@@ -36,6 +36,7 @@ mod parking;
 mod planner;
 pub mod plot;
 mod process;
+mod rendering;
 mod resources;
 mod running;
 mod saving;
@@ -78,7 +79,8 @@ use crate::outbound::Outbound;
 use crate::sandbox::Routine;
 
 /// What jobs run in the sandbox.
-pub(crate) static ROUTINES: [&Routine; 4] = [
+pub(crate) static ROUTINES: [&Routine; 5] = [
+    &rendering::RENDER_BODY,
     &template::RENDER,
     &template::CHECK,
     &nodes::feed::READ,

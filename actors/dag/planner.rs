@@ -9,7 +9,7 @@ use super::machine::plan_request;
 use super::running::RETRY_OWN_FAULT_AFTER;
 use super::scope::TaskScope;
 use super::task::{TaskReport, TaskUpdate};
-use super::template::Plan;
+use super::template::{Plan, Query};
 use crate::sandbox::SandboxError;
 
 /// The work on one node's plan. Dropping it ends the work.

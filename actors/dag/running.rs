@@ -9,8 +9,9 @@ use tokio::sync::{mpsc, oneshot};
 use super::attempt::{Ending, Failure, MAX_RESULT_BYTES, Product};
 use super::budget::{self, Share};
 use super::nodes::{carried_by, kind_of};
+use super::rendering::RenderBody;
 use super::task::{Task, TaskReport, TaskUpdate};
-use super::template::Request;
+use super::template::Query;
 use crate::model::job::JobEvent;
 use crate::model::json::Json;
 use crate::model::json::size::{JsonSize, MAX_DEPTH};
@@ -94,7 +95,7 @@ impl Task {
 
     async fn attempt(&self) -> Result<Product, Failure> {
         let kind = kind_of(self.node());
-        let request = Request::Body {
+        let request = RenderBody {
             kind: kind.name.into(),
             body: Cow::Borrowed(&self.node().body),
         };
@@ -111,7 +112,7 @@ impl Task {
     /// The node's rendered keys, with the memory that they may take.
     async fn render_in_sandbox(
         &self,
-        request: Request<'_>,
+        request: RenderBody<'_>,
     ) -> Result<(Json, Option<Share>), Failure> {
         // The job's turn is kept until there is room, so that its other tasks render nothing meanwhile.
         let _turn = self.scope.job.sandbox_turn.lock().await;

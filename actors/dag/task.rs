@@ -14,7 +14,7 @@ use super::definition::Dag;
 use super::resources::Resources;
 use super::scope::{Scope, TaskScope};
 use super::secrets::Secrets;
-use super::template::{self, Plan, Request};
+use super::template::{self, Plan, Query, Request};
 use crate::model::job::{JobEvent, JobId, NodeSpec, TaskName, Usage};
 use crate::model::text::excerpt;
 

@@ -1,8 +1,11 @@
 //! Finding out what a template reads, and where it picks from a list by position. Nothing is evaluated.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
-use self::Token::{Quoted, Symbol, Word};
+use crate::dag::template::tokens::Token::{Number, Quoted, Symbol, Word};
+use crate::dag::template::tokens::{Tag, Token, tags};
 use crate::model::job::NodeSpec;
 
 /// The filters after which the entries of a list no longer stand where they did.
@@ -17,13 +20,6 @@ const MOVING_FILTERS: [&str; 7] = [
 ];
 /// How far a subscript, or what it picks from, is followed. This keeps the time linear in the template's length.
 const LONGEST_EXPRESSION: usize = 200;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Token<'a> {
-    Word(&'a str),
-    Quoted(&'a str),
-    Symbol(char),
-}
 
 /// The code of one template, tag by tag.
 pub struct Code<'a> {
@@ -47,7 +43,7 @@ pub enum Position<'a> {
 /// The templates that are rendered for each task of `node`.
 pub fn templates(node: &NodeSpec) -> impl Iterator<Item = Code<'_>> {
     let condition = node.when.as_deref().map(|when| Code {
-        tags: vec![tokens(when, None).0],
+        tags: vec![tokens_of(Tag::of_expression(when))],
     });
     body(node).chain(condition)
 }
@@ -82,28 +78,17 @@ pub fn sole_result(template: &str) -> Option<&str> {
         return None;
     };
     let tag = tag
-        .strip_suffix(&[Symbol('|'), Word("list")])
+        .strip_suffix(&[Symbol("|"), Word("list")])
         .unwrap_or(tag);
     let (name, rest) = member(tag.strip_prefix(&[Word("nodes")])?)?;
     matches!(member(rest), Some(("result", []))).then_some(name)
 }
 
 impl<'a> Code<'a> {
-    fn of(mut template: &'a str) -> Self {
-        let mut tags = Vec::new();
-        while let Some((_, after_brace)) = template.split_once('{') {
-            template = after_brace;
-            let end = match template.chars().next() {
-                Some('{') => "}}",
-                Some('%') => "%}",
-                _ => continue,
-            };
-            let (mut tag, rest) = tokens(template[1..].trim_start_matches(['-', '+']), Some(end));
-            tag.pop_if(|last| matches!(last, Symbol('-' | '+')));
-            tags.push(tag);
-            template = rest;
+    fn of(template: &'a str) -> Self {
+        Self {
+            tags: tags(template).map(tokens_of).collect(),
         }
-        Self { tags }
     }
 
     /// Whether it reads the variable `name`.
@@ -120,9 +105,9 @@ impl<'a> Code<'a> {
     pub fn moves_entries(&self) -> bool {
         let mut runs = self.tags.iter().flat_map(|tag| tag.windows(3));
         runs.any(|run| match run {
-            [_, Symbol('|'), Word(filter)] => MOVING_FILTERS.contains(filter),
-            [Symbol('[' | '-'), Word(start), Symbol(':')] => *start != "0",
-            [Symbol(':'), Symbol(':'), _] => true,
+            [_, Symbol("|"), Word(filter)] => MOVING_FILTERS.contains(filter),
+            [Symbol("[" | "-"), Number(start) | Word(start), Symbol(":")] => *start != "0",
+            [Symbol(":"), Symbol(":"), _] => true,
             _ => false,
         })
     }
@@ -133,7 +118,7 @@ impl<'a> Code<'a> {
         for tag in &self.tags {
             for (at, token) in tag.iter().enumerate() {
                 match token {
-                    Symbol('[') => pairings.extend(names.subscript(&tag[..at], &tag[at + 1..])),
+                    Symbol("[") => pairings.extend(names.subscript(&tag[..at], &tag[at + 1..])),
                     Word("zip") => pairings.extend(names.zip(&tag[..at], &tag[at + 1..])),
                     _ => {}
                 }
@@ -150,7 +135,7 @@ struct Names<'a> {
     /// Variables that were set from `index`.
     indexes: Vec<&'a str>,
     /// Other variables that were set, with the nodes that they were made from.
-    values: std::collections::HashMap<&'a str, Vec<&'a str>>,
+    values: HashMap<&'a str, Vec<&'a str>>,
     /// For each loop that is open, the nodes that its list is made from.
     loops: Vec<Vec<&'a str>>,
 }
@@ -158,7 +143,7 @@ struct Names<'a> {
 impl<'a> Names<'a> {
     fn note(&mut self, tag: &[Token<'a>]) {
         match tag {
-            [Word("set" | "with"), Word(name), Symbol('='), value @ ..] => {
+            [Word("set" | "with"), Word(name), Symbol("="), value @ ..] => {
                 if matches!(value, [Word("index"), ..]) {
                     self.indexes.push(name);
                 } else if let Some(nodes) = self.origin(value) {
@@ -191,7 +176,7 @@ impl<'a> Names<'a> {
     fn subscript(&self, before: &[Token<'a>], after: &[Token<'a>]) -> Option<Pairing<'a>> {
         let inside = up_to_closing(after);
         // A slice picks no single entry, and a remainder takes entries in turn.
-        if inside.contains(&Symbol(':')) || inside.contains(&Symbol('%')) {
+        if inside.contains(&Symbol(":")) || inside.contains(&Symbol("%")) {
             return None;
         }
         let position =
@@ -208,9 +193,9 @@ impl<'a> Names<'a> {
 
     /// The pairing that the filter `zip` makes between the tokens `before` and `after` its name.
     fn zip(&self, before: &[Token<'a>], after: &[Token<'a>]) -> Option<Pairing<'a>> {
-        let left = before.strip_suffix(&[Symbol('|')])?;
+        let left = before.strip_suffix(&[Symbol("|")])?;
         let left = &left[left.len().saturating_sub(LONGEST_EXPRESSION)..];
-        let right = up_to_closing(after.strip_prefix(&[Symbol('(')])?);
+        let right = up_to_closing(after.strip_prefix(&[Symbol("(")])?);
         Some(Pairing {
             nodes: self.origin(right)?,
             position: Position::Within(self.origin(left)?),
@@ -218,58 +203,15 @@ impl<'a> Names<'a> {
     }
 }
 
-/// The tokens of `code` up to `end`, and the text after that.
-fn tokens<'a>(mut code: &'a str, end: Option<&str>) -> (Vec<Token<'a>>, &'a str) {
-    let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
-    let mut tokens = Vec::new();
-    let mut open_braces = 0_usize;
-    while let Some(first) = code.chars().next() {
-        if open_braces == 0
-            && let Some(rest) = end.and_then(|end| code.strip_prefix(end))
-        {
-            return (tokens, rest);
-        }
-        let after_first = &code[first.len_utf8()..];
-        if is_in_word(first) {
-            let (word, rest) = code.split_at(code.find(|c| !is_in_word(c)).unwrap_or(code.len()));
-            tokens.push(Word(word));
-            code = rest;
-        } else if first == '"' || first == '\'' {
-            let (text, rest) = split_at_quote(after_first, first);
-            tokens.push(Quoted(text));
-            code = rest;
-        } else {
-            match first {
-                '{' => open_braces += 1,
-                '}' => open_braces = open_braces.saturating_sub(1),
-                _ => {}
-            }
-            if !first.is_whitespace() {
-                tokens.push(Symbol(first));
-            }
-            code = after_first;
-        }
-    }
-    (tokens, code)
-}
-
-/// The text before the first `quote` that is not escaped, and the text after it.
-fn split_at_quote(text: &str, quote: char) -> (&str, &str) {
-    let mut is_escaped = false;
-    for (at, c) in text.char_indices() {
-        if c == quote && !is_escaped {
-            return (&text[..at], &text[at + 1..]);
-        }
-        is_escaped = c == '\\' && !is_escaped;
-    }
-    (text, "")
+fn tokens_of(tag: Tag<'_>) -> Vec<Token<'_>> {
+    tag.tokens.into_iter().map(|placed| placed.token).collect()
 }
 
 /// The name in a leading `.name` or `['name']`, and the tokens after it.
 fn member<'a, 't>(tokens: &'t [Token<'a>]) -> Option<(&'a str, &'t [Token<'a>])> {
     match tokens {
-        [Symbol('.'), Word(name), rest @ ..]
-        | [Symbol('['), Quoted(name), Symbol(']'), rest @ ..] => Some((name, rest)),
+        [Symbol("."), Word(name), rest @ ..]
+        | [Symbol("["), Quoted(name), Symbol("]"), rest @ ..] => Some((name, rest)),
         _ => None,
     }
 }
@@ -280,7 +222,7 @@ fn variables<'a>(tokens: &[Token<'a>]) -> impl Iterator<Item = &'a str> {
         .iter()
         .enumerate()
         .filter_map(|(at, token)| match token {
-            Word(word) if !tokens[..at].ends_with(&[Symbol('.')]) => Some(*word),
+            Word(word) if !tokens[..at].ends_with(&[Symbol(".")]) => Some(*word),
             _ => None,
         })
 }
@@ -301,9 +243,9 @@ fn up_to_closing<'a, 't>(tokens: &'t [Token<'a>]) -> &'t [Token<'a>] {
     let mut depth = 0;
     for (at, token) in tokens.iter().enumerate() {
         match token {
-            Symbol('[' | '(') => depth += 1,
-            Symbol(']' | ')') if depth == 0 => return &tokens[..at],
-            Symbol(']' | ')') => depth -= 1,
+            Symbol("[" | "(") => depth += 1,
+            Symbol("]" | ")") if depth == 0 => return &tokens[..at],
+            Symbol("]" | ")") => depth -= 1,
             _ => {}
         }
     }
@@ -316,13 +258,13 @@ fn last_operand<'a, 't>(tokens: &'t [Token<'a>]) -> &'t [Token<'a>] {
     let mut depth = 0;
     for (at, token) in tokens.iter().enumerate().rev() {
         match token {
-            Symbol(']' | ')') => depth += 1,
-            Symbol('[' | '(') if depth > 0 => depth -= 1,
+            Symbol("]" | ")") => depth += 1,
+            Symbol("[" | "(") if depth > 0 => depth -= 1,
             _ if depth > 0 => {}
-            Symbol('.') => {}
-            Word(_) if tokens[..at].ends_with(&[Symbol('.')]) => {}
+            Symbol(".") => {}
+            Word(_) if tokens[..at].ends_with(&[Symbol(".")]) => {}
             Word(_) => return &tokens[at..],
-            Symbol(_) | Quoted(_) => return &tokens[at + 1..],
+            Symbol(_) | Quoted(_) | Number(_) => return &tokens[at + 1..],
         }
     }
     tokens

@@ -8,7 +8,7 @@ use super::{BYTES_PER_TASK, Machine};
 use crate::dag::attempt::{TaskId, Verdict};
 use crate::dag::graph::Graph;
 use crate::dag::lineage;
-use crate::dag::template::{Exclusion, Plan, Request};
+use crate::dag::template::{Exclusion, Plan, Query, Request};
 use crate::model::job::{NodeSpec, NodeStatus, TaskState};
 use crate::model::json::{Elements, Json};
 

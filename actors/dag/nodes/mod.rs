@@ -19,7 +19,7 @@ use self::kind::{AttemptResult, PLAIN};
 pub use self::kind::{NodeKind, Role};
 pub use self::unseen::carried_by;
 use super::attempt::Failure;
-use super::graph::{Demand, Graph};
+use super::graph::{Graph, KindTraits};
 use crate::model::job::{NodeSpec, Spec};
 use crate::model::json::Json;
 
@@ -48,18 +48,19 @@ pub fn kind_of(node: &NodeSpec) -> &'static NodeKind {
         .unwrap_or(&PLAIN)
 }
 
-pub fn demand_of(node: &NodeSpec) -> Demand {
+pub fn traits_of(node: &NodeSpec) -> KindTraits {
     let kind = kind_of(node);
-    Demand {
+    KindTraits {
         category: kind.category,
         spends_tokens: kind.spends_tokens,
+        writes_markdown: kind.writes_markdown,
         holds_items: kind.role == Role::HoldsItems,
     }
 }
 
 /// The graph of a definition that has been checked before.
 pub fn graph_of(spec: Spec) -> Graph {
-    let (graph, _) = Graph::new(spec, demand_of);
+    let (graph, _) = Graph::new(spec, traits_of);
     graph
 }
 

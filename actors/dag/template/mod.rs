@@ -14,13 +14,15 @@ mod prose;
 mod renderer;
 mod requests;
 mod simple;
-mod tokens;
+pub mod tokens;
 mod variables;
 
 pub use self::check::{CHECK, Use, uses};
 pub use self::names::variable_in;
-pub use self::requests::{Exclusion, Plan, RENDER, Request};
+pub use self::renderer::{Place, Rendered, Renderer};
+pub use self::requests::{Exclusion, Plan, Query, RENDER, Request, serve};
 pub use self::simple::reads_item;
+pub use self::variables::Variables;
 
 pub fn is_template(text: &str) -> bool {
     text.contains("{{") || text.contains("{%")

@@ -3,7 +3,6 @@
 use super::sole_expression;
 use super::tokens::{Tag, Token};
 use crate::dag::graph::Graph;
-use crate::dag::nodes;
 use crate::dag::scope::{Key, TaskScope};
 use crate::markdown;
 use crate::model::json::Json;
@@ -56,9 +55,7 @@ fn is_markdown(scope: &TaskScope, key: &Key) -> bool {
 /// The index of the node `name`, if it writes Markdown.
 fn writer_named(graph: &Graph, name: &str) -> Option<usize> {
     let index = graph.index(name)?;
-    nodes::kind_of(graph.node(index))
-        .writes_markdown
-        .then_some(index)
+    graph.nodes[index].writes_markdown.then_some(index)
 }
 
 /// The node whose result is all of the template `source`.

@@ -9,13 +9,12 @@ use std::time::Duration;
 use minijinja::Value as Jinja;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::json_view::view;
 use super::renderer::{Place, RenderError, Rendered, Renderer};
 use super::variables::{Lookup, Variables};
 use super::{is_template, prose};
-use crate::dag::nodes;
 use crate::dag::scope::{Key, TaskScope};
 use crate::model::job::MAX_JOB_BYTES;
 use crate::model::json::{Elements, Json};
@@ -34,16 +33,11 @@ const MAX_QUICK_ITEMS: usize = 200;
 
 pub static RENDER: Routine = Routine {
     name: "render templates",
-    run: serve,
+    run: serve::<Request<'static>>,
 };
 
 #[derive(Serialize, Deserialize)]
 pub enum Request<'a> {
-    /// The node's own keys, rendered. The answer is an object.
-    Body {
-        kind: Cow<'a, str>,
-        body: Cow<'a, Map<String, Value>>,
-    },
     /// Whether the node runs, and for which items. The answer is a [`Plan`].
     Plan {
         when: Option<Cow<'a, str>>,
@@ -75,15 +69,27 @@ pub struct Exclusion {
 
 /// A request on its way to the sandbox.
 #[derive(Serialize, Deserialize)]
-struct Arguments<'a> {
+struct Arguments<Q> {
     scope: u64,
     job: Key,
-    request: Request<'a>,
+    request: Q,
 }
 
-impl Request<'_> {
+/// Something to ask of a job's templates.
+pub trait Query: Serialize + Sized {
+    /// The routine that answers it in the sandbox, by calling [`serve`].
+    fn routine() -> &'static Routine;
+
+    /// Works the answer out at `place`. `allow` adds to the sandbox's time limit.
+    fn answer(
+        &self,
+        place: Place,
+        variables: Variables,
+        allow: &dyn Fn(Duration),
+    ) -> Rendered<Json>;
+
     /// The answer, if it is sure to be quick. Otherwise the request needs [`answer_in_sandbox`](Self::answer_in_sandbox).
-    pub fn answer_at_once(&self, scope: &TaskScope) -> Option<Result<Json, String>> {
+    fn answer_at_once(&self, scope: &TaskScope) -> Option<Result<Json, String>> {
         let bytes_read = Arc::new(AtomicUsize::new(0));
         let variables = Variables::new(
             small_values(scope.clone(), bytes_read.clone()),
@@ -100,7 +106,7 @@ impl Request<'_> {
         }
     }
 
-    pub async fn answer_in_sandbox<T>(self, scope: &TaskScope) -> Result<T, SandboxError>
+    async fn answer_in_sandbox<T>(self, scope: &TaskScope) -> Result<T, SandboxError>
     where
         T: DeserializeOwned + Send + 'static,
     {
@@ -113,10 +119,16 @@ impl Request<'_> {
         let scope = scope.clone();
         let values =
             Arc::new(move |key: &str| prose::value(&scope, &serde_json::from_str(key).ok()?));
-        Call::new(&RENDER, &arguments)
+        Call::new(Self::routine(), &arguments)
             .with_values(number, values)
             .run()
             .await
+    }
+}
+
+impl Query for Request<'_> {
+    fn routine() -> &'static Routine {
+        &RENDER
     }
 
     fn answer(
@@ -131,9 +143,6 @@ impl Request<'_> {
             allow,
         };
         match self {
-            Self::Body { kind, body } => {
-                Renderer::new(place, variables).fields(body, nodes::kind_named(kind).fields)
-            }
             Self::Plan {
                 when,
                 filters_items,
@@ -274,12 +283,16 @@ thread_local! {
     static KEPT: std::cell::Cell<Option<Kept>> = const { std::cell::Cell::new(None) };
 }
 
-fn serve(input: Input, host: &Arc<dyn Host>) -> Result<String, String> {
+/// Answers a query in the sandbox.
+pub fn serve<Q: Query + DeserializeOwned>(
+    input: Input,
+    host: &Arc<dyn Host>,
+) -> Result<String, String> {
     let Arguments {
         scope,
         job,
         request,
-    } = input.arguments()?;
+    } = input.arguments::<Arguments<Q>>()?;
     let kept = KEPT
         .take()
         .filter(|kept| kept.scope == scope)
