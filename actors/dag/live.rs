@@ -260,11 +260,12 @@ impl LiveJob {
         if self.lease_has_lapsed() {
             self.hand_over(resources.clock.now());
         }
+        let kind = kind_of(self.dag.graph.node(id.node));
         let machine = &self.machine;
         let task = Task {
             id,
             name: machine.name(id),
-            kind: kind_of(self.dag.graph.node(id.node)).name,
+            kind: kind.name,
             dag: self.dag.clone(),
             scope: TaskScope {
                 secrets: self.secrets.values.clone(),
@@ -287,7 +288,7 @@ impl LiveJob {
         // A task that may no longer start reports itself interrupted, by the same road as any other.
         let may_start = machine.halt().is_none();
         self.running.insert(id, may_start.then_some(interrupt));
-        tokio::spawn(task.run(interrupted, finished));
+        tokio::spawn(task.run(kind, interrupted, finished));
     }
 }
 

@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::attempt::{Ending, Failure, MAX_RESULT_BYTES, Product};
 use super::budget::{self, Share};
-use super::nodes::{carried_by, kind_of};
+use super::nodes::{NodeKind, carried_by};
 use super::rendering::RenderBody;
 use super::task::{Task, TaskReport, TaskUpdate};
 use super::template::Query;
@@ -24,11 +24,16 @@ pub const RETRY_OWN_FAULT_AFTER: Duration = Duration::from_millis(250);
 
 impl Task {
     /// Runs until it ends, times out, or `interrupt` is dropped.
-    pub async fn run(self, interrupt: oneshot::Receiver<()>, mut unfinished: mpsc::Receiver<()>) {
+    pub async fn run(
+        self,
+        kind: &NodeKind,
+        interrupt: oneshot::Receiver<()>,
+        mut unfinished: mpsc::Receiver<()>,
+    ) {
         let ending = tokio::select! {
             biased;
             _ = interrupt => Ending::Interrupted,
-            result = self.attempt_despite_own_faults() => match result {
+            result = self.attempt_despite_own_faults(kind) => match result {
                 Ok(product) => Ending::Done(product),
                 Err(failure) => Ending::Failed(Failure { cause: self.excerpt(&failure.cause, MAX_ERROR_CHARS), ..failure }),
             },
@@ -63,15 +68,15 @@ impl Task {
         });
     }
 
-    async fn attempt_despite_own_faults(&self) -> Result<Product, Failure> {
+    async fn attempt_despite_own_faults(&self, kind: &NodeKind) -> Result<Product, Failure> {
         let node = self.node();
         let timeout = node
             .timeout
-            .or(kind_of(self.node()).default_timeout)
+            .or(kind.default_timeout)
             .unwrap_or(Duration::MAX);
         let mut has_reported = false;
         loop {
-            let Ok(result) = tokio::time::timeout(timeout, self.attempt()).await else {
+            let Ok(result) = tokio::time::timeout(timeout, self.attempt(kind)).await else {
                 return Err(Failure::new(format!(
                     "timed out after {}",
                     in_words(timeout)
@@ -93,8 +98,7 @@ impl Task {
         }
     }
 
-    async fn attempt(&self) -> Result<Product, Failure> {
-        let kind = kind_of(self.node());
+    async fn attempt(&self, kind: &NodeKind) -> Result<Product, Failure> {
         let request = RenderBody {
             kind: kind.name.into(),
             body: Cow::Borrowed(&self.node().body),

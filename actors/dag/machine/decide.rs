@@ -76,7 +76,9 @@ impl Machine {
     }
 
     pub(super) fn end(&mut self, task: TaskId, verdict: Verdict) {
-        self.clear_suspension(task);
+        if self.state(task).suspension.is_some() {
+            self.clear_suspension(task);
+        }
         let now = self.now;
         let status = verdict.status();
         let state = self.state_mut(task);
