@@ -132,7 +132,9 @@ async fn jobs(load: &Load, world: &World, wrong: &mut Vec<String>) -> u32 {
         0,
         HashMap::<_, u32>::new(),
     );
-    let tally = |page: Vec<ak::model::post::Post>| {
+    let all = ak::requests::ReadAllPosts(Filter::default());
+    let mut pages = load.ak.call(ak::Caller::Local, all).await.unwrap();
+    while let Some(page) = pages.next().await.unwrap() {
         for post in page {
             wrong.extend(
                 (post.status != Status::Published)
@@ -142,12 +144,7 @@ async fn jobs(load: &Load, world: &World, wrong: &mut Vec<String>) -> u32 {
                 *posts_of.entry(id).or_default() += 1;
             }
         }
-        ak::Result::Ok(())
-    };
-    load.ak
-        .list::<ak::Error>(Filter::default(), tally)
-        .await
-        .unwrap();
+    }
     for id in &load.poison_jobs {
         let job = load
             .ak
@@ -159,7 +156,7 @@ async fn jobs(load: &Load, world: &World, wrong: &mut Vec<String>) -> u32 {
             .record;
         wrong.extend(
             (job.status != JobStatus::Failed)
-                .then(|| format!("the poison job {id} is {}", job.status)),
+                .then(|| format!("the poison job {id} ({}) is {}", job.name, job.status)),
         );
     }
     for id in &load.jobs {
