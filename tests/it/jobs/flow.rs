@@ -205,7 +205,7 @@ nodes:
     );
     assert_eq!(
         job["nodes"]["again"]["result"],
-        job["nodes"]["later"]["result"]
+        json!({ "id": job["nodes"]["later"]["result"]["id"], "existing": true })
     );
     let post = home.show(job["nodes"]["now"]["result"]["id"].as_str().unwrap());
     assert_eq!(
