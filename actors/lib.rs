@@ -1,8 +1,34 @@
 //! Delivers scheduled posts to webhooks: on time, through crashes, with a record of what happened.
 //! Runs the DAG jobs that produce them.
 //!
-//! [`Service::start`] opens a home's store and starts the actors. Its methods are short conversations in
-//! [`messages`], which you can also send yourself through its public addresses.
+//! [`Service::start`] opens a home's store and starts the actors. [`Service::call`] is the one door to them: it takes
+//! any of the [`requests`], which are all that the `ak` command, its API and its dashboard can ask for.
+//!
+//! ```
+//! use ak::model::post::Status;
+//! use ak::requests::{GetPost, PostRequest, QueuePosts, Queued};
+//! use ak::{Caller, Options, Service};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let home = tempfile::tempdir()?;
+//! actix::System::new().block_on(async {
+//!     let ak = Service::start(Options::new(home.path()))?;
+//!     let post = PostRequest {
+//!         webhook_url: Some("http://127.0.0.1:9000/hook".to_owned()),
+//!         scheduled_at: Some("in 2h".to_owned().into()),
+//!         ..PostRequest::new("webhook", "Good morning")
+//!     };
+//!     let Queued::Stored(posts) = ak.call(Caller::Local, QueuePosts(vec![post])).await? else {
+//!         unreachable!("this was no dry run");
+//!     };
+//!
+//!     let id = posts[0].post.given.id.clone();
+//!     let report = ak.call(Caller::Local, GetPost(id)).await?;
+//!     assert_eq!(report.post.status, Status::Pending);
+//!     Ok(ak.stop().await?)
+//! })
+//! # }
+//! ```
 //!
 //! | Actor | Owns |
 //! |---|---|
@@ -11,55 +37,46 @@
 //! | [`PublisherActor`] | One lane per destination: order, concurrency and rate limits |
 //! | [`DagRegistryActor`] | Live jobs and their concurrency limits; see [`dag`] |
 //!
-//! ```
-//! use std::time::Duration;
-//!
-//! use ak::messages::{GetPost, Start, Stop};
-//! use ak::model::{draft::Draft, post::Status};
-//! use ak::{Options, Service};
-//!
-//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! # let home = tempfile::tempdir()?;
-//! actix::System::new().block_on(async {
-//!     let ak = Service::start(Options::new(home.path()))?;
-//!     ak.scheduler.send(Start { poll_interval: Duration::from_secs(60) }).await??;
-//!
-//!     let draft = Draft {
-//!         webhook_url: Some("http://127.0.0.1:9000/hook".into()),
-//!         at: Some("2099-03-01T09:00:00Z".parse()?),
-//!         ..Draft::new("webhook", "Good morning")
-//!     };
-//!     let id = ak.schedule(draft).await?.post.given.id;
-//!     assert_eq!(ak.queue.send(GetPost(id)).await??.post.status, Status::Pending);
-//!
-//!     ak.scheduler.send(Stop).await??;
-//!     Ok(())
-//! })
-//! # }
-//! ```
+//! What these pages show is the library's interface. The hidden modules are public only so that the `ak` binary and
+//! the tests can reach them, and may change in any release.
 
 pub mod dag;
-pub mod go_template;
 pub mod import;
-pub mod markdown;
 pub mod messages;
-pub mod metrics;
 pub mod model;
+
+#[doc(hidden)]
+pub mod go_template;
+#[doc(hidden)]
+pub mod host;
+#[doc(hidden)]
+pub mod markdown;
+#[doc(hidden)]
+pub mod metrics;
+#[doc(hidden)]
 pub mod outbound;
+#[doc(hidden)]
 pub mod publisher;
+#[doc(hidden)]
 pub mod queue;
-mod sandbox;
+#[doc(hidden)]
 pub mod scheduler;
+
+mod sandbox;
 mod service;
 
 pub use dag::DagRegistryActor;
 pub use model::error::{Error, Result};
+#[doc(inline)]
 pub use publisher::PublisherActor;
+#[doc(inline)]
 pub use queue::QueueActor;
+#[doc(inline)]
 pub use scheduler::SchedulerActor;
-pub use service::{Caller, Health, Options, Request, Service, channels, requests, work_on};
+pub use service::{Caller, Health, Options, Request, Service, channels, requests};
 
-pub use sandbox::volunteer_for_the_oom_killer;
+#[doc(hidden)]
+pub use {sandbox::volunteer_for_the_oom_killer, service::work_on};
 
 /// Lets templates, feeds and schemas be worked on in processes of their own, under limits on time and memory.
 ///

@@ -12,9 +12,11 @@ use super::closure::{BoxError, Closure, JobHandle};
 use super::definition::{Closures, Dag};
 use super::file::read_file;
 use super::{nodes, spec};
+use crate::host;
 use crate::model::channel::Channels;
 use crate::model::error::{ContentError, Error, Result};
-use crate::model::job::{Flaw, Flaws, NodeSpec, ON_COMPLETE, Spec};
+use crate::model::error::{Flaw, Flaws};
+use crate::model::job::{NodeSpec, ON_COMPLETE, Spec};
 
 const MAX_UNMET_NEEDS: usize = 10;
 
@@ -81,7 +83,7 @@ impl Dag {
     pub fn unmet_needs(&self, channels: &Channels) -> Vec<String> {
         let mut unmet = Vec::new();
         for (name, secret) in &self.spec().secrets {
-            if let Err(error) = secret.reveal(&self.spec().folder) {
+            if let Err(error) = host::reveal(secret, &self.spec().folder) {
                 unmet.push(format!("secret `{name}`: {error}"));
             }
         }

@@ -10,7 +10,7 @@ use super::DagRegistryActor;
 use super::intake::Disposition;
 use super::live::{Asker, LiveJob};
 use super::loading::Purpose;
-use crate::messages::{CheckJobs, ClaimJobs, Claimed, Reason, StoredRequest};
+use crate::messages::{CheckJobs, ClaimJobs, Claimed, StoredRequest, TickCause};
 use crate::model::error::Error;
 use crate::model::job::{JobEvent, JobId, JobRecord, Parked, StoredJob};
 use crate::model::owner::{Lease, OwnerId};
@@ -289,7 +289,7 @@ impl Handler<CheckJobs> for DagRegistryActor {
 
     fn handle(&mut self, CheckJobs { as_daemon, reason }: CheckJobs, ctx: &mut Context<Self>) {
         self.is_daemon |= as_daemon;
-        if reason == Reason::Poll {
+        if reason == TickCause::Poll {
             self.claims.forget_lacks();
         }
         let now = self.resources.clock.now();

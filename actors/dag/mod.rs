@@ -70,7 +70,7 @@ pub use self::resources::{KindMessages, Store};
 use self::slots::Slots;
 pub use self::spec::json_schema;
 use self::waiters::Waiters;
-use crate::messages::{CheckJobs, NextCheck, Reason, Reconfigure, Subject, WindDown};
+use crate::messages::{CheckJobs, NextCheck, TickCause, Reconfigure, Subject, WindDown};
 use crate::model::channel::Channels;
 use crate::model::delivery::alert::Alerts;
 use crate::model::job::JobId;
@@ -209,7 +209,7 @@ impl Actor for DagRegistryActor {
             if !this.jobs.is_empty() {
                 ctx.notify(CheckJobs {
                     as_daemon: false,
-                    reason: Reason::Nudge,
+                    reason: TickCause::Nudge,
                 });
             }
         });

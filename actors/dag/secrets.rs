@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 use tokio::sync::OnceCell;
 
+use crate::host;
 use crate::model::job::{Spec, credential_urls};
 use crate::model::json::Json;
 use crate::model::secret::{Scrubber, SecretError};
@@ -30,7 +31,7 @@ impl Secrets {
         let mut values = IndexMap::new();
         let mut secrets = Self::default();
         for (name, secret) in &spec.secrets {
-            let value = secret.reveal(&spec.folder)?;
+            let value = host::reveal(secret, &spec.folder)?;
             add_secret(&mut secrets.scrubber, &value);
             add_secret(&mut secrets.declared, &value);
             values.insert(name, value);

@@ -5,8 +5,8 @@ use std::fmt;
 use gotmpl::{MissingKey, Template, TemplateError, Value};
 
 use super::values;
-use crate::model::draft::MAX_BODY_BYTES;
 use crate::model::error::ContentError;
+use crate::model::post::limits::MAX_BODY_BYTES;
 
 const MAX_RANGE_ITERATIONS: u64 = 1_000_000;
 /// These functions are capped, because with them a variable could grow without end while nothing is printed.

@@ -8,8 +8,8 @@ use encoding_rs::Encoding;
 use super::header::{Mapping, is_header};
 use super::headerless;
 use super::row::{Row, normalise};
-use crate::model::draft::MAX_BODY_BYTES;
 use crate::model::error::{Place, Result};
+use crate::model::post::limits::MAX_BODY_BYTES;
 
 /// Room for the longest body with every character escaped.
 pub const MAX_ROW_BYTES: usize = 8 * MAX_BODY_BYTES;

@@ -20,14 +20,20 @@ mod workbook;
 
 use std::io::Read;
 
+#[doc(hidden)]
 pub use dates::DateSorter;
 use encoding_rs::Encoding;
 pub use header::{Mapping, mapping};
 pub use input::{Layout, RowSink};
 pub use options::Options;
-pub use plan::{Answers, BodySummary, Change, Known, Plan, Questions, RowPost, Stands, Summary};
+pub use plan::Summary;
+#[doc(hidden)]
+pub use plan::{Answers, BodySummary, Change, Known, Plan, Questions, RowPost, Stands};
+#[doc(hidden)]
 pub use row::{MAX_PASSED_OVER, Row};
+#[doc(hidden)]
 pub use stored_row::RowContext;
+#[doc(hidden)]
 pub use table::escape_formula;
 
 use crate::model::error::{ContentError, Result};

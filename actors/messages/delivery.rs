@@ -28,7 +28,7 @@ pub enum Scope {
 
 /// Why the queue should look for work, from the lightest reason to the weightiest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reason {
+pub enum TickCause {
     /// A post's time has come.
     Deadline,
     /// Another process has changed something, or may have let go of something.
@@ -42,7 +42,7 @@ pub enum Reason {
 #[rtype("()")]
 pub struct Tick {
     pub scope: Scope,
-    pub reason: Reason,
+    pub reason: TickCause,
 }
 
 /// To the scheduler, after each look at the store: when to look again.

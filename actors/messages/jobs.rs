@@ -17,7 +17,7 @@ use crate::model::seen::Carried;
 #[rtype("()")]
 pub struct CheckJobs {
     pub as_daemon: bool,
-    pub reason: super::Reason,
+    pub reason: super::TickCause,
 }
 
 /// Save the changes of several jobs.

@@ -4,21 +4,18 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use crate::model::channel::fit::{check_text, fit, size_as_json};
 use crate::model::channel::{Channels, Target};
 use crate::model::config::address;
 use crate::model::error::{ContentError, Error, Result};
 use crate::model::post::attachment::Attachment;
+use crate::model::post::limits::MAX_KEY_BYTES;
+pub use crate::model::post::limits::Overflow;
 use crate::model::post::{Content, Details, Mention, NewPost, Origin, PostId};
 use crate::model::text::split;
 use crate::model::time::clock::Moment;
 
-pub const MAX_BODY_BYTES: usize = 4 << 20;
-pub const MAX_TITLE_CHARS: usize = 256;
-pub const MAX_KEY_BYTES: usize = 512;
-pub const MAX_PARTS: usize = 100;
 /// The most that the posts of one command or request may hold together. Files are shared, and do not count.
 pub const MAX_TOTAL_BYTES: usize = 64 << 20;
 
@@ -38,27 +35,6 @@ pub fn check_total(bytes: usize) -> Result<(), ContentError> {
         });
     }
     Ok(())
-}
-
-/// What to do with text that is longer than its destination takes.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    strum::EnumString,
-    strum::VariantNames,
-    utoipa::ToSchema,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub enum Overflow {
-    Refuse,
-    Split,
-    Truncate,
 }
 
 /// Where a body came from, which decides its defaults.

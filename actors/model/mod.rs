@@ -2,6 +2,7 @@
 
 pub mod channel;
 pub mod config;
+#[doc(hidden)]
 pub mod delivery;
 pub mod draft;
 pub mod error;
@@ -9,11 +10,14 @@ pub mod health;
 pub mod job;
 pub mod json;
 pub mod owner;
+#[doc(hidden)]
 pub mod panics;
 pub mod post;
 pub mod request;
 pub mod schedule;
 pub mod secret;
+#[doc(hidden)]
 pub mod seen;
+#[doc(hidden)]
 pub mod text;
 pub mod time;

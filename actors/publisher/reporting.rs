@@ -53,7 +53,7 @@ impl Started {
             http_status: answer.http_status,
             reply: self.safe_excerpt(&String::from_utf8_lossy(&answer.text)),
             remote_id: None,
-            remote_home: None,
+            destination_fingerprint: None,
         };
         let mut report = Report {
             attempt,

@@ -10,7 +10,7 @@ use super::drivers::{Access, NudgeKind};
 use super::replies::PendingWrite;
 use super::store::{Tx, transact};
 use super::{Chore, QueueActor};
-use crate::messages::{Idle, LandImport, Reason, Scope};
+use crate::messages::{Idle, LandImport, TickCause, Scope};
 use crate::model::error::{Error, Result, StoreError};
 use crate::model::owner::Lease;
 
@@ -99,14 +99,14 @@ impl QueueActor {
     fn commit_separately(
         &mut self,
         writes: Vec<Box<dyn PendingWrite>>,
-        tick: Option<Reason>,
+        tick: Option<TickCause>,
     ) -> Result<Committed> {
         for mut write in writes {
             let result = self.attempt(std::slice::from_mut(&mut write), Include::WritesOnly);
             write.answer(result.as_ref().err());
         }
         // The writes may have added posts, so a round and a nudge follow in any case.
-        self.tick = tick.max(Some(Reason::Deadline));
+        self.tick = tick.max(Some(TickCause::Deadline));
         let mut committed = self.attempt(&mut [], Include::WritesAndRound)?;
         committed.should_nudge = true;
         Ok(committed)
@@ -128,7 +128,7 @@ impl QueueActor {
                 Err(Error::Fenced) => {
                     warn!("another process took this one for dead and has its work; joining again");
                     let _ = self.sign_off();
-                    self.tick = self.tick.max(Some(Reason::Nudge));
+                    self.tick = self.tick.max(Some(TickCause::Nudge));
                 }
                 Err(Error::Store(StoreError::Disconnected { .. }))
                     if started.elapsed() < patience =>
@@ -179,7 +179,7 @@ impl QueueActor {
                 let mut committed = Committed::default();
                 let has_round = wants_round || (is_claiming && tx.posts_changed);
                 if has_round && let Some(lease) = &owner_lease {
-                    if matches!(tick, Some(Reason::Nudge | Reason::Poll)) {
+                    if matches!(tick, Some(TickCause::Nudge | TickCause::Poll)) {
                         tx.reap()?;
                         committed.has_orphaned_import = has_orphaned_import(tx)?;
                     }
@@ -194,12 +194,12 @@ impl QueueActor {
     }
 
     /// Starts a full pass if a poll asks for one, or if one was skipped while another process had the lock.
-    fn begin_pass(&mut self, reason: Reason) {
-        if reason == Reason::Poll {
+    fn begin_pass(&mut self, reason: TickCause) {
+        if reason == TickCause::Poll {
             self.dispatcher.begin_pass();
             self.pass.make_due();
             // If this transaction has to be tried again, that must not count as another poll.
-            self.tick = Some(Reason::Nudge);
+            self.tick = Some(TickCause::Nudge);
         }
         let has_begun = self.pass.try_begin();
         if !has_begun {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::drivers::{Access, Driver, Location, Server};
 use super::files;
 use super::store::transact;
+use crate::host;
 use crate::model::config::settings::Settings;
 use crate::model::error::{Error, Result};
 use crate::model::time::clock::Clock;
@@ -47,8 +48,7 @@ impl Store {
         let folder = home.join("content");
         let server = match &settings.database {
             Some(url) => {
-                let url = url
-                    .reveal(&settings.folder)
+                let url = host::reveal(url, &settings.folder)
                     .map_err(|error| Error::setting("database", error))?;
                 Some(Server::new(&url, settings)?)
             }

@@ -81,7 +81,7 @@ pub struct QueueActor {
     /// Lets go of the pass lock when a single pass only waits for replies.
     stall_timer: Option<SpawnHandle>,
     /// The strongest reason for a round that the scheduler has given since the last one.
-    tick: Option<Reason>,
+    tick: Option<TickCause>,
     /// What the scheduler was last told.
     next_check: NextCheck,
     idle_waiters: Vec<oneshot::Sender<Result<Idle>>>,
@@ -231,7 +231,7 @@ impl Handler<Tick> for QueueActor {
             return;
         }
         self.dispatcher.add_scope(scope);
-        if reason == Reason::Poll {
+        if reason == TickCause::Poll {
             self.apply_retention(ctx);
         }
         self.tick = self.tick.max(Some(reason));

@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use self::calendar::FiringResult;
 pub use self::calendar::{Calendar, FiringSupport};
 use crate::messages::{
-    CheckJobs, Close, IsTicking, NextCheck, Nudge, Reason, RegisterDaemon, Scope, Start, Stop,
+    CheckJobs, Close, IsTicking, NextCheck, Nudge, TickCause, RegisterDaemon, Scope, Start, Stop,
     Subject, Tick, WindDown,
 };
 use crate::model::error::Result;
@@ -117,7 +117,7 @@ impl SchedulerActor {
     }
 
     /// Only a daemon sends posts and fires schedules unasked, but any process runs the jobs that it has.
-    fn wake(&mut self, subject: Subject, reason: Reason, ctx: &mut Context<Self>) {
+    fn wake(&mut self, subject: Subject, reason: TickCause, ctx: &mut Context<Self>) {
         match subject {
             Subject::Posts => {
                 if let Phase::Started { poll_interval } = self.phase {
@@ -139,7 +139,7 @@ impl SchedulerActor {
         }
     }
 
-    fn wake_all(&mut self, reason: Reason, ctx: &mut Context<Self>) {
+    fn wake_all(&mut self, reason: TickCause, ctx: &mut Context<Self>) {
         for subject in SUBJECTS {
             self.wake(subject, reason, ctx);
         }
@@ -173,18 +173,18 @@ impl SchedulerActor {
         let result = result.unwrap_or_else(|_| FiringResult::after_failure());
         ctx.notify(result.next_check);
         if result.jobs_may_be_due {
-            self.wake(Subject::Jobs, Reason::Nudge, ctx);
+            self.wake(Subject::Jobs, TickCause::Nudge, ctx);
         }
 
         let must_run_again = self.firing == FiringState::RunAgain;
         self.firing = FiringState::Idle;
         if must_run_again {
-            self.wake(Subject::Schedules, Reason::Nudge, ctx);
+            self.wake(Subject::Schedules, TickCause::Nudge, ctx);
         }
     }
 
     fn poll(&mut self, interval: Duration, ctx: &mut Context<Self>) {
-        self.wake_all(Reason::Poll, ctx);
+        self.wake_all(TickCause::Poll, ctx);
         ctx.run_later(interval, move |this, ctx| this.poll(interval, ctx));
     }
 
@@ -197,13 +197,13 @@ impl SchedulerActor {
         let clock_went_back = now < self.last_clock_reading;
         self.last_clock_reading = now;
         if clock_went_back {
-            self.wake(Subject::Schedules, Reason::Nudge, ctx);
+            self.wake(Subject::Schedules, TickCause::Nudge, ctx);
         }
         for subject in SUBJECTS {
             let wakeup = self.wakeup(subject);
             if wakeup.deadline.is_some_and(|deadline| deadline <= now) {
                 wakeup.deadline = None;
-                self.wake(subject, Reason::Deadline, ctx);
+                self.wake(subject, TickCause::Deadline, ctx);
             }
         }
         let deadlines = [
@@ -225,7 +225,7 @@ impl SchedulerActor {
         wakeup.is_recheck_pending = true;
         ctx.run_later(RECHECK_INTERVAL, move |this, ctx| {
             this.wakeup(subject).is_recheck_pending = false;
-            this.wake(subject, Reason::Nudge, ctx);
+            this.wake(subject, TickCause::Nudge, ctx);
         });
     }
 }
@@ -282,7 +282,7 @@ impl Handler<Nudge> for SchedulerActor {
     type Result = ();
 
     fn handle(&mut self, _: Nudge, ctx: &mut Context<Self>) {
-        self.wake_all(Reason::Nudge, ctx);
+        self.wake_all(TickCause::Nudge, ctx);
     }
 }
 

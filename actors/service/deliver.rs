@@ -8,7 +8,7 @@ use super::Service;
 use super::post_wait::PostWait;
 use super::requests::Publication;
 use crate::messages::{
-    AwaitIdle, Daemons, GetPost, Idle, IsTicking, LandImport, PostReport, Reason, Scope, SubmitNow,
+    AwaitIdle, Daemons, GetPost, Idle, IsTicking, LandImport, PostReport, TickCause, Scope, SubmitNow,
     Submitted, Tally, Tick, Withdraw,
 };
 use crate::model::channel::Target;
@@ -29,7 +29,7 @@ struct Patience {
 }
 
 impl Service {
-    pub(super) async fn send_within(&self, scope: Scope, reason: Reason) -> Result<Idle> {
+    pub(super) async fn send_within(&self, scope: Scope, reason: TickCause) -> Result<Idle> {
         self.queue.do_send(Tick { scope, reason });
         self.queue.send(AwaitIdle).await?
     }
@@ -39,7 +39,7 @@ impl Service {
         self.queue.send(LandImport).await??;
         self.calendar.fire_due(Timestamp::MIN).await?;
         let scope = Scope::DueBy(self.clock.now());
-        let mut idle = self.send_within(scope.clone(), Reason::Poll).await?;
+        let mut idle = self.send_within(scope.clone(), TickCause::Poll).await?;
         if idle.skipped {
             return Ok(None);
         }
@@ -52,7 +52,7 @@ impl Service {
             && !idle.skipped
         {
             tokio::time::sleep(pause).await;
-            idle = self.send_within(scope.clone(), Reason::Nudge).await?;
+            idle = self.send_within(scope.clone(), TickCause::Nudge).await?;
             total += idle.tally;
         }
         Ok(Some(total))
@@ -135,7 +135,7 @@ impl Service {
         loop {
             let tried_at = self.clock.now();
             if !is_daemon {
-                self.send_within(Scope::Posts(vec![id.clone()]), Reason::Nudge)
+                self.send_within(Scope::Posts(vec![id.clone()]), TickCause::Nudge)
                     .await?;
             }
             let report = self.queue.send(GetPost(id.clone())).await??;

@@ -23,6 +23,7 @@ use self::dag_folder::DagFolder;
 pub use self::door::{Caller, Request};
 pub use self::health::Health;
 pub use self::workers::work_on;
+use crate::host;
 use crate::messages::{Nudge, Ping, Reconfigure};
 use crate::model::channel::Channels;
 use crate::model::config::settings::Settings;
@@ -56,7 +57,7 @@ impl Options {
 
 /// Checks `settings` against the built-in kinds. The result can validate posts without a store.
 pub fn channels(settings: Settings) -> Result<Channels> {
-    Channels::new(settings, publisher::channels::KINDS)
+    Channels::new(settings, publisher::channels::KINDS, host::reveal)
 }
 
 /// The running actors. Clones share them, and may go to other threads.

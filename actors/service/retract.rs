@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Service;
 use crate::messages::{
-    GetPost, GetRetraction, Reason, Retract, RetractionState, Scope, Tick, Watched, Watcher,
+    GetPost, GetRetraction, TickCause, Retract, RetractionState, Scope, Tick, Watched, Watcher,
 };
 use crate::model::error::{Error, Result};
 use crate::model::post::PostId;
@@ -41,7 +41,7 @@ impl Service {
             // This process does the work itself if the lane is free.
             self.queue.do_send(Tick {
                 scope: Scope::Posts(vec![id.clone()]),
-                reason: Reason::Nudge,
+                reason: TickCause::Nudge,
             });
             let state = self.queue.send(GetRetraction(id.clone())).await??;
             let now = self.clock.now();

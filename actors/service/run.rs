@@ -13,7 +13,7 @@ use crate::QueueActor;
 use crate::dag::messages::WaitForJob;
 use crate::dag::{KindMessages, Store};
 use crate::messages::{
-    DuePosts, DuePostsOf, GetPost, MayInherit, NoteSeenKeys, PostReport, Reason, RecallFeed,
+    DuePosts, DuePostsOf, GetPost, MayInherit, NoteSeenKeys, PostReport, TickCause, RecallFeed,
     ReserveKey, SaveFeed, Scope, Tally, Tick, Wait, Watched, Watcher,
 };
 use crate::model::error::Result;
@@ -82,7 +82,7 @@ impl Service {
             };
             self.queue.do_send(Tick {
                 scope: Scope::Posts(ids),
-                reason: Reason::Nudge,
+                reason: TickCause::Nudge,
             });
             let Ok(report) = self.queue.send(GetPost(first)).await? else {
                 continue;
@@ -112,7 +112,7 @@ impl Service {
             }
             if sender == Sender::ThisProcess {
                 let idle = self
-                    .send_within(Scope::Posts(left.clone()), Reason::Nudge)
+                    .send_within(Scope::Posts(left.clone()), TickCause::Nudge)
                     .await?;
                 if idle.tally != Tally::default() {
                     continue;

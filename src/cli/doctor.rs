@@ -11,6 +11,7 @@ use ak::Caller::Local;
 use ak::Health;
 use ak::Service;
 use ak::dag::Dag;
+use ak::host;
 use ak::model::channel::{Channels, Target};
 use ak::model::config::settings::Settings;
 use ak::model::health::{Concern, ConcernKind};
@@ -101,7 +102,7 @@ fn check_secrets(channels: &Channels, findings: &mut Findings) {
     }
     for (name, model) in &settings.models {
         for secret in [&model.url, &model.api_key].into_iter().flatten() {
-            if let Err(error) = secret.reveal(&settings.folder) {
+            if let Err(error) = host::reveal(secret, &settings.folder) {
                 let text = format!("model {name:?} cannot be resolved: {error}");
                 findings.problem(Check::Secrets, text);
             }

@@ -12,8 +12,8 @@ use ak::requests::{PostPages, ReadAllPosts};
 use serde_json::json;
 
 use super::Session;
-use super::listing::Selection;
 use super::output::{WRITE_BUFFER_BYTES, count, envelope};
+use super::selection::Selection;
 use crate::failure::Result;
 
 const JSON_KIND: &str = "content.queue_export";

@@ -5,9 +5,9 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use ak::Error;
-use ak::model::draft::MAX_BODY_BYTES;
 use ak::model::error::ContentError;
 use ak::model::json::Json;
+use ak::model::post::limits::MAX_BODY_BYTES;
 use ak::model::text::decode;
 
 use crate::failure::{Failure, Result};

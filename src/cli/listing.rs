@@ -11,7 +11,8 @@ use ak::requests::{Filter, ReadAllPosts};
 use jiff::tz::TimeZone;
 
 use super::output::{Output, WRITE_BUFFER_BYTES};
-use super::{Session, choice, export};
+use super::selection::Selection;
+use super::{Session, export};
 use crate::failure::Result;
 
 const ID_WIDTH: usize = 36;
@@ -21,31 +22,6 @@ const MAX_CHANNEL_WIDTH: usize = 24;
 const TRIES_WIDTH: usize = "TRIES".len();
 const EXCERPT_CHARS: usize = 40;
 const ERROR_EXCERPT_CHARS: usize = 60;
-
-#[derive(clap::Args)]
-pub struct Selection {
-    /// Only posts in this status
-    #[arg(long, ignore_case = true)]
-    #[arg(value_parser = choice::of::<Status>())]
-    status: Option<Status>,
-    /// Only this channel's posts
-    #[arg(long)]
-    channel: Option<String>,
-    /// Only the first N; 0 is all
-    #[arg(long, value_name = "N")]
-    limit: Option<u64>,
-}
-
-impl From<Selection> for Filter {
-    fn from(selection: Selection) -> Self {
-        Self {
-            status: selection.status,
-            channel: selection.channel,
-            limit: selection.limit.filter(|limit| *limit > 0),
-            ..Self::default()
-        }
-    }
-}
 
 pub async fn run(selection: Selection, session: &Session) -> Result {
     let ak = session.open().await?;

@@ -17,6 +17,7 @@ mod post_flags;
 mod publish;
 mod queue;
 mod schedule;
+mod selection;
 mod session;
 mod show;
 mod status;

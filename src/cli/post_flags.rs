@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ak::host;
 use ak::model::draft::{Overflow, Source};
 use ak::model::json::Json;
 use ak::model::post::Mention;
-use ak::model::post::attachment::Attachment;
 use ak::model::request::{self, Names, PostRequest};
 use ak::model::time::when;
 
@@ -93,7 +93,7 @@ impl PostFlags {
         let attachments = self
             .attach
             .iter()
-            .map(|path| Attachment::read(path))
+            .map(|path| host::read_attachment(path))
             .collect::<ak::Result<_>>()?;
         Ok(PostRequest {
             channel: Names(self.channel),

@@ -16,6 +16,7 @@ use ak::requests::{
 use serde_json::json;
 
 use super::output::{count, describe_time};
+use super::selection::Selection;
 use super::{Session, choice, export, import, input, listing, show};
 use crate::failure::{Failure, Result};
 use crate::{limits, logging, signals};
@@ -24,7 +25,7 @@ use crate::{limits, logging, signals};
 pub enum Command {
     /// List posts in scheduled order
     #[command(after_help = "Example:\n  ak content queue list --status pending --limit 20")]
-    List(listing::Selection),
+    List(Selection),
     /// Show a post, each of its attempts, and what it waits for
     #[command(after_help = "Example:\n  ak content queue show \"$ID\"")]
     Show {

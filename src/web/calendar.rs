@@ -1,6 +1,5 @@
 //! A month of posts and of firings to come. On a phone it becomes an agenda.
 
-use std::ops::Range;
 use std::time::Duration;
 
 use ak::model::post::Post;
@@ -11,6 +10,7 @@ use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
 use maud::{Markup, html};
 
+use super::day::Day;
 use super::fields::Fields;
 use super::layout::{Page, Section};
 use super::parts::{Times, headline, new_post, path};
@@ -21,30 +21,7 @@ const ENTRIES_PER_DAY: usize = 4;
 /// Only this many schedules are drawn: those that fire soonest.
 const MAX_SCHEDULES: usize = 40;
 const DAYS_PER_WEEK: usize = 7;
-const YEARS: Range<i16> = 1970..9000;
 const REFRESH: Duration = Duration::from_secs(15);
-
-/// A date, and the instants that it covers in the dashboard's zone.
-pub struct Day {
-    pub date: Date,
-    pub period: Range<Timestamp>,
-}
-
-impl Day {
-    fn new(date: Date, times: &Times) -> Option<Self> {
-        let midnight = |date: Date| times.zone.to_timestamp(date.at(0, 0, 0, 0)).ok();
-        let period = midnight(date)?..midnight(date.tomorrow().ok()?)?;
-        Some(Self { date, period })
-    }
-
-    pub fn parse(text: &str, times: &Times) -> Result<Self, Problem> {
-        text.parse::<Date>()
-            .ok()
-            .filter(|date| YEARS.contains(&date.year()))
-            .and_then(|date| Self::new(date, times))
-            .ok_or_else(|| Problem::invalid("write the date like 2027-03-01"))
-    }
-}
 
 /// The month that is shown, with what all its days need.
 struct Month {

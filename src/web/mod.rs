@@ -5,6 +5,7 @@ mod assets;
 mod calendar;
 mod channels;
 mod compose;
+mod day;
 mod fields;
 mod job;
 mod jobs;

@@ -7,7 +7,7 @@ use ak::requests::{Filter, ListPostPage};
 use http::Uri;
 use maud::{Markup, html};
 
-use super::calendar::Day;
+use super::day::Day;
 use super::fields::Fields;
 use super::layout::{Page, Section};
 use super::parts::{Tab, Times, empty, new_post, next_page, post_row, tabs};

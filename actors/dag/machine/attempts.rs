@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use super::{Halt, Machine};
 use crate::dag::attempt::{Ending, Failure, Product, Suspend, TaskId, Verdict};
-use crate::model::delivery::retry::{Backoff, MAX_PAUSE};
+use crate::model::delivery::policy::Backoff;
+use crate::model::delivery::retry::MAX_PAUSE;
 use crate::model::job::{JobEvent, MAX_JOB_BYTES, NodeStatus, RetrySpec, Suspension, Usage};
 use crate::model::time::clock::Moment;
 use crate::model::time::when::in_words;

@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::dag::attempt::Failure;
 use crate::dag::task::Task;
 use crate::dag::{budget, template};
+use crate::host;
 use crate::model::error::Error;
 use crate::model::post::attachment::{Attachment, MAX_BYTES};
 use crate::model::secret::Secret;
@@ -43,7 +44,7 @@ pub async fn read(
     let read_all = move || {
         files
             .iter()
-            .map(|file| Ok(Attachment::read(file)?))
+            .map(|file| Ok(host::read_attachment(file)?))
             .collect()
     };
     budget::off_thread_if_large(MAX_BYTES, read_all).await

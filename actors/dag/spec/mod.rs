@@ -12,7 +12,8 @@ use self::conform::{Checker, Reference, Referent};
 pub use self::schema::json_schema;
 use self::yaml::{Pair, Yaml};
 use super::graph::{Fault, Graph, MAX_NAMES_TO_SUGGEST_FROM};
-use crate::model::job::{Flaw, ON_COMPLETE, Spec};
+use crate::model::error::Flaw;
+use crate::model::job::{ON_COMPLETE, Spec};
 use crate::model::text::suggest;
 
 /// The graph that `text` describes. `path` gives its default name and its folder.

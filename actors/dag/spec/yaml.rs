@@ -9,7 +9,7 @@ use std::rc::Rc;
 use granit_parser::{Event, Parser, ScalarStyle};
 use serde_json::Value;
 
-use crate::model::job::Flaw;
+use crate::model::error::Flaw;
 use crate::model::text::excerpt;
 
 const MAX_DEPTH: usize = 64;

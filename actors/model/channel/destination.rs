@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::model::channel::keys::{Role, Setup};
 use crate::model::channel::kind::{DriverHandle, Kind};
-use crate::model::delivery::retry::{Policy, UnknownOutcome};
+use crate::model::delivery::policy::{Policy, UnknownOutcome};
 use crate::model::post::fingerprint;
 use crate::model::secret::{Scrubber, SecretUrl};
 

@@ -8,10 +8,10 @@ use serde_json::Value;
 use crate::model::channel::destination::Destination;
 use crate::model::channel::keys::Purpose;
 use crate::model::channel::kind::Kind;
-use crate::model::draft::{MAX_BODY_BYTES, MAX_PARTS, MAX_TITLE_CHARS, Overflow};
 use crate::model::error::{ContentError, Result};
 use crate::model::json::size::JsonSize;
 use crate::model::panics;
+use crate::model::post::limits::{MAX_BODY_BYTES, MAX_PARTS, MAX_TITLE_CHARS, Overflow};
 use crate::model::post::{Content, Details};
 use crate::model::text::split;
 

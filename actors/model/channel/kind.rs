@@ -160,7 +160,7 @@ impl dyn Kind {
         // One part more than is allowed is enough to show that there are too many.
         let sent_length = |part: &str| self.length(part, &content.details);
         split::parts(&text, self.profile().unit, limit, limit - room, sent_length)
-            .take(crate::model::draft::MAX_PARTS + 1)
+            .take(crate::model::post::limits::MAX_PARTS + 1)
             .map(Cow::Owned)
             .collect()
     }

@@ -2,22 +2,25 @@
 
 mod check;
 mod destination;
+#[doc(hidden)]
 pub mod fit;
+#[doc(hidden)]
 pub mod keys;
+#[doc(hidden)]
 pub mod kind;
+mod target;
 
 use std::collections::HashMap;
-use std::fmt::Write;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-pub use crate::model::channel::destination::Destination;
+pub use self::destination::Destination;
+pub use self::target::Target;
 use crate::model::channel::keys::{Role, Setup, unusable_url};
 use crate::model::channel::kind::{DriverHandle, Kind};
 use crate::model::config::settings::{ChannelSettings, KeyValue, Settings};
-use crate::model::delivery::retry::Policy;
+use crate::model::delivery::policy::Policy;
 use crate::model::error::{ContentError, Error, Result};
+use crate::model::secret::Reveal;
 use crate::model::secret::{
     Scrubber, Secret, SecretError, SecretUrl, basic_credentials, hide_urls,
 };
@@ -26,46 +29,24 @@ use crate::model::text::{excerpt, suggest};
 const DEFAULT_CONCURRENCY: usize = 32;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_MAX_ATTEMPTS: u32 = 3;
-/// How much of a URL's digest a lane's key holds.
-const KEY_DIGEST_BYTES: usize = 16;
-
-/// Where a post goes: a configured channel, or a kind with a URL.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Target {
-    pub channel: String,
-    pub url: Option<SecretUrl>,
-}
-
-impl Target {
-    /// Names this target's lane without giving its URL away.
-    pub fn lane_key(&self) -> String {
-        let mut key = self.channel.clone();
-        if let Some(url) = &self.url {
-            let digest = aws_lc_rs::digest::digest(
-                &aws_lc_rs::digest::SHA256,
-                url.expose().as_str().as_bytes(),
-            );
-            key.push(':');
-            for byte in &digest.as_ref()[..KEY_DIGEST_BYTES] {
-                let _ = write!(key, "{byte:02x}");
-            }
-        }
-        key
-    }
-}
 
 /// Validated settings, with the kinds that give their channels meaning.
 #[derive(Debug)]
 pub struct Channels {
     pub settings: Settings,
     kinds: &'static [&'static dyn Kind],
+    reveal: Reveal,
     /// The configured names, by their lower case.
     names: HashMap<String, String>,
 }
 
 impl Channels {
-    /// Checks all that can be checked without this process's variables and files.
-    pub fn new(settings: Settings, kinds: &'static [&'static dyn Kind]) -> Result<Self> {
+    /// Checks all that can be checked without this process's variables and files, which `reveal` reads later.
+    pub fn new(
+        settings: Settings,
+        kinds: &'static [&'static dyn Kind],
+        reveal: Reveal,
+    ) -> Result<Self> {
         let mut names = HashMap::new();
         for name in settings.channels.keys() {
             names
@@ -75,6 +56,7 @@ impl Channels {
         let mut this = Self {
             settings,
             kinds,
+            reveal,
             names,
         };
         this.check_settings()?;
@@ -216,12 +198,12 @@ impl Channels {
         let kind = self
             .kind(&settings.kind)
             .ok_or(SecretError::NotConfigured)?;
-        let url = settings.url.reveal(folder)?;
+        let url = (self.reveal)(&settings.url, folder)?;
         let url = SecretUrl::parse_for(&url, kind.profile().schemes).map_err(unusable_url)?;
         let mut setup = Setup::new(url.expose().clone());
         for key in kind.profile().keys {
             if let Some(value) = settings.keys.get(key.name) {
-                setup.set(key, value.reveal(folder)?);
+                setup.set(key, value.reveal(self.reveal, folder)?);
             }
         }
         destination(channel, kind, url, setup, settings)

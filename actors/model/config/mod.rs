@@ -1,4 +1,5 @@
 //! What a user configures.
 
+#[doc(hidden)]
 pub mod address;
 pub mod settings;

@@ -9,9 +9,9 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::delivery::retry::{Backoff, UnknownOutcome};
+use crate::model::delivery::policy::{Backoff, UnknownOutcome};
 use crate::model::error::{Error, Result};
-use crate::model::secret::{Secret, SecretError};
+use crate::model::secret::{Reveal, Secret, SecretError};
 use crate::model::time::when;
 
 const DEFAULT_MAX_IN_FLIGHT: usize = 2048;
@@ -150,9 +150,9 @@ impl KeyValue {
     }
 
     /// The value now. A relative file is looked for in `folder`.
-    pub(crate) fn reveal(&self, folder: &Path) -> Result<String, SecretError> {
+    pub(crate) fn reveal(&self, reveal: Reveal, folder: &Path) -> Result<String, SecretError> {
         match self {
-            Self::Secret(secret) => secret.reveal(folder),
+            Self::Secret(secret) => reveal(secret, folder),
             Self::Plain(text) => Ok(text.clone()),
             Self::Invalid => Err(SecretError::Unusable {
                 what: "key",

@@ -6,6 +6,7 @@ pub mod budget;
 pub mod lane;
 pub mod memory;
 pub mod outage;
+pub mod policy;
 pub mod retraction;
 pub mod retry;
 pub mod wait;

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use crate::model::delivery::lane::{Claim, Next, Pacing, Progress, Settlement, Waiter};
 use crate::model::delivery::memory::{Checkpoint, RemoteDetails};
+use crate::model::delivery::policy::{Backoff, Policy, UnknownOutcome};
 use crate::model::post::{Attempt, Origin, Outcome};
 use crate::model::time::clock::Moment;
 
@@ -29,34 +29,6 @@ pub const MAX_STEPS: u32 = 1000;
 pub const URGENT: Timestamp = Timestamp::constant(-200_000_000_000, 0);
 /// This time puts the rest of a post that has begun to go out ahead even of [`URGENT`] posts.
 pub const FRONT: Timestamp = Timestamp::constant(-200_000_000_001, 0);
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Backoff {
-    /// Try again in the next pass.
-    #[default]
-    None,
-    Exponential,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum UnknownOutcome {
-    /// Risk a repeat.
-    #[default]
-    Resend,
-    /// Risk a gap: fail the post, for a person to check.
-    Hold,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Policy {
-    pub max_attempts: u32,
-    pub backoff: Backoff,
-    pub unknown_outcome: UnknownOutcome,
-    /// How long the destination may be down before its posts fail. With zero, every error uses an attempt.
-    pub patience: Duration,
-}
 
 /// What kind of trouble a request met, where that decides whether it uses an attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,7 +87,7 @@ impl Report {
             http_status: None,
             reply: why.to_owned(),
             remote_id: None,
-            remote_home: None,
+            destination_fingerprint: None,
         };
         Self {
             attempt,

@@ -2,6 +2,7 @@
 
 mod admission;
 mod credentials;
+mod id;
 mod log;
 mod spec;
 mod suspension;
@@ -17,68 +18,15 @@ pub use self::admission::{
     Admission, Capacity, DEATHS_BEFORE_ISOLATION, MAX_JOB_BYTES, Parked, must_wait_for_memory,
 };
 pub use self::credentials::credential_urls;
+pub use self::id::{JobId, JobStatus};
 pub use self::log::{JobEvent, LogLine};
-pub use self::spec::{Flaw, Flaws, NodeSpec, RetrySpec, Spec};
+pub use self::spec::{NodeSpec, RetrySpec, Spec};
 pub use self::suspension::Suspension;
 pub use self::view::{Job, Node, sum_up};
 use crate::model::json::Json;
 
 /// The name under which a job's `on_complete` is stored, like a node.
 pub const ON_COMPLETE: &str = "on_complete";
-
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
-#[schema(value_type = String)]
-pub struct JobId(pub Arc<str>);
-
-impl JobId {
-    pub fn generate() -> Self {
-        Self(uuid::Uuid::now_v7().to_string().into())
-    }
-}
-
-impl fmt::Display for JobId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl fmt::Debug for JobId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    strum::Display,
-    strum::IntoStaticStr,
-    strum::FromRepr,
-    utoipa::ToSchema,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-#[repr(i64)]
-pub enum JobStatus {
-    Running = 0,
-    /// Nothing can go on before a person decides.
-    Waiting = 1,
-    Stopped = 2,
-    Done = 3,
-    Failed = 4,
-    Cancelled = 5,
-}
-
-impl JobStatus {
-    /// Whether the job will move without a retry.
-    pub fn is_active(self) -> bool {
-        matches!(self, Self::Running | Self::Waiting)
-    }
-}
 
 #[derive(
     Clone,

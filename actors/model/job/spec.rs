@@ -9,7 +9,6 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use std::collections::HashMap;
-use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -102,46 +101,5 @@ pub struct RetrySpec {
     pub attempts: u32,
     #[serde(with = "when::optional_duration")]
     pub delay: Option<Duration>,
-    pub backoff: crate::model::delivery::retry::Backoff,
-}
-
-/// Something wrong with a DAG's definition.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Flaw {
-    /// 0 for a DAG that was built in code.
-    pub line: usize,
-    pub problem: String,
-}
-
-impl Flaw {
-    pub fn new(line: usize, problem: impl ToString) -> Self {
-        Self {
-            line,
-            problem: problem.to_string(),
-        }
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub struct Flaws {
-    pub file: String,
-    pub flaws: Vec<Flaw>,
-}
-
-impl fmt::Display for Flaws {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const MAX_SHOWN: usize = 100;
-        write!(f, "{} is not a valid DAG:", self.file)?;
-        for Flaw { line, problem } in self.flaws.iter().take(MAX_SHOWN) {
-            if *line == 0 {
-                write!(f, "\n  {problem}")?;
-            } else {
-                write!(f, "\n  {}:{line}: {problem}", self.file)?;
-            }
-        }
-        if self.flaws.len() > MAX_SHOWN {
-            write!(f, "\n  and {} more", self.flaws.len() - MAX_SHOWN)?;
-        }
-        Ok(())
-    }
+    pub backoff: crate::model::delivery::policy::Backoff,
 }

@@ -1,6 +1,7 @@
 //! JSON that is kept as text. A parsed tree takes up to a hundred times its text in memory, so a job's context and
 //! results stay like this, and only the parts that are read get parsed.
 
+#[doc(hidden)]
 pub mod size;
 mod tokens;
 

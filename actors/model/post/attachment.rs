@@ -1,13 +1,8 @@
 //! A file that goes with a post. It is stored with the post, so the original may go away.
 
-use std::io::Read;
-use std::path::Path;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-
-use crate::model::error::{ContentError, Error, Result};
 
 pub const MAX_BYTES: usize = 10 << 20;
 
@@ -36,25 +31,5 @@ impl Attachment {
             digest,
             bytes: Some(bytes),
         }
-    }
-
-    pub fn read(path: &Path) -> Result<Self> {
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
-            .map_err(Error::file("read", path))?;
-        if bytes.len() > MAX_BYTES {
-            return Err(ContentError::OverLimit {
-                what: "attachment",
-                limit: MAX_BYTES,
-                unit: "bytes",
-            }
-            .into());
-        }
-        bytes.shrink_to_fit();
-        Ok(Self::new(
-            &path.file_name().unwrap_or_default().to_string_lossy(),
-            bytes,
-        ))
     }
 }

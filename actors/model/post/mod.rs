@@ -3,6 +3,8 @@
 pub mod actions;
 pub mod attachment;
 pub mod entry;
+mod id;
+pub mod limits;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,53 +12,9 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use self::id::{PostId, Status};
 use crate::model::channel::Target;
 use crate::model::post::attachment::Attachment;
-
-/// A UUID, or whatever id the post had in a `queue.json`.
-#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
-pub struct PostId(pub String);
-
-impl PostId {
-    pub fn generate() -> Self {
-        Self(uuid::Uuid::now_v7().to_string())
-    }
-}
-
-impl fmt::Display for PostId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl fmt::Debug for PostId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantNames,
-    utoipa::ToSchema,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-#[schema(as = PostStatus)]
-pub enum Status {
-    Pending,
-    Sending,
-    Published,
-    Failed,
-}
 
 /// Who a post may ping.
 #[derive(
@@ -289,7 +247,7 @@ pub struct Attempt {
     pub remote_id: Option<String>,
     /// The fingerprint of the destination that gave `remote_id`.
     #[serde(skip)]
-    pub remote_home: Option<u32>,
+    pub destination_fingerprint: Option<u32>,
 }
 
 impl Attempt {

@@ -1,5 +1,6 @@
 //! Recurring schedules, and the record of their firings.
 
+mod changes;
 mod streak;
 mod turn;
 mod view;

@@ -2,6 +2,7 @@
 
 mod credentials;
 mod escapes;
+mod hiding;
 mod scrubber;
 
 use std::fmt;
@@ -13,10 +14,8 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use url::{Position, Url};
 
 pub use self::credentials::{hide_credentials, hide_credentials_in_json};
+pub use self::hiding::{REDACTED, hide_urls};
 pub use self::scrubber::Scrubber;
-use crate::model::text;
-
-pub const REDACTED: &str = "[redacted]";
 
 /// Everything that is escaped inside one component of a URL.
 pub const URL_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
@@ -55,28 +54,8 @@ pub enum SecretError {
     Missing(Vec<&'static str>),
 }
 
-impl Secret {
-    /// The secret's value now. A relative file is looked for in `folder`.
-    pub fn reveal(&self, folder: &Path) -> Result<String, SecretError> {
-        match self {
-            Self::Literal(value) => Ok(value.clone()),
-            Self::Env(name) => match std::env::var(name) {
-                Ok(value) if !value.trim().is_empty() => Ok(value.trim().to_owned()),
-                _ => Err(SecretError::Unset(name.clone())),
-            },
-            Self::File(path) => {
-                let path = folder.join(path);
-                read_trimmed(&path).map_err(|source| SecretError::Unreadable { path, source })
-            }
-        }
-    }
-}
-
-fn read_trimmed(path: &Path) -> std::io::Result<String> {
-    let bytes = std::fs::read(path)?;
-    let text = text::decode(&bytes).map_err(std::io::Error::other)?;
-    Ok(text.trim().to_owned())
-}
+/// Reads a secret's value. A relative file is looked for in the folder.
+pub type Reveal = fn(&Secret, &Path) -> Result<String, SecretError>;
 
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -196,21 +175,4 @@ pub(crate) fn basic_credentials(url: &Url) -> Option<String> {
     let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
     let decoded: Vec<u8> = percent_decode_str(&pair).collect();
     Some(BASE64_STANDARD.encode(decoded))
-}
-
-/// `message` with every URL in it reduced to its scheme, for errors that quote what a user typed.
-pub fn hide_urls(message: &str) -> String {
-    let mut pieces = message.split("://");
-    let mut out = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let end = piece
-            .find(|c: char| c.is_whitespace() || "'\"`".contains(c))
-            .unwrap_or(piece.len());
-        out.push_str("://");
-        if end > 0 {
-            out.push_str(REDACTED);
-        }
-        out.push_str(&piece[end..]);
-    }
-    out
 }

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
+use super::codes::Stage;
 use super::codes::{ASIDE, IN_LINE, POST_PENDING};
 use super::contents::{self, Reader, Size};
-use super::post_rows::Stage;
 use super::{DueLane, Horizon, Sending, Tx, sql};
 use crate::model::delivery::lane::{Claim, LaneId, Progress, Quota, Waiter, Work};
 use crate::model::owner::OwnerId;

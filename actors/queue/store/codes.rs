@@ -3,10 +3,9 @@
 //! A status is written into a statement, and not bound as a parameter, because a database uses a partial index only
 //! when it sees the literal. Columns that hold a yes or a no, such as `held`, are compared with a plain 1 or 0.
 
-use super::imports::ImportState;
-use super::post_rows::{Stage, StoredStatus};
 use crate::model::job::{JobStatus, NodeStatus};
-use crate::model::post::Outcome;
+use crate::model::post::{Outcome, Status};
+use crate::queue::drivers::{Cell, Param};
 
 // The column `posts.status`.
 pub const POST_PENDING: i64 = StoredStatus::Pending as i64;
@@ -35,3 +34,60 @@ pub const JOB_FAILED: i64 = JobStatus::Failed as i64;
 
 // The column `tasks.status`.
 pub const TASK_RUNNING: i64 = NodeStatus::Running as i64;
+
+/// The `status` column. A post that is being sent is stored as pending, and listed in its lane's row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
+#[repr(i64)]
+pub enum StoredStatus {
+    Pending,
+    Published,
+    Failed,
+}
+
+impl From<Status> for StoredStatus {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Pending | Status::Sending => Self::Pending,
+            Status::Published => Self::Published,
+            Status::Failed => Self::Failed,
+        }
+    }
+}
+
+impl Cell<'_> for StoredStatus {
+    fn read(value: Param<'_>) -> Option<Self> {
+        Self::from_repr(i64::read(value)?)
+    }
+}
+
+/// The `stage` column, which means something while a post is pending.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::FromRepr)]
+#[repr(i64)]
+pub enum Stage {
+    #[default]
+    /// The post is sent at its `due_at`.
+    InLine,
+    /// The post failed at its `due_at`, and waits for the next pass.
+    Aside,
+}
+
+impl Cell<'_> for Stage {
+    fn read(value: Param<'_>) -> Option<Self> {
+        Self::from_repr(i64::read(value)?)
+    }
+}
+
+/// The column `imports.committed`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
+#[repr(i64)]
+pub enum ImportState {
+    Abandoned = -1,
+    Staging = 0,
+    Committed = 1,
+}
+
+impl Cell<'_> for ImportState {
+    fn read(value: Param<'_>) -> Option<Self> {
+        Self::from_repr(i64::read(value)?)
+    }
+}

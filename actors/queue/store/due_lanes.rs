@@ -5,23 +5,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::codes::{ASIDE, IMPORT_COMMITTED, IN_LINE};
+use super::horizon::Horizon;
 use super::lanes::Heads;
 use super::{Tx, outages, sql};
 use crate::model::delivery::lane::{LaneId, Pacing};
 use crate::model::delivery::memory::LaneMemory;
 use crate::model::owner::OwnerId;
 use crate::queue::drivers::{Columns, StoreResult, params};
-
-/// Which posts count as due.
-#[derive(Clone, Copy, Debug)]
-pub struct Horizon {
-    /// A post in line counts if it is due by this time.
-    pub due_by: Timestamp,
-    /// A post that stands aside counts if it failed by this time.
-    pub failed_by: Timestamp,
-    /// A lane that is down counts only if its next probe is due by this time.
-    pub probe_by: Timestamp,
-}
 
 #[derive(Debug)]
 pub struct DueLane {

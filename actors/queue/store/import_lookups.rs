@@ -1,8 +1,9 @@
 //! Finding the stored posts that the rows of an import may stand for.
 
+use super::codes::StoredStatus;
 use super::codes::{POST_FAILED, POST_PENDING, POST_PUBLISHED};
 use super::imports::batch_digest;
-use super::post_rows::{MAY_HAVE_ARRIVED, POST_COLUMNS, POST_TABLES, StoredStatus};
+use super::post_rows::{MAY_HAVE_ARRIVED, POST_COLUMNS, POST_TABLES};
 use super::{Read, Tx, sql};
 use crate::import::{BodySummary, Known};
 use crate::messages::{FindKnown, FindPosts, Lookup};

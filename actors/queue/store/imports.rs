@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use super::codes::ImportState;
 use super::codes::{IMPORT_ABANDONED, IMPORT_COMMITTED, IMPORT_STAGING};
 use super::posts::Placing;
 use super::{Tx, Write, sql, to_json};
@@ -15,25 +16,10 @@ use crate::model::error::{Error, Result};
 use crate::model::owner::OwnerId;
 use crate::model::post::{NewPost, PostId, Status, fingerprint};
 use crate::model::time::clock::from_micros;
-use crate::queue::drivers::{Cell, Param, StoreResult, params};
+use crate::queue::drivers::{StoreResult, params};
 
 /// The name under which the attachments of staged updates are held.
 const HOLDER: &str = "the import";
-
-/// The column `imports.committed`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
-#[repr(i64)]
-pub enum ImportState {
-    Abandoned = -1,
-    Staging = 0,
-    Committed = 1,
-}
-
-impl Cell<'_> for ImportState {
-    fn read(value: Param<'_>) -> Option<Self> {
-        Self::from_repr(i64::read(value)?)
-    }
-}
 
 /// An import that is committed or abandoned, but not yet all landed or all deleted.
 pub struct UnfinishedImport {

@@ -8,8 +8,8 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use super::codes::{ASIDE, IN_LINE, POST_PENDING};
+use super::codes::{Stage, StoredStatus};
 use super::contents::Reader;
-use super::post_rows::{Stage, StoredStatus};
 use super::{Sending, Tx, sql, to_json};
 use crate::model::channel::Target;
 use crate::model::delivery::lane::{LaneId, Pacing};

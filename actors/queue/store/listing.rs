@@ -4,7 +4,7 @@ mod plan;
 
 use jiff::Timestamp;
 
-use super::post_rows::Stage;
+use super::codes::Stage;
 use super::{Read, Tx, outages, sql};
 use crate::messages::{
     Cursor, Down, Filter, GetPost, ListPeriods, ListPosts, PostPage, PostReport, StoredChannels,

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::codes::StoredStatus;
 use super::codes::{ASIDE, IN_LINE, POST_FAILED, POST_PENDING};
-use super::post_rows::StoredStatus;
 use super::{Horizon, Tx, sql};
 use crate::model::delivery::lane::LaneId;
 use crate::model::delivery::outage::Outage;

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::codes::StoredStatus;
 use super::codes::{IN_LINE, POST_FAILED, POST_PENDING, POST_PUBLISHED};
-use super::post_rows::{PostRef, StoredPost, StoredStatus};
+use super::post_rows::{PostRef, StoredPost};
 use super::posts::Placing;
 use super::{Tx, Write, sql};
 use crate::messages::{

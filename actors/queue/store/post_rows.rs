@@ -5,40 +5,11 @@ use std::sync::LazyLock;
 use jiff::Timestamp;
 
 use super::codes::ATTEMPT_UNKNOWN;
+use super::codes::{Stage, StoredStatus};
 use super::contents::{self, Reader, Size};
 use crate::model::delivery::lane::LaneId;
 use crate::model::post::{NewPost, Post, PostId, Status};
-use crate::queue::drivers::{Cell, Columns, Param, StoreResult};
-
-/// The `status` column. A post that is being sent is stored as pending, and listed in its lane's row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
-#[repr(i64)]
-pub enum StoredStatus {
-    Pending,
-    Published,
-    Failed,
-}
-
-/// The `stage` column, which means something while a post is pending.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::FromRepr)]
-#[repr(i64)]
-pub enum Stage {
-    #[default]
-    /// The post is sent at its `due_at`.
-    InLine,
-    /// The post failed at its `due_at`, and waits for the next pass.
-    Aside,
-}
-
-impl From<Status> for StoredStatus {
-    fn from(status: Status) -> Self {
-        match status {
-            Status::Pending | Status::Sending => Self::Pending,
-            Status::Published => Self::Published,
-            Status::Failed => Self::Failed,
-        }
-    }
-}
+use crate::queue::drivers::{Columns, Param, StoreResult};
 
 impl From<StoredStatus> for Status {
     fn from(stored: StoredStatus) -> Self {
@@ -47,18 +18,6 @@ impl From<StoredStatus> for Status {
             StoredStatus::Published => Self::Published,
             StoredStatus::Failed => Self::Failed,
         }
-    }
-}
-
-impl Cell<'_> for StoredStatus {
-    fn read(value: Param<'_>) -> Option<Self> {
-        Self::from_repr(i64::read(value)?)
-    }
-}
-
-impl Cell<'_> for Stage {
-    fn read(value: Param<'_>) -> Option<Self> {
-        Self::from_repr(i64::read(value)?)
     }
 }
 

@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 
 use super::codes::IN_LINE;
+use super::codes::{Stage, StoredStatus};
 use super::post_rows::{
-    MAY_HAVE_ARRIVED, POST_COLUMNS, POST_TABLES, PostRef, Stage, StoredPost, StoredStatus,
-    read_post,
+    MAY_HAVE_ARRIVED, POST_COLUMNS, POST_TABLES, PostRef, StoredPost, read_post,
 };
 use super::{Tx, sql, to_json};
 use crate::messages::Submitted;

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
+use super::codes::Stage;
 use super::codes::{ASIDE, ATTEMPT_DELIVERED, ATTEMPT_RETRACTED, IN_LINE};
-use super::post_rows::Stage;
 use super::{Horizon, Read, Sending, Tx, Write, sql, to_json};
 use crate::messages::{GetRetraction, Retract, RetractionState};
 use crate::model::delivery::lane::{Claim, LaneId, Next, Progress, Settlement, Waiter, Work};

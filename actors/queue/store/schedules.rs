@@ -4,34 +4,19 @@ mod reads;
 
 use std::collections::HashMap;
 
-use jiff::Timestamp;
 
 use super::posts::Placing;
 use super::{Tx, Write, to_json};
 use crate::messages::{PutSchedule, Switch, SwitchSchedule, UpdateSchedules};
-use crate::model::error::{ContentError, Error, Result};
+use crate::model::error::{Error, Result};
 use crate::model::job::JobStatus;
-use crate::model::schedule::{Action, Definition, Schedule, ScheduleUpdate};
+use crate::model::schedule::{Action, Schedule, ScheduleUpdate};
 use crate::queue::drivers::{StoreResult, params};
 use crate::queue::transfer::holds::BlockedSchedule;
 
 crate::queue::handle_with!(write: PutSchedule, SwitchSchedule, UpdateSchedules);
 
 const FIRINGS_KEPT: i64 = 200;
-
-/// When the schedule `old` fires next, once it has the definition `new`, whose own next time is `first`.
-fn next_after_replacing(old: &Schedule, new: &Definition, first: Timestamp) -> Option<Timestamp> {
-    let was_paused_by_hand = old.next_at.is_none() && old.streak.is_none();
-    if was_paused_by_hand {
-        return None;
-    }
-    let has_same_times = old.definition.cron == new.cron && old.definition.zone == new.zone;
-    match old.next_at {
-        // The same times again, as from a script that runs at boot, must not lose a firing that is owed.
-        Some(owed) if has_same_times => Some(owed.min(first)),
-        _ => Some(first),
-    }
-}
 
 /// The name under which the attachments of the schedule `name` are held.
 fn holder(name: &str) -> String {
@@ -79,14 +64,7 @@ impl Tx<'_> {
             let Some(mut schedule) = self.find_schedule(&name)? else {
                 continue;
             };
-            // One that cannot fire stays due, so that its next turn reports it.
-            if let Ok(cron) = schedule.definition.cron()
-                && schedule.next_at.is_some()
-            {
-                schedule.next_at = cron.after(self.now).next();
-                schedule.moved_at = self.now;
-            }
-            schedule.queued = 0;
+            schedule.skip_missed_firings(self.now);
             self.save_schedule(&schedule, 1)?;
         }
         Ok(())
@@ -162,24 +140,13 @@ impl Write for PutSchedule {
                     VALUES (?1, ?2, ?3, 0, 0, ?4)";
                 tx.db.write(sql, params![name, first, tx.now, &json])?;
             }
-            Some(old) => {
+            Some(mut schedule) => {
                 tx.db.write(
                     "UPDATE schedules SET definition = ?2 WHERE name = ?1",
                     params![name, &json],
                 )?;
-                let next_at = next_after_replacing(&old, definition, first);
-                let fired_until = old.fired_until.max(old.next_at);
-                tx.save_schedule(
-                    &Schedule {
-                        next_at,
-                        moved_at: tx.now,
-                        fired_until,
-                        queued: 0,
-                        streak: None,
-                        ..old
-                    },
-                    1,
-                )?;
+                schedule.replace(definition.clone(), tx.now)?;
+                tx.save_schedule(&schedule, 1)?;
             }
         }
         tx.release_files(&[holder(name)])?;
@@ -200,24 +167,12 @@ impl Write for SwitchSchedule {
         let Self(name, switch) = self;
         let mut schedule = tx.schedule(name)?;
         match switch {
-            Switch::Pause => {
-                schedule.fired_until = schedule.fired_until.max(schedule.next_at);
-                schedule.next_at = None;
-                schedule.queued = 0;
-                schedule.streak = None;
-            }
+            Switch::Pause => schedule.pause(),
             Switch::Resume => {
-                if schedule.unreadable.is_some()
-                    && let Some(problem) = schedule.problem()
-                {
-                    return Err(ContentError::Format(format!("schedule {name} {problem}")).into());
-                }
-                if schedule.next_at.is_some() {
+                let was_paused = schedule.resume(tx.now)?;
+                if !was_paused {
                     return Ok(schedule);
                 }
-                schedule.next_at = Some(schedule.definition.cron()?.first_after(tx.now)?);
-                schedule.moved_at = tx.now;
-                schedule.streak = None;
             }
             Switch::Remove => {
                 tx.db

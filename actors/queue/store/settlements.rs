@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
+use super::codes::{Stage, StoredStatus};
 use super::lanes::{HeadsUpdate, LastTry};
-use super::post_rows::{Stage, StoredStatus};
 use super::posts::Placing;
 use super::{Sending, Tx, sql, to_json};
 use crate::model::delivery::lane::{LaneId, Next, Settlement};

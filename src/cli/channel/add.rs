@@ -269,9 +269,7 @@ fn outdated_keys(
     url: &SecretUrl,
 ) -> Vec<String> {
     // An old URL that this process cannot read counts as another host.
-    let old_url = old
-        .url
-        .reveal(&settings.folder)
+    let old_url = ak::host::reveal(&old.url, &settings.folder)
         .ok()
         .and_then(|text| parse_for_any_kind(&text).ok());
     // A URL is shown as its scheme, host and port.

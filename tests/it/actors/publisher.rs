@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use actix::prelude::*;
 use ak::PublisherActor;
+use ak::host;
 use ak::messages::{Deliver, Settled, WindDown};
 use ak::model::channel::keys::Setup;
 use ak::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
@@ -202,7 +203,7 @@ async fn a_panic_in_a_kind_fails_at_most_its_own_post() {
     let receiver = Receiver::ok();
     let mut settings = settings(&receiver.url("/"));
     settings.channels.remove("hook");
-    let channels = Arc::new(Channels::new(settings, &[&Buggy]).unwrap());
+    let channels = Arc::new(Channels::new(settings, &[&Buggy], host::reveal).unwrap());
     let (_publisher, mut settled) = deliver_through(channels, "chat", 2, Lease::new(OwnerId(1)));
     let (settlements, _) = collect(&mut settled, 2).await;
     assert_eq!(
@@ -270,7 +271,7 @@ impl Driver for Pager {
 async fn the_rules_of_a_lane_hold_for_a_driver_without_http() {
     let mut settings = settings("pager://me:password@service.invalid/7");
     settings.channels.remove("hook");
-    let channels = Arc::new(Channels::new(settings, &[&Pager]).unwrap());
+    let channels = Arc::new(Channels::new(settings, &[&Pager], host::reveal).unwrap());
     let (target, _) = channels.target("chat", None).unwrap();
     let shown = channels.resolve(&target).unwrap().url.to_string();
     assert_eq!(shown, "pager://service.invalid/[redacted]");

@@ -78,7 +78,7 @@ impl Rig {
             scope: Scope::Everything {
                 poll_interval: MINUTE,
             },
-            reason: Reason::Nudge,
+            reason: TickCause::Nudge,
         });
     }
 

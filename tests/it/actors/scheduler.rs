@@ -3,7 +3,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use actix::prelude::*;
-use ak::messages::{Close, NextCheck, Reason, RegisterDaemon, Start, Stop, Tick, WindDown};
+use ak::messages::{Close, NextCheck, TickCause, RegisterDaemon, Start, Stop, Tick, WindDown};
 use ak::model::schedule::{Action, Definition, Fired, Schedule};
 use ak::model::time::clock::{Clock, Moment};
 use ak::scheduler::{Calendar, FiringSupport, Neighbours, SchedulerActor};
@@ -77,7 +77,7 @@ async fn rig(poll_interval: Duration) -> Rig {
         .await
         .unwrap()
         .unwrap();
-    assert_eq!(ticks.next().await.reason, Reason::Poll);
+    assert_eq!(ticks.next().await.reason, TickCause::Poll);
     Rig {
         scheduler,
         clock,
@@ -92,10 +92,10 @@ async fn it_polls_each_interval_and_passes_on_wake_ups() {
     let mut rig = rig(Duration::from_secs(30)).await;
     let started = tokio::time::Instant::now();
     rig.wakeups.send(()).await.unwrap();
-    assert_eq!(rig.ticks.next().await.reason, Reason::Nudge);
+    assert_eq!(rig.ticks.next().await.reason, TickCause::Nudge);
     assert_eq!(
         (rig.ticks.next().await.reason, started.elapsed().as_secs()),
-        (Reason::Poll, 30)
+        (TickCause::Poll, 30)
     );
 }
 
@@ -113,7 +113,7 @@ async fn a_deadline_follows_the_wall_clock_not_the_timers() {
     assert!(rig.ticks.is_empty(), "nothing goes early");
     let woke = tokio::time::Instant::now();
     rig.clock.jump(HOUR);
-    assert_eq!(rig.ticks.next().await.reason, Reason::Deadline);
+    assert_eq!(rig.ticks.next().await.reason, TickCause::Deadline);
     assert!(woke.elapsed() < Duration::from_secs(2));
 }
 
@@ -127,7 +127,7 @@ async fn contested_work_is_looked_at_again_within_a_second() {
     });
     assert_eq!(
         (rig.ticks.next().await.reason, asked.elapsed().as_secs()),
-        (Reason::Nudge, 0)
+        (TickCause::Nudge, 0)
     );
 }
 

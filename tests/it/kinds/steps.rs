@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use actix::prelude::*;
-use ak::messages::{AwaitIdle, Close, Reason, Scope, Submit, Tick};
+use ak::host;
+use ak::messages::{AwaitIdle, Close, TickCause, Scope, Submit, Tick};
 use ak::model::channel::Channels;
 use ak::model::channel::keys::{Key, Role, Setup};
 use ak::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
@@ -114,7 +115,7 @@ async fn make_a_pass(settings: Settings, body: String) {
     let clock = Clock::default();
     let store = Store::open(&std::env::current_dir().unwrap(), &settings).unwrap();
     let outbound = Outbound::new(&settings).unwrap();
-    let channels = Arc::new(Channels::new(settings, &[&Gallery]).unwrap());
+    let channels = Arc::new(Channels::new(settings, &[&Gallery], host::reveal).unwrap());
     let (scheduler, _next_checks) = probe();
     let queue = QueueActor::create(|ctx| {
         let publisher = PublisherActor::new(
@@ -136,7 +137,7 @@ async fn make_a_pass(settings: Settings, body: String) {
     }
     queue.do_send(Tick {
         scope: Scope::DueBy(clock.now()),
-        reason: Reason::Poll,
+        reason: TickCause::Poll,
     });
     queue.send(AwaitIdle).await.unwrap().unwrap();
     queue.send(Close).await.unwrap().unwrap();

@@ -4,9 +4,9 @@ use ak::model::delivery::lane::{Next, Pacing};
 use ak::model::delivery::outage::{
     ALERT_AFTER, DEFAULT_PATIENCE, FailedProbe, LONGEST_PROBE_WAIT, Outage, Verdict, judge,
 };
+use ak::model::delivery::policy::{Backoff, Policy, UnknownOutcome};
 use ak::model::delivery::retry::{
-    Backoff, MAX_PAUSE, MAX_STRIKES, MIN_PAUSE, Policy, Report, Trouble, UnknownOutcome,
-    after_sending, backoff,
+    MAX_PAUSE, MAX_STRIKES, MIN_PAUSE, Report, Trouble, after_sending, backoff,
 };
 use ak::model::post::Outcome;
 use ak::model::time::clock::Moment;

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::host;
 use crate::model::config::settings::{Model, Settings};
 use crate::model::secret::{Secret, SecretUrl};
 use crate::model::text::suggest;
@@ -43,7 +44,7 @@ pub(super) fn resolve<'a>(name: &str, settings: &'a Settings) -> Result<Endpoint
     let reveal = |secret: &Option<Secret>| {
         secret
             .as_ref()
-            .map(|secret| secret.reveal(&settings.folder))
+            .map(|secret| host::reveal(secret, &settings.folder))
             .transpose()
             .map_err(|error| format!("model {name:?}: {error}"))
     };

@@ -9,8 +9,9 @@ use crate::model::post::Status;
 use crate::queue::drivers::{StoreResult, params};
 use crate::queue::store::Tx;
 use crate::queue::store::codes::POST_PENDING;
+use crate::queue::store::codes::StoredStatus;
 use crate::queue::store::lanes::PostCounts;
-use crate::queue::store::post_rows::{POST_COLUMNS, StoredPost, StoredStatus};
+use crate::queue::store::post_rows::{POST_COLUMNS, StoredPost};
 
 /// Up to this many posts are sorted sooner than they are looked for among all the others.
 const FEW_POSTS: i64 = 20_000;

@@ -8,8 +8,8 @@ use std::collections::HashMap;
 use crate::model::post::{Status, fingerprint};
 use crate::queue::drivers::{Columns, Param, StoreResult, params};
 use crate::queue::store::Tx;
+use crate::queue::store::codes::StoredStatus;
 use crate::queue::store::codes::{JOB_RUNNING, JOB_WAITING, POST_PENDING};
-use crate::queue::store::post_rows::StoredStatus;
 use crate::queue::transfer::holds::{Changes, Compared, HoldReason, JobState, Lineage, PostState};
 
 const PAGE: usize = 500;

@@ -9,7 +9,7 @@ use crate::model::job::JobStatus;
 use crate::model::post::PostId;
 use crate::model::seen::{IS_HELD, RESTORE};
 use crate::queue::drivers::{StoreResult, params};
-use crate::queue::store::post_rows::{Stage, StoredStatus};
+use crate::queue::store::codes::{Stage, StoredStatus};
 use crate::queue::store::{LandStep, Tx, Write};
 use crate::queue::transfer::holds::{Changes, HeldJob, HeldPost, HoldReason, Holds};
 

@@ -2,6 +2,7 @@
 
 use std::path::{Component, Path};
 
+use crate::host;
 use crate::model::error::{ContentError, Error, Result};
 use crate::model::post::attachment::Attachment;
 
@@ -33,5 +34,5 @@ pub fn read_beside_sheet(folder: &Path, name: &str) -> Result<Attachment> {
     if !real_path.is_file() {
         return refuse(format!("the attachment {name:?} is not a regular file"));
     }
-    Attachment::read(&path)
+    host::read_attachment(&path)
 }

@@ -1,0 +1,29 @@
+//! The limits on one post, and what to do with text that is past its destination's.
+
+use serde::{Deserialize, Serialize};
+
+pub const MAX_BODY_BYTES: usize = 4 << 20;
+pub const MAX_TITLE_CHARS: usize = 256;
+pub const MAX_KEY_BYTES: usize = 512;
+pub const MAX_PARTS: usize = 100;
+
+/// What to do with text that is longer than its destination takes.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::EnumString,
+    strum::VariantNames,
+    utoipa::ToSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Overflow {
+    Refuse,
+    Split,
+    Truncate,
+}
