@@ -70,7 +70,7 @@ pub use self::resources::{KindMessages, Store};
 use self::slots::Slots;
 pub use self::spec::json_schema;
 use self::waiters::Waiters;
-use crate::messages::{CheckJobs, NextCheck, TickCause, Reconfigure, Subject, WindDown};
+use crate::messages::{CheckJobs, NextCheck, Reconfigure, Subject, TickCause, WindDown};
 use crate::model::channel::Channels;
 use crate::model::delivery::alert::Alerts;
 use crate::model::job::JobId;

@@ -22,7 +22,7 @@ use crate::model::delivery::alert::Alerts;
 use crate::model::delivery::lane::{Claim, LEAD, Next, Pacing, Settlement, Waiter};
 use crate::model::delivery::memory::{ChannelState, Closure, LaneMemory};
 use crate::model::delivery::outage;
-use crate::model::delivery::retry::{self, Report, Trouble};
+use crate::model::delivery::retry::{self, StepResult, Trouble};
 use crate::model::owner::Lease;
 use crate::model::post::{NewPost, Outcome};
 use crate::model::time::clock::{Clock, Moment};
@@ -64,7 +64,7 @@ pub struct Lane {
 /// A failed request that may be the post's fault or a sign of an outage.
 struct Undecided {
     claim: Claim,
-    report: Report,
+    report: StepResult,
 }
 
 /// A request under way, and what it is for.
@@ -280,7 +280,7 @@ impl Lane {
                 started.report(&claim, finished, now)
             }
             None if started.purpose == Purpose::Publish => {
-                Report::cut_short(&claim, "the process stopped before the reply came", now)
+                StepResult::cut_short(&claim, "the process stopped before the reply came", now)
             }
             None => {
                 self.settled.push(retry::unsent(&claim));
@@ -310,7 +310,7 @@ impl Lane {
     }
 
     /// Stops all requests to a destination that is gone, and has the posts that are due fail.
-    fn close(&mut self, started: &Started, report: &Report, now: Timestamp) {
+    fn close(&mut self, started: &Started, report: &StepResult, now: Timestamp) {
         let error = format!("no request was made, because {}", report.attempt.summary());
         self.given_up = Some(error.clone());
         self.memory.closure = Some(Box::new(Closure {
@@ -321,7 +321,12 @@ impl Lane {
         self.is_memory_changed = true;
     }
 
-    fn apply_retry_policy(&mut self, claim: &Claim, report: Report, now: Timestamp) -> Settlement {
+    fn apply_retry_policy(
+        &mut self,
+        claim: &Claim,
+        report: StepResult,
+        now: Timestamp,
+    ) -> Settlement {
         let policy = self.destination.policy;
         let jitter = fastrand::f64();
         retry::after_sending(claim, report, policy, &mut self.pacing, now, jitter)

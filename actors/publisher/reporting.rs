@@ -8,7 +8,7 @@ use super::driver::{Down, Finished, Verdict};
 use crate::model::channel::Destination;
 use crate::model::delivery::lane::Claim;
 use crate::model::delivery::memory::{Checkpoint, Remote, RemoteDetails};
-use crate::model::delivery::retry::{Report, Trouble};
+use crate::model::delivery::retry::{StepResult, Trouble};
 use crate::model::post::{Attempt, Outcome};
 use crate::model::text::excerpt;
 use crate::model::time::clock::Moment;
@@ -39,7 +39,7 @@ pub enum Purpose {
 }
 
 impl Started {
-    pub fn report(&self, claim: &Claim, finished: Finished, now: Timestamp) -> Report {
+    pub fn report(&self, claim: &Claim, finished: Finished, now: Timestamp) -> StepResult {
         let answer = finished.answer;
         let attempt = Attempt {
             at: self.at,
@@ -55,7 +55,7 @@ impl Started {
             remote_id: None,
             destination_fingerprint: None,
         };
-        let mut report = Report {
+        let mut report = StepResult {
             attempt,
             more_parts: finished.more_parts,
             wait: answer.wait,
@@ -98,7 +98,7 @@ impl Started {
         report
     }
 
-    fn note_success(&self, remote: Option<Remote>, report: &mut Report) {
+    fn note_success(&self, remote: Option<Remote>, report: &mut StepResult) {
         if let Purpose::Retract { remote_id, .. } = &self.purpose {
             report.attempt.outcome = Outcome::Retracted;
             report.attempt.remote_id = Some(remote_id.clone());
@@ -107,7 +107,7 @@ impl Started {
         report.attempt.outcome = Outcome::Delivered;
         if let Some(remote) = remote {
             report.attempt.remote_id = Some(self.safe_excerpt(&remote.id));
-            report.attempt.remote_home = Some(self.destination.fingerprint());
+            report.attempt.destination_fingerprint = Some(self.destination.fingerprint());
             report.remote = Some(Box::new(RemoteDetails {
                 setup: self.destination.setup_digest(),
                 address: remote.address,
@@ -116,7 +116,7 @@ impl Started {
     }
 
     /// A message that is not found has been deleted already, unless it was looked for in another thread or account.
-    fn note_missing(&self, report: &mut Report) {
+    fn note_missing(&self, report: &mut StepResult) {
         let Purpose::Retract {
             is_setup_unchanged, ..
         } = self.purpose

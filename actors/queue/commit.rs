@@ -10,7 +10,7 @@ use super::drivers::{Access, NudgeKind};
 use super::replies::PendingWrite;
 use super::store::{Tx, transact};
 use super::{Chore, QueueActor};
-use crate::messages::{Idle, LandImport, TickCause, Scope};
+use crate::messages::{Idle, LandImport, Scope, TickCause};
 use crate::model::error::{Error, Result, StoreError};
 use crate::model::owner::Lease;
 

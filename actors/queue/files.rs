@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-pub use self::output::{Output, check_is_no_store_file, check_is_not};
+pub use self::output::{PrivateFile, check_is_no_store_file, check_is_not};
 use crate::model::error::{Error, Result};
 
 pub(super) const PRIVATE_FILE: u32 = 0o600;

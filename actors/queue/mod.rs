@@ -30,7 +30,7 @@ use self::pass::Pass;
 use self::replies::{Readers, Writes};
 pub(crate) use self::retention::in_steps;
 use self::store::{Adopt, LandStep, Tx};
-pub use self::store::{Examined, Held, TableCounts};
+pub use self::store::{Examined, HeldCounts, TableCounts};
 pub use self::transfer::Overdue;
 pub use self::transfer::Transferred;
 use self::watching::Watches;

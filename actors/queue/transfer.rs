@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use self::holds::{Changes, Holds};
 use super::drivers::{Access, Location, Presence, Server};
-use super::store::{Held, TableCounts, Tx, transact};
+use super::store::{HeldCounts, TableCounts, Tx, transact};
 use super::{Store, files};
 use crate::model::config::settings::Settings;
 use crate::model::error::{Error, Result, StoreError};
@@ -27,7 +27,7 @@ pub struct Transferred {
     /// Rows by table, the same on both sides.
     pub counts: TableCounts,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub held: Option<Held>,
+    pub held: Option<HeldCounts>,
     /// What is held, and why.
     #[serde(flatten)]
     pub holds: Option<Holds>,

@@ -13,8 +13,8 @@ use tokio::sync::mpsc;
 use self::calendar::FiringResult;
 pub use self::calendar::{Calendar, FiringSupport};
 use crate::messages::{
-    CheckJobs, Close, IsTicking, NextCheck, Nudge, TickCause, RegisterDaemon, Scope, Start, Stop,
-    Subject, Tick, WindDown,
+    CheckJobs, Close, IsTicking, NextCheck, Nudge, RegisterDaemon, Scope, Start, Stop, Subject,
+    Tick, TickCause, WindDown,
 };
 use crate::model::error::Result;
 use crate::model::time::clock::{Clock, Moment};

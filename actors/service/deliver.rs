@@ -8,8 +8,8 @@ use super::Service;
 use super::post_wait::PostWait;
 use super::requests::Publication;
 use crate::messages::{
-    AwaitIdle, Daemons, GetPost, Idle, IsTicking, LandImport, PostReport, TickCause, Scope, SubmitNow,
-    Submitted, Tally, Tick, Withdraw,
+    AwaitIdle, Daemons, GetPost, Idle, IsTicking, LandImport, PostReport, Scope, SubmitNow,
+    Submitted, Tally, Tick, TickCause, Withdraw,
 };
 use crate::model::channel::Target;
 use crate::model::error::{Error, Result};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Service;
 use crate::messages::{
-    GetPost, GetRetraction, TickCause, Retract, RetractionState, Scope, Tick, Watched, Watcher,
+    GetPost, GetRetraction, Retract, RetractionState, Scope, Tick, TickCause, Watched, Watcher,
 };
 use crate::model::error::{Error, Result};
 use crate::model::post::PostId;

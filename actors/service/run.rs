@@ -13,8 +13,8 @@ use crate::QueueActor;
 use crate::dag::messages::WaitForJob;
 use crate::dag::{KindMessages, Store};
 use crate::messages::{
-    DuePosts, DuePostsOf, GetPost, MayInherit, NoteSeenKeys, PostReport, TickCause, RecallFeed,
-    ReserveKey, SaveFeed, Scope, Tally, Tick, Wait, Watched, Watcher,
+    DuePosts, DuePostsOf, GetPost, MayInherit, NoteSeenKeys, PostReport, RecallFeed, ReserveKey,
+    SaveFeed, Scope, Tally, Tick, TickCause, Wait, Watched, Watcher,
 };
 use crate::model::error::Result;
 use crate::model::job::{Job, JobId};

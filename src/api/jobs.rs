@@ -47,6 +47,7 @@ struct NewJob {
     /// NAME, for the file `dags/NAME.yaml` in the home.
     dag: String,
     /// It is laid over the DAG's own.
+    #[serde(default, deserialize_with = "ak::model::request::context")]
     #[schema(value_type = Option<HashMap<String, Value>>)]
     context: Option<Map<String, Value>>,
 }

@@ -85,7 +85,7 @@ pub async fn run(args: Args, session: &Session) -> Result {
 impl Export {
     async fn write_file(self, path: &Path, session: &Session) -> Result {
         session.home.check_output(path)?;
-        let mut output = files::Output::create(path).map_err(Error::file("write", path))?;
+        let mut output = files::PrivateFile::create(path).map_err(Error::file("write", path))?;
         let exported = self.write(&mut output.file).await?;
         output.finish().map_err(Error::file("write", path))?;
         let data = json!({ "exported": exported, "file": path.to_string_lossy() });

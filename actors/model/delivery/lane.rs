@@ -23,7 +23,7 @@ pub struct LaneId(pub i64);
 pub struct Progress {
     pub attempts: u32,
     /// Attempts made before the last `queue retry`, which no longer count against the limit.
-    pub forgiven: u32,
+    pub attempts_before_retry: u32,
     pub parts_sent: u32,
     /// Requests on record, including those that used no attempt.
     pub records: u32,

@@ -55,7 +55,7 @@ pub enum Trouble {
 
 /// What came of one request.
 #[derive(Clone, Debug)]
-pub struct Report {
+pub struct StepResult {
     pub attempt: Attempt,
     /// The post has more messages to send.
     pub more_parts: bool,
@@ -68,7 +68,7 @@ pub struct Report {
     pub checkpoint: Option<Box<Checkpoint>>,
 }
 
-impl Report {
+impl StepResult {
     /// Whether the service has shown that it is up, whatever it made of the request.
     pub fn shows_service_is_up(&self) -> bool {
         match self.trouble {
@@ -131,7 +131,12 @@ pub fn refused(claim: &Claim, why: String) -> Settlement {
 }
 
 /// The claim back at its place after a request that is on record but uses no attempt.
-pub fn excused(claim: &Claim, report: Report, pacing: &mut Pacing, now: Timestamp) -> Settlement {
+pub fn excused(
+    claim: &Claim,
+    report: StepResult,
+    pacing: &mut Pacing,
+    now: Timestamp,
+) -> Settlement {
     pace(pacing, report.attempt.outcome, report.wait, now);
     let mut settlement = unsent(claim);
     settlement.progress.records += 1;
@@ -143,7 +148,7 @@ pub fn excused(claim: &Claim, report: Report, pacing: &mut Pacing, now: Timestam
 /// The settlement of a claim that must not be sent, if this is one.
 pub fn before_sending(claim: &Claim, policy: Policy, now: Timestamp) -> Option<Settlement> {
     if claim.interrupted {
-        let report = Report::cut_short(claim, "the process that was sending it died", now);
+        let report = StepResult::cut_short(claim, "the process that was sending it died", now);
         return Some(after_sending(
             claim,
             report,
@@ -169,7 +174,7 @@ pub fn before_sending(claim: &Claim, policy: Policy, now: Timestamp) -> Option<S
 /// Settles `claim` by `report`, and updates its lane's `pacing`. `jitter` lies in `0.0..1.0`.
 pub fn after_sending(
     claim: &Claim,
-    report: Report,
+    report: StepResult,
     policy: Policy,
     pacing: &mut Pacing,
     now: Timestamp,
@@ -235,7 +240,7 @@ fn go_on(claim: &Claim, mut checkpoint: Box<Checkpoint>) -> Settlement {
 /// Counts the request in `progress`, and says where the post goes. `None` means that it waits for another attempt.
 fn next_after(
     claim: &Claim,
-    report: &Report,
+    report: &StepResult,
     policy: Policy,
     progress: &mut Progress,
     pacing: &mut Pacing,
@@ -283,10 +288,10 @@ fn may_resend(claim: &Claim, policy: Policy) -> bool {
 
 /// The attempts that count against the limit.
 fn spent_attempts(progress: Progress) -> u32 {
-    progress.attempts - progress.forgiven
+    progress.attempts - progress.attempts_before_retry
 }
 
-fn may_try_again(claim: &Claim, report: &Report, progress: Progress, policy: Policy) -> bool {
+fn may_try_again(claim: &Claim, report: &StepResult, progress: Progress, policy: Policy) -> bool {
     let is_final = match report.attempt.outcome {
         Outcome::Gone => true,
         Outcome::Unknown => !may_resend(claim, policy),

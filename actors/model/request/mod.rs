@@ -1,6 +1,7 @@
 //! What users ask for, in the terms in which they ask. Every front end fills in these types, and what their fields
 //! mean is decided here alone.
 
+mod context;
 mod edit;
 mod fields;
 mod post;
@@ -8,6 +9,7 @@ mod preview;
 mod schedule;
 mod time;
 
+pub use self::context::context;
 pub use self::edit::PostEdit;
 pub use self::fields::{Format, Names, word};
 pub use self::post::{PostRequest, Reach};

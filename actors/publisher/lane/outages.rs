@@ -12,7 +12,7 @@ use crate::model::channel::Destination;
 use crate::model::delivery::alert;
 use crate::model::delivery::lane::{Claim, Next, Settlement, Waiter};
 use crate::model::delivery::outage::{self, FailedProbe};
-use crate::model::delivery::retry::{self, Report, Trouble};
+use crate::model::delivery::retry::{self, StepResult, Trouble};
 use crate::model::time::clock::Moment;
 use crate::model::time::when::in_words;
 use crate::publisher::log;
@@ -24,7 +24,7 @@ impl Lane {
         is_single && !self.has_sent_control
     }
 
-    pub(super) fn may_be_outage(&self, claim: &Claim, report: &Report) -> bool {
+    pub(super) fn may_be_outage(&self, claim: &Claim, report: &StepResult) -> bool {
         if self.destination.policy.patience.is_zero() || !waits_out_outages(claim) {
             return false;
         }
@@ -41,7 +41,7 @@ impl Lane {
     pub(super) fn update_outage(
         &mut self,
         claim: &Claim,
-        report: &Report,
+        report: &StepResult,
         shared: &mut Shared,
         now: Timestamp,
     ) {

@@ -81,7 +81,7 @@ fn names_an_open_file(path: &Path) -> bool {
 }
 
 /// A file that only its user can read, and that takes the place of an older one whole or not at all.
-pub struct Output {
+pub struct PrivateFile {
     pub file: File,
     /// `None` for a device, a pipe or a file that the caller has opened, which is written where it is.
     temporary: Option<Temporary>,
@@ -92,7 +92,7 @@ struct Temporary {
     destination: PathBuf,
 }
 
-impl Output {
+impl PrivateFile {
     pub fn create(path: &Path) -> io::Result<Self> {
         let destination = follow_links(path);
         if names_an_open_file(&destination)

@@ -53,7 +53,7 @@ fn read_claim(row: &mut Columns<'_>) -> StoreResult<Loaded> {
         expires_at: row.take("expiry"),
         progress: Progress {
             attempts: row.take("attempts"),
-            forgiven: row.take("attempts"),
+            attempts_before_retry: row.take("attempts"),
             parts_sent: row.take("progress"),
             records: row.take("progress"),
             is_at_fault: row.take("progress"),

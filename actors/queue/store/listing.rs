@@ -77,7 +77,7 @@ fn read_attempt(row: &mut Columns<'_>) -> StoreResult<Attempt> {
         http_status: row.take()?,
         reply: row.take()?,
         remote_id: row.take()?,
-        remote_home: row.take()?,
+        destination_fingerprint: row.take()?,
     })
 }
 

@@ -48,7 +48,7 @@ pub use outages::Urgent;
 pub use post_commands::Adopt;
 pub use sending::Sending;
 pub use versions::{HasDeadOwners, MarkWatching, ReadVersions, Version};
-pub use whole::{Examined, Held, TableCounts};
+pub use whole::{Examined, HeldCounts, TableCounts};
 
 use super::drivers::{Access, Cell, Columns, Driver, Param, StoreResult};
 use crate::model::channel::Target;

@@ -4,7 +4,6 @@ mod reads;
 
 use std::collections::HashMap;
 
-
 use super::posts::Placing;
 use super::{Tx, Write, to_json};
 use crate::messages::{PutSchedule, Switch, SwitchSchedule, UpdateSchedules};

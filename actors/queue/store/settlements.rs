@@ -185,7 +185,7 @@ impl Tx<'_> {
             attempt.http_status,
             &attempt.reply,
             attempt.remote_id.as_ref(),
-            attempt.remote_home,
+            attempt.destination_fingerprint,
             remote.as_ref()
         ];
         self.db.write_row(sql, params)

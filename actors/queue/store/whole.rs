@@ -27,7 +27,7 @@ pub type TableCounts = IndexMap<String, u64>;
 
 /// How much a restore kept from going on by itself.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Held {
+pub struct HeldCounts {
     pub posts: usize,
     pub jobs: usize,
 }

@@ -41,6 +41,7 @@ struct OwnFields {
     /// Starts `dags/NAME.yaml` in the home, instead of posting.
     dag: Option<String>,
     /// The job's context.
+    #[serde(default, deserialize_with = "ak::model::request::context")]
     #[schema(value_type = Option<HashMap<String, Value>>)]
     context: Option<Map<String, Value>>,
     #[serde(default)]

@@ -3,7 +3,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use actix::prelude::*;
-use ak::messages::{Close, NextCheck, TickCause, RegisterDaemon, Start, Stop, Tick, WindDown};
+use ak::messages::{Close, NextCheck, RegisterDaemon, Start, Stop, Tick, TickCause, WindDown};
 use ak::model::schedule::{Action, Definition, Fired, Schedule};
 use ak::model::time::clock::{Clock, Moment};
 use ak::scheduler::{Calendar, FiringSupport, Neighbours, SchedulerActor};

@@ -248,3 +248,17 @@ fn embedded_the_manual_lists_every_error_code() {
         assert!(manual.contains(&format!("`{}`", code.name())), "{code:?}");
     }
 }
+
+#[test]
+fn a_context_keeps_the_spelling_of_its_numbers() {
+    let home = crate::home();
+    let dag =
+        "nodes: { show: { value: 'v{{ context.version }} {{ context.id }} {{ context.n + 1 }}' } }";
+    let api = Client::start(home.write("dags/d.yaml", dag));
+    let job = r#"{"dag": "d", "context": {"version": 1.10, "id": 123456789012345678901234567890, "n": 1}}"#;
+    let (_, reply) = api.send("POST /v1/jobs?wait=true", "", job);
+    assert!(
+        reply.contains("v1.10 123456789012345678901234567890 2"),
+        "{reply}"
+    );
+}

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use actix::prelude::*;
 use ak::host;
-use ak::messages::{AwaitIdle, Close, TickCause, Scope, Submit, Tick};
+use ak::messages::{AwaitIdle, Close, Scope, Submit, Tick, TickCause};
 use ak::model::channel::Channels;
 use ak::model::channel::keys::{Key, Role, Setup};
 use ak::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};

@@ -6,7 +6,7 @@ use ak::model::delivery::outage::{
 };
 use ak::model::delivery::policy::{Backoff, Policy, UnknownOutcome};
 use ak::model::delivery::retry::{
-    MAX_PAUSE, MAX_STRIKES, MIN_PAUSE, Report, Trouble, after_sending, backoff,
+    MAX_PAUSE, MAX_STRIKES, MIN_PAUSE, StepResult, Trouble, after_sending, backoff,
 };
 use ak::model::post::Outcome;
 use ak::model::time::clock::Moment;
@@ -100,9 +100,9 @@ fn running_out_of_files_never_uses_an_attempt() {
     let mut pacing = Pacing::default();
     let mut now = START;
     for _ in 0..100 {
-        let report = Report {
+        let report = StepResult {
             trouble: Some(Trouble::Exhausted),
-            ..Report::cut_short(&claim, "no files", now)
+            ..StepResult::cut_short(&claim, "no files", now)
         };
         let settled = after_sending(&claim, report, policy, &mut pacing, now, 0.5);
         assert_eq!(
@@ -129,7 +129,7 @@ proptest! {
         let policy = Policy { max_attempts, backoff, unknown_outcome: UnknownOutcome::Resend, patience: Duration::ZERO };
         let (mut claim, mut pacing, mut now) = (claim(1), Pacing::default(), Timestamp::constant(1_800_000_000, 0));
         for (outcome, wait) in replies {
-            let mut report = Report { trouble: None, wait: wait.map(Duration::from_nanos), ..Report::cut_short(&claim, "", now) };
+            let mut report = StepResult { trouble: None, wait: wait.map(Duration::from_nanos), ..StepResult::cut_short(&claim, "", now) };
             report.attempt.outcome = outcome;
             let settled = after_sending(&claim, report, policy, &mut pacing, now, 0.5);
             prop_assert!(settled.progress.attempts <= max_attempts);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::Held;
+use super::HeldCounts;
 use crate::model::delivery::lane::LaneId;
 use crate::model::error::Result;
 use crate::model::job::JobStatus;
@@ -34,7 +34,7 @@ impl Tx<'_> {
     }
 
     /// Fails the posts and stops the jobs that have changed or were due, and skips the firings since.
-    pub fn hold(&mut self, changes: Changes) -> Result<(Held, Holds)> {
+    pub fn hold(&mut self, changes: Changes) -> Result<(HeldCounts, Holds)> {
         self.land_import()?;
         self.skip_missed_firings()?;
         let mut holds = Holds {
@@ -53,7 +53,7 @@ impl Tx<'_> {
             self.db.write_row(sql, params![*scope, IS_HELD, RESTORE])?;
         }
         holds.held_unseen_scopes = scopes.len();
-        Ok((Held { posts, jobs }, holds))
+        Ok((HeldCounts { posts, jobs }, holds))
     }
 
     pub(super) fn unseen_scopes(&mut self) -> StoreResult<BTreeSet<i64>> {
