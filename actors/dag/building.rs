@@ -178,6 +178,7 @@ impl DagBuilder {
         }
     }
 
+    /// Checks the nodes and their edges as `ak dag validate` would, and returns the DAG.
     pub fn build(mut self) -> Result<Dag> {
         let (graph, faults) = checked_graph(self.spec);
         self.flaws.extend(faults.into_iter().map(|fault| Flaw {

@@ -48,10 +48,12 @@ pub struct JobHandle {
 }
 
 impl JobHandle {
+    /// The id of the job that this node belongs to.
     pub fn id(&self) -> JobId {
         self.scope.id.clone()
     }
 
+    /// The context that the job was started with.
     pub fn context(&self) -> &Value {
         self.parsed_context
             .get_or_init(|| self.scope.context.to_value())

@@ -31,6 +31,7 @@ pub enum Placement {
 }
 
 impl CreateJob {
+    /// A job of this DAG with an empty context.
     pub fn new(dag: Dag) -> Self {
         Self {
             dag,

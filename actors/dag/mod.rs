@@ -124,6 +124,7 @@ pub struct DagRegistryActor {
 }
 
 impl DagRegistryActor {
+    /// Makes a registry with no jobs. [`Service::start`](crate::Service::start) does this for a program.
     pub fn new(
         home: PathBuf,
         clock: Clock,

@@ -30,6 +30,7 @@ pub struct Options {
 }
 
 impl Options {
+    /// The default options. Times without a zone are read in `zone`.
     pub fn new(zone: TimeZone) -> Self {
         Self {
             channel: None,

@@ -82,6 +82,7 @@ impl BodySummary {
     }
 }
 
+/// One thing that an import does to the stored posts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Change {
     Add(NewPost),
@@ -111,6 +112,7 @@ pub struct Summary {
     pub too_late: u64,
 }
 
+/// Works out, one batch of rows at a time, what an import changes.
 #[derive(Debug, Default)]
 pub struct Plan {
     pub summary: Summary,
@@ -209,6 +211,7 @@ impl Plan {
         }
     }
 
+    /// What the store must be asked before these rows can be planned.
     pub fn questions(&self, rows: &[RowPost]) -> Questions {
         let mut questions = Questions::default();
         let mut times = HashSet::new();

@@ -128,6 +128,7 @@ fn is_one_of(status: &str, words: &str) -> bool {
 }
 
 impl Row {
+    /// A row that could not be read at all.
     pub fn unreadable(problem: ContentError) -> Self {
         Self {
             problem: Some(problem),

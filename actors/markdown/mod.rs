@@ -3,7 +3,7 @@
 //! One rule holds throughout: a character that its author would not call markup is never dropped or changed. CommonMark
 //! breaks that rule in many places, so ak has a reader of its own, which takes what is in doubt for text.
 //!
-//! `read` turns text into a [`Document`], and `write` puts that into a service's [`Dialect`]. `guard` keeps the values
+//! `read` turns text into a `Document`, and `write` puts that into a service's `Dialect`. `guard` keeps the values
 //! of templates from being read as markup.
 
 mod commonmark;

@@ -90,6 +90,7 @@ impl std::ops::AddAssign for Tally {
 #[rtype("Result<Idle>")]
 pub struct AwaitIdle;
 
+/// How a pass ended, and when to look for work again.
 #[derive(Clone, Copy, Debug)]
 pub struct Idle {
     pub tally: Tally,
@@ -122,6 +123,7 @@ pub struct Deliver {
 #[rtype("()")]
 pub struct Settled(pub Vec<LaneReport>);
 
+/// What a lane has done since its last report.
 #[derive(Debug)]
 pub struct LaneReport {
     pub lane: LaneId,

@@ -19,6 +19,7 @@ pub struct CallRoll {
 #[rtype("Result<Vec<Attendance>>")]
 pub struct ReadRoll;
 
+/// How one daemon has answered the health checks of other processes.
 #[derive(Clone, Debug)]
 pub struct Attendance {
     pub daemon: Owner,
@@ -33,6 +34,7 @@ pub struct Attendance {
 #[rtype("Result<Vec<StrandedJobs>>")]
 pub struct ListStrandedJobs;
 
+/// The jobs that no process can run, for one reason.
 #[derive(Clone, Debug)]
 pub struct StrandedJobs {
     pub reason: Parked,

@@ -85,10 +85,12 @@ impl StageImport {
     }
 }
 
+/// Makes the staged import count, all at once.
 #[derive(Debug, Message)]
 #[rtype("Result<()>")]
 pub struct CommitImport;
 
+/// Gives up the staged import. None of it becomes visible.
 #[derive(Debug, Message)]
 #[rtype("Result<()>")]
 pub struct AbandonImport;
@@ -106,6 +108,7 @@ pub struct FindKnown {
     pub batch: Option<String>,
 }
 
+/// Which stored posts an import asks about.
 #[derive(Debug)]
 pub enum Lookup {
     /// The pending posts of this batch.

@@ -27,6 +27,7 @@ pub struct Commit {
     pub changes: Vec<JobChange>,
 }
 
+/// The answer to a [`Commit`].
 #[derive(Debug)]
 pub struct CommitReply {
     /// The sender gets its changes back, to act on them or to try again.
@@ -34,6 +35,7 @@ pub struct CommitReply {
     pub saved: Result<Saved>,
 }
 
+/// What a successful [`Commit`] found out.
 #[derive(Debug)]
 pub struct Saved {
     pub lease: Lease,
@@ -43,6 +45,7 @@ pub struct Saved {
     pub has_woken_job: bool,
 }
 
+/// Everything that has changed in one job since it was last saved.
 #[derive(Clone, Debug)]
 pub struct JobChange {
     pub record: JobRecord,
@@ -58,6 +61,7 @@ pub struct JobChange {
     pub requests: Vec<i64>,
 }
 
+/// What a [`JobChange`] does to the job's own row.
 #[derive(Clone, Debug, Default)]
 pub enum JobWrite {
     #[default]
@@ -195,6 +199,7 @@ pub struct JobLog {
     pub lines: Vec<LogLine>,
 }
 
+/// Lists jobs, the newest first.
 #[derive(Clone, Debug, Default, Message)]
 #[rtype("Result<Vec<JobRecord>>")]
 pub struct ListJobs {

@@ -30,6 +30,7 @@ pub struct CheckWritable;
 #[rtype("Result<Submitted>")]
 pub struct SubmitNow(pub NewPost);
 
+/// A post as it is stored after it was queued.
 #[derive(Clone, Debug)]
 pub struct Submitted {
     pub post: Post,
@@ -174,6 +175,7 @@ impl std::str::FromStr for Cursor {
 #[rtype("Result<PostPage>")]
 pub struct ListPosts(pub Filter);
 
+/// One page of a list of posts.
 #[derive(Debug, Default)]
 pub struct PostPage {
     pub posts: Vec<Post>,

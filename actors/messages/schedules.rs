@@ -16,6 +16,7 @@ pub struct PutSchedule {
     pub definition: Definition,
 }
 
+/// A change to whether a schedule fires.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Switch {
     Pause,
@@ -24,6 +25,7 @@ pub enum Switch {
     Remove,
 }
 
+/// Pauses, resumes or removes the schedule with this name.
 #[derive(Debug, Message)]
 #[rtype("Result<Schedule>")]
 pub struct SwitchSchedule(pub String, pub Switch);
@@ -46,6 +48,7 @@ pub struct PageOfSchedules {
     pub limit: usize,
 }
 
+/// One page of a list of schedules.
 #[derive(Debug)]
 pub struct SchedulePage {
     pub schedules: Vec<Schedule>,
@@ -97,6 +100,7 @@ impl From<ScheduleReport> for ScheduleView {
 #[rtype("Result<Due>")]
 pub struct DueSchedules;
 
+/// The schedules that are due, and when the next one will be.
 #[derive(Debug, Default)]
 pub struct Due {
     pub schedules: Vec<Schedule>,

@@ -15,10 +15,12 @@ use crate::model::owner::Owner;
 #[rtype("Result<Vec<Owner>>")]
 pub struct Daemons;
 
+/// Asks for an [`Overview`].
 #[derive(Debug, Message)]
 #[rtype("Result<Overview>")]
 pub struct Survey;
 
+/// The state of the whole store, as `ak status` shows it.
 #[derive(Clone, Debug)]
 pub struct Overview {
     /// Where the store is, without any password.
@@ -37,6 +39,7 @@ pub struct Overview {
     pub jobs_unattended: u64,
 }
 
+/// How many posts there are in each status.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 #[schema(as = PostCounts)]
 pub struct Counts {
@@ -46,6 +49,7 @@ pub struct Counts {
     pub failed: u64,
 }
 
+/// The state of one destination.
 #[derive(Clone, Debug)]
 pub struct LaneSummary {
     pub target: Target,
@@ -81,6 +85,7 @@ impl Down {
 }
 
 impl LaneSummary {
+    /// The summary of a destination that has never had a post.
     pub fn unused(target: Target) -> Self {
         Self {
             target,

@@ -49,6 +49,7 @@ pub enum Source {
     Payload,
 }
 
+/// A post that has not been checked against its channel yet.
 #[derive(Clone, Debug, Default)]
 pub struct Draft {
     /// A configured channel, or a kind if there is a `webhook_url`.
@@ -77,6 +78,7 @@ pub struct Draft {
 }
 
 impl Draft {
+    /// A post to a configured channel, to be sent now.
     pub fn new(channel: impl Into<String>, body: impl Into<String>) -> Self {
         Self {
             channel: channel.into(),

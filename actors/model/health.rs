@@ -25,6 +25,7 @@ pub struct Concern {
     strum::VariantArray,
     utoipa::ToSchema,
 )]
+/// What a [`Concern`] is about.
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum ConcernKind {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use jiff::Timestamp;
 use serde::Serialize;
 
+/// Names one process among those that use a store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct OwnerId(pub i64);
 
@@ -89,6 +90,7 @@ impl Lease {
         *self.term() == Term::Revoked
     }
 
+    /// Extends the lease to a new term.
     pub fn renew(&self, new: Term) {
         let mut term = self.term();
         if *term != Term::Revoked {
@@ -96,6 +98,7 @@ impl Lease {
         }
     }
 
+    /// Ends the lease for good. Nothing more may be done under it.
     pub fn revoke(&self) {
         self.renew(Term::Revoked);
     }

@@ -46,6 +46,7 @@ pub struct Options {
 }
 
 impl Options {
+    /// The default options for the home in this folder.
     pub fn new(home: impl Into<PathBuf>) -> Self {
         Self {
             home: home.into(),

@@ -96,6 +96,7 @@ impl Channels {
             .find(|kind| kind.profile().name.eq_ignore_ascii_case(name))
     }
 
+    /// The names of all kinds of channel.
     pub fn kind_names(&self) -> impl Iterator<Item = &'static str> {
         self.kinds.iter().map(|kind| kind.profile().name)
     }
@@ -116,6 +117,7 @@ impl Channels {
             .or_else(|| channels.get_key_value(self.names.get(&name.to_ascii_lowercase())?))
     }
 
+    /// The longest message that the destination takes, if it has a limit.
     pub fn max_length(&self, target: &Target) -> Option<usize> {
         if target.url.is_some() {
             return None;
@@ -124,6 +126,7 @@ impl Channels {
         Some(settings.max_length?.get() as usize)
     }
 
+    /// The destination's kind. It is `None` for a channel that is not configured.
     pub fn kind_of(&self, target: &Target) -> Option<&'static dyn Kind> {
         if target.url.is_some() {
             return self.kind(&target.channel);

@@ -16,6 +16,7 @@ use crate::model::time::when;
 
 const DEFAULT_MAX_IN_FLIGHT: usize = 2048;
 
+/// The contents of `config.toml`, checked and with the defaults filled in.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Settings {
@@ -49,6 +50,7 @@ impl Settings {
             .map_or(DEFAULT_MAX_IN_FLIGHT, |limit| limit.get() as usize)
     }
 
+    /// Every secret that the settings hold or name.
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
         let channels = self.channels.values().flat_map(|channel| {
             let own_keys = channel.keys.values().map(KeyValue::as_secret);
@@ -202,6 +204,7 @@ impl ChannelSettings {
     }
 }
 
+/// A language model that `llm` nodes can name.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Model {
@@ -213,6 +216,7 @@ pub struct Model {
     pub api_key: Option<Secret>,
 }
 
+/// How a [`Model`] is reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Api {

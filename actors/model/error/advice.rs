@@ -27,6 +27,7 @@ pub enum Advice {
 }
 
 impl Advice {
+    /// Advises giving the option this value.
     pub fn set(option: &'static str, value: impl Into<String>) -> Self {
         Self::Set {
             option,
@@ -34,6 +35,7 @@ impl Advice {
         }
     }
 
+    /// Advises turning on an option that takes no value.
     pub fn switch_on(option: &'static str) -> Self {
         Self::set(option, "")
     }

@@ -45,10 +45,12 @@ pub enum Class {
 }
 
 impl Code {
+    /// The code as it appears in JSON.
     pub fn name(self) -> &'static str {
         self.into()
     }
 
+    /// The broad kind of the error, from which a front picks its status or exit code.
     pub fn class(self) -> Class {
         match self {
             Self::BadValue | Self::BadTime | Self::UnknownChannel | Self::UnknownNode => {

@@ -19,6 +19,7 @@ impl Flaw {
     }
 }
 
+/// Everything that is wrong with one DAG file.
 #[derive(Debug, thiserror::Error)]
 pub struct Flaws {
     pub file: String,

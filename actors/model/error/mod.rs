@@ -258,6 +258,7 @@ impl Error {
         }
     }
 
+    /// An error that names a setting and what is wrong with it.
     pub fn setting(setting: impl Into<String>, problem: impl ToString) -> Self {
         Self::Setting {
             setting: setting.into(),

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 pub struct JobId(pub Arc<str>);
 
 impl JobId {
+    /// Makes a new, unique id.
     pub fn generate() -> Self {
         Self(uuid::Uuid::now_v7().to_string().into())
     }

@@ -41,6 +41,7 @@ pub const ON_COMPLETE: &str = "on_complete";
     strum::FromRepr,
     utoipa::ToSchema,
 )]
+/// Where a node stands.
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 #[repr(i64)]
@@ -58,6 +59,7 @@ pub enum NodeStatus {
 }
 
 impl NodeStatus {
+    /// Whether nothing more will happen to the node unless its job is retried.
     pub fn has_ended(self) -> bool {
         !matches!(self, Self::Pending | Self::Running | Self::Waiting)
     }

@@ -69,6 +69,7 @@ impl Spec {
     }
 }
 
+/// One node of a DAG as it is stored with a job.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct NodeSpec {
@@ -94,6 +95,7 @@ pub struct NodeSpec {
     pub body: Map<String, Value>,
 }
 
+/// How often a node is tried again, and after how long.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RetrySpec {

@@ -72,12 +72,14 @@ impl Slice {
 }
 
 impl Json {
+    /// The JSON form of any value that can be serialized.
     pub fn of(value: &impl Serialize) -> Self {
         Self::from_valid(
             serde_json::to_string(value).expect("ak's own types have only text as keys"),
         )
     }
 
+    /// A JSON array of these elements.
     pub fn list(elements: Vec<Self>) -> Self {
         Self(Form::List(elements.into()))
     }
@@ -116,6 +118,7 @@ impl Json {
         }
     }
 
+    /// The value as JSON text.
     pub fn text(&self) -> Cow<'_, str> {
         match &self.0 {
             Form::Text(slice) => slice.text().into(),
@@ -149,6 +152,7 @@ impl Json {
         matches!(&self.0, Form::Text(slice) if slice.text().starts_with('"'))
     }
 
+    /// Reads the value into a Rust type.
     pub fn read<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
         serde_json::from_str(&self.text())
     }

@@ -4,8 +4,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+/// The largest file that a post can carry.
 pub const MAX_BYTES: usize = 10 << 20;
 
+/// A file that goes out with a post.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attachment {
     pub name: String,

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 pub struct PostId(pub String);
 
 impl PostId {
+    /// Makes a new, unique id.
     pub fn generate() -> Self {
         Self(uuid::Uuid::now_v7().to_string())
     }

@@ -2,9 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The longest body.
 pub const MAX_BODY_BYTES: usize = 4 << 20;
+/// The longest title.
 pub const MAX_TITLE_CHARS: usize = 256;
+/// The longest key.
 pub const MAX_KEY_BYTES: usize = 512;
+/// The most messages that one post may be split into.
 pub const MAX_PARTS: usize = 100;
 
 /// What to do with text that is longer than its destination takes.

@@ -114,6 +114,7 @@ impl Details {
     }
 }
 
+/// What a post says, and how it is to be sent.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Content {
     pub body: String,
@@ -215,6 +216,7 @@ pub struct Post {
     strum::FromRepr,
     utoipa::ToSchema,
 )]
+/// How one attempt to deliver a post ended.
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[repr(i64)]

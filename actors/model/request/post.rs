@@ -99,6 +99,7 @@ pub enum Reach {
 }
 
 impl PostRequest {
+    /// A request to send `body` to one channel now.
     pub fn new(channel: impl Into<String>, body: impl Into<String>) -> Self {
         Self {
             channel: Names::one(channel),

@@ -82,6 +82,7 @@ pub enum Overlap {
     Allow,
 }
 
+/// When a schedule fires, and what it does then.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Definition {
     pub cron: String,
@@ -93,6 +94,7 @@ pub struct Definition {
     pub from_api: bool,
 }
 
+/// What a schedule does at each firing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Action {
     /// Each is copied at every firing.
@@ -105,6 +107,7 @@ pub enum Action {
 }
 
 impl Action {
+    /// The configured channels that the action posts to directly.
     pub fn channels(&self) -> impl Iterator<Item = &str> {
         let posts = match self {
             Self::Posts(posts) => posts.as_slice(),
@@ -179,6 +182,7 @@ impl Definition {
     }
 }
 
+/// A stored schedule: its definition and how far it has got.
 #[derive(Clone, Debug)]
 pub struct Schedule {
     pub name: String,
@@ -309,6 +313,7 @@ pub struct Firing {
     pub outcome: Fired,
 }
 
+/// What came of one firing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

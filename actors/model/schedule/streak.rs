@@ -9,6 +9,7 @@ use crate::model::text::excerpt;
 
 const MAX_DETAIL_CHARS: usize = 300;
 
+/// Why a schedule keeps failing to do its work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StreakCause {

@@ -34,6 +34,7 @@ pub enum Secret {
     Literal(String),
 }
 
+/// Why a secret's value could not be had.
 #[derive(Debug, thiserror::Error)]
 pub enum SecretError {
     #[error("the variable {0} is not set in this process; export it")]
@@ -149,6 +150,7 @@ impl SecretUrl {
         Ok(Self(url))
     }
 
+    /// The whole URL. It must not be logged or shown.
     pub fn expose(&self) -> &Url {
         &self.0
     }

@@ -59,6 +59,7 @@ enum Rule {
 }
 
 impl Scrubber {
+    /// Masks this secret from now on.
     pub fn add(&mut self, secret: &str) {
         let rule = if is_word_like(secret) {
             Rule::WholeWord
@@ -105,6 +106,7 @@ impl Scrubber {
         }
     }
 
+    /// The text with every known secret masked.
     pub fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {
         if self.secrets.is_empty() || text.is_empty() {
             return Cow::Borrowed(text);

@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use crate::model::text::excerpt;
 use crate::model::time::when::TimeError;
 
+/// A cron expression in a time zone.
 #[derive(Clone, Debug)]
 pub struct Cron {
     pattern: croner::Cron,
@@ -66,6 +67,7 @@ impl Cron {
         std::iter::successors(previous(time, true), move |time| previous(*time, false))
     }
 
+    /// Describes the expression in English.
     pub fn in_words(&self) -> String {
         self.pattern
             .describe()

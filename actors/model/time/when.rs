@@ -16,6 +16,7 @@ use self::zones::NamedZone;
 use crate::model::text::excerpt;
 use crate::model::time::clock::from_micros;
 
+/// Why a time, a duration, a zone or a cron expression could not be read.
 #[derive(Debug, thiserror::Error)]
 pub enum TimeError {
     #[error("{0:?} is not a time; write it like \"2027-03-01 09:00\" or 2027-03-01T09:00:00Z")]
@@ -78,6 +79,7 @@ fn quoted(text: &str) -> String {
     excerpt(text, MAX_CHARS)
 }
 
+/// Looks up a time zone by its IANA name.
 pub fn zone(name: &str) -> Result<TimeZone, TimeError> {
     TimeZone::get(name.trim()).map_err(|_| TimeError::UnknownZone(quoted(name)))
 }
@@ -93,6 +95,7 @@ pub fn local(time: Timestamp, zone: &TimeZone) -> String {
         .to_string()
 }
 
+/// Reads a duration such as `90s` or `1h30m`.
 pub fn duration(text: &str) -> Result<Duration, TimeError> {
     let bad = || TimeError::BadDuration(quoted(text));
     let span: Span = text.trim().to_lowercase().parse().map_err(|_| bad())?;

@@ -86,10 +86,12 @@ fn check_each<T>(
 pub struct Interruption(Shared<BoxFuture<'static, ()>>);
 
 impl Interruption {
+    /// The wait ends early when this future completes.
     pub fn by(event: impl Future<Output = ()> + Send + 'static) -> Self {
         Self(event.boxed().shared())
     }
 
+    /// The wait is never ended early.
     pub fn never() -> Self {
         Self::by(std::future::pending())
     }
