@@ -51,7 +51,7 @@ impl Load {
                 "job kills its daemon",
                 json!({ "shell": "kill -9 $PPID; sleep 1000" }),
             ),
-            ("feed panics", feed("/panicking-feed")),
+            ("feed is a web page", feed("/broken-feed")),
             ("template grows", json!({ "value": doubling })),
             ("feed overflows", feed("/nested-feed")),
         ];

@@ -7,8 +7,6 @@ use std::time::{Duration, Instant};
 use testkit::{Answer, Hit, Server};
 
 const LIMIT: (u32, Duration) = (5, Duration::from_millis(100));
-const PANICKING_FEED: &str = r#"<rss version="2.0"><channel><item xmlns:itunes="http://www.itunes.com/dtds/podcast-1.0.dtd">
-    <itunes:duration>99999999999999999999:00:00</itunes:duration></item></channel></rss>"#;
 const NESTED_FEED: &str =
     r#"<rss version="2.0"><channel><item xmlns:media="http://search.yahoo.com/mrss/">"#;
 
@@ -61,7 +59,7 @@ impl Seen {
                 return answer.after(Duration::from_millis(20));
             }
             "/jobs" => return answer,
-            "/panicking-feed" => return Answer::new(200, PANICKING_FEED),
+            "/broken-feed" => return Answer::new(200, "<html><body>Please sign in"),
             "/nested-feed" => {
                 return Answer::new(
                     200,

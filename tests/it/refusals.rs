@@ -28,7 +28,8 @@ const BAD_POSTS: &[(&str, i32, &str)] = &[
         2,
         "cannot be used with",
     ),
-    ("--channel news --body x --at tomorrow", 2, "is not a time"),
+    ("--channel news --body x --at someday", 2, "is not a time"),
+    ("--channel news --body x --at tomorrow", 2, "no time of day"),
     (
         "--channel news --body x --at 2027-03-01",
         2,

@@ -4,6 +4,7 @@
 //! rendered in the [sandbox](crate::sandbox), since it could hang or crash the process that renders it.
 
 mod check;
+mod compiled;
 mod environment;
 mod json_view;
 mod names;

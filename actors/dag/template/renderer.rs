@@ -1,11 +1,13 @@
 //! Turning templates into text, URLs and values.
 
+use std::rc::Rc;
 use std::sync::LazyLock;
 
 use minijinja::{Environment, Error, ErrorKind, OutputSpanKind, Value as Jinja};
 use percent_encoding::utf8_percent_encode;
 use serde_json::{Map, Value};
 
+use super::compiled::{Cache, Compiled};
 use super::environment::{self, MARKDOWN, TEXT, URL};
 use super::json_view::to_json;
 use super::operators::{rewrite_expression, rewrite_template};
@@ -30,6 +32,11 @@ static FULL_JINJA: LazyLock<Environment<'static>> =
 static QUICK_JINJA: LazyLock<Environment<'static>> =
     LazyLock::new(|| environment::new(QUICK_FUEL, MAX_QUICK_BYTES));
 
+thread_local! {
+    static FULL_EXPRESSIONS: Cache = Cache::new();
+    static QUICK_EXPRESSIONS: Cache = Cache::new();
+}
+
 /// Where templates are being rendered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -44,6 +51,26 @@ impl Place {
             Self::Caller => &QUICK_JINJA,
             Self::Sandbox => &FULL_JINJA,
         }
+    }
+
+    /// Compiles the expression in `source`, which is written with or without its braces.
+    fn compile(self, source: &str) -> Rendered<Compiled> {
+        let cache = match self {
+            Self::Caller => &QUICK_EXPRESSIONS,
+            Self::Sandbox => &FULL_EXPRESSIONS,
+        };
+        let code = sole_expression(source).unwrap_or(source);
+        if let Some(compiled) = cache.with(|cache| cache.get(code)) {
+            return Ok(compiled);
+        }
+        if self == Self::Caller && !is_simple_expression(code) {
+            return Err(RenderError::NeedsSandbox);
+        }
+        let rewritten = rewrite_expression(code).into_owned();
+        let compiled = self.jinja().compile_expression_owned(rewritten);
+        let compiled = Rc::new(compiled.map_err(|error| self.explain(&error, source))?);
+        cache.with(|cache| cache.keep(code, &compiled));
+        Ok(compiled)
     }
 
     /// Says why `source` gave `error`.
@@ -118,13 +145,7 @@ impl Renderer {
 
     /// The value of an expression, written with or without its braces.
     pub fn evaluate(&self, source: &str) -> Rendered<Jinja> {
-        let code = sole_expression(source).unwrap_or(source);
-        if self.place == Place::Caller && !is_simple_expression(code) {
-            return Err(RenderError::NeedsSandbox);
-        }
-        let code = rewrite_expression(code);
-        let compiled = self.place.jinja().compile_expression(&code);
-        match compiled.and_then(|code| code.eval(self.variables.clone())) {
+        match self.place.compile(source)?.eval(self.variables.clone()) {
             Ok(value) if value.is_undefined() => Err(self
                 .place
                 .explain(&ErrorKind::UndefinedError.into(), source)),
