@@ -121,7 +121,7 @@ async fn ask_through_the_store(
         if is_left_for_owner && request.is_met_by(&job) {
             return Ok(job.record);
         }
-        request.check(&job.into())?;
+        request.check(&Job::unmasked(job))?;
         if started.elapsed() > OWNER_PATIENCE {
             return Err(Error::OwnerSilent(id));
         }

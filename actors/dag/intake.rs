@@ -132,6 +132,7 @@ impl DagRegistryActor {
             dag,
             context,
             placement,
+            id,
         }: CreateJob,
     ) -> Result<(LiveJob, Disposition)> {
         let context = dag.spec().job_context(context)?;
@@ -150,10 +151,11 @@ impl DagRegistryActor {
             },
         };
         let now = self.resources.clock.now();
-        let record = JobRecord {
-            resumable: placement != Placement::OnlyHere,
-            ..JobRecord::new(dag.spec(), now)
-        };
+        let mut record = JobRecord::new(dag.spec(), now);
+        record.resumable = placement != Placement::OnlyHere;
+        if let Some(id) = id {
+            record.id = id;
+        }
         let write = JobWrite::Create(JobDefinition {
             spec: dag.graph.json(),
             context: context.clone(),

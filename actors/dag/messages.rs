@@ -16,6 +16,8 @@ pub struct CreateJob {
     /// Laid over the DAG's own.
     pub context: Map<String, Value>,
     pub placement: Placement,
+    /// An id that no job of this process has. The default is a new one.
+    pub id: Option<JobId>,
 }
 
 /// Who runs a job.
@@ -37,6 +39,7 @@ impl CreateJob {
             dag,
             context: Map::new(),
             placement: Placement::default(),
+            id: None,
         }
     }
 }

@@ -129,6 +129,8 @@ pub struct LaneReport {
     pub lane: LaneId,
     pub owner: OwnerId,
     pub pacing: Pacing,
+    /// The digest of the set-up under which the requests were made.
+    pub setup: i64,
     /// Set if it has changed. It is stored in the same transaction as the settlements.
     pub memory: Option<LaneMemory>,
     pub settlements: Vec<Settlement>,

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use actix::Message;
 use jiff::Timestamp;
 
+use super::posts::SomePosts;
 use crate::model::error::Result;
+use crate::model::job::JobSummary;
 use crate::model::job::{Capacity, JobId, JobRecord, LogLine, Parked, Request, StoredJob, TaskRow};
 use crate::model::json::Json;
 use crate::model::owner::{Lease, OwnerId};
@@ -251,4 +253,17 @@ pub struct UnpublishedPostsOf(pub JobId);
 #[rtype("Result<u64>")]
 pub struct PruneJobs {
     pub ended_by: Timestamp,
+}
+
+/// Sum up each of these jobs, in the same order.
+#[derive(Debug, Message)]
+#[rtype("Result<Vec<JobSummary>>")]
+pub struct SummariseJobs(pub Vec<JobId>);
+
+/// List up to `limit` of the posts that a job has queued. Those that failed come first, and large ones are cut short.
+#[derive(Debug, Message)]
+#[rtype("Result<SomePosts>")]
+pub struct ListJobPosts {
+    pub job: JobId,
+    pub limit: usize,
 }

@@ -3,11 +3,12 @@
 use actix::Message;
 use jiff::Timestamp;
 
-use super::Down;
+use super::survey::{Counts, Down};
 use crate::model::channel::Target;
 pub use crate::model::delivery::wait::Wait;
 use crate::model::error::Result;
 use crate::model::post::actions::PostAction;
+use crate::model::post::search::Search;
 use crate::model::post::{Attempt, NewPost, Outcome, Post, PostId, Status};
 
 /// Queue a post.
@@ -141,6 +142,7 @@ pub struct Filter {
     pub after: Option<Cursor>,
     /// Only posts scheduled within this.
     pub during: Option<std::ops::Range<Timestamp>>,
+    pub search: Option<Search>,
     pub latest_first: bool,
 }
 
@@ -170,7 +172,12 @@ impl std::str::FromStr for Cursor {
     }
 }
 
-/// One page of the matching posts, in scheduled order. It holds at most 1,000 posts and about 4 MiB, but at least one post.
+/// The most posts that one page holds.
+pub const MAX_PAGE_POSTS: u64 = 1000;
+
+/// One page of the matching posts, in scheduled order. It holds at most 1,000 posts and about 4 MiB.
+///
+/// A search looks at no more posts than that either, so its page may be empty although later posts match.
 #[derive(Debug, Message)]
 #[rtype("Result<PostPage>")]
 pub struct ListPosts(pub Filter);
@@ -179,7 +186,9 @@ pub struct ListPosts(pub Filter);
 #[derive(Debug, Default)]
 pub struct PostPage {
     pub posts: Vec<Post>,
-    /// The last one's place.
+    /// The first one's place.
+    pub first: Option<Cursor>,
+    /// The place of the last post that was looked at.
     pub last: Option<Cursor>,
     /// The page ended at one of its limits, so more posts may follow.
     pub is_full: bool,
@@ -187,12 +196,36 @@ pub struct PostPage {
 
 /// The first `limit` matching posts of each of these periods, which follow one another. Large posts are cut short.
 #[derive(Debug, Message)]
-#[rtype("Result<Vec<Vec<Post>>>")]
+#[rtype("Result<Vec<SomePosts>>")]
 pub struct ListPeriods {
     pub periods: Vec<std::ops::Range<Timestamp>>,
     pub channel: Option<String>,
+    pub status: Option<Status>,
     pub limit: u64,
 }
+
+/// The first few of some posts, and how many there are of them all.
+#[derive(Debug, Default)]
+pub struct SomePosts {
+    pub posts: Vec<Post>,
+    pub counts: Counts,
+}
+
+/// A count of the posts of one status in a period stops here, so that it stays quick.
+pub const MOST_COUNTED_IN_PERIOD: u64 = 10_000;
+
+/// Count the posts in each status.
+#[derive(Debug, Message)]
+#[rtype("Result<Counts>")]
+pub struct TallyPosts {
+    pub channel: Option<String>,
+    pub during: Option<std::ops::Range<Timestamp>>,
+}
+
+/// Show those of these posts that are stored. Large ones are cut short.
+#[derive(Debug, Message)]
+#[rtype("Result<Vec<Post>>")]
+pub struct PreviewPosts(pub Vec<PostId>);
 
 impl PostPage {
     /// Where the next page starts, if there may be one.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use actix::Message;
 use jiff::Timestamp;
 
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
+use crate::model::revision::Revision;
 use crate::model::schedule::{Definition, Firing, Schedule, ScheduleUpdate, ScheduleView, Streak};
 
 /// Add a schedule, or replace the one of that name.
@@ -14,6 +15,30 @@ use crate::model::schedule::{Definition, Firing, Schedule, ScheduleUpdate, Sched
 pub struct PutSchedule {
     pub name: String,
     pub definition: Definition,
+    pub replaces: Replaces,
+}
+
+/// Which schedule of the same name a new one may take the place of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Replaces {
+    Any,
+    Nothing,
+    /// Only one whose definition has this revision.
+    Revision(Revision),
+}
+
+impl Replaces {
+    /// Refuses unless the schedule called `name`, which is `old` now, may be replaced.
+    pub(crate) fn check(self, name: &str, old: Option<&Schedule>) -> Result<()> {
+        let revision = || old.map(|old| old.definition.revision());
+        match self {
+            Self::Nothing if old.is_some() => Err(Error::ScheduleExists(name.to_owned())),
+            Self::Revision(seen) if revision() != Some(seen) => {
+                Err(Error::Changed(format!("schedule {name}")))
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 /// A change to whether a schedule fires.

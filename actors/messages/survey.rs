@@ -4,11 +4,12 @@ use actix::Message;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::channel::Target;
+use crate::model::channel::{Channels, Target};
 use crate::model::delivery::activity::Activity;
 use crate::model::delivery::outage::Outage;
 use crate::model::error::Result;
 use crate::model::owner::Owner;
+use crate::model::post::Status;
 
 /// The daemons that are running.
 #[derive(Debug, Message)]
@@ -35,6 +36,8 @@ pub struct Overview {
     pub lanes: Vec<LaneSummary>,
     /// How many jobs have a node that waits for approval.
     pub jobs_waiting: u64,
+    /// How many jobs have failed, and have been neither retried nor removed.
+    pub jobs_failed: u64,
     /// How many jobs could go on, and have no process to run them.
     pub jobs_unattended: u64,
 }
@@ -49,6 +52,23 @@ pub struct Counts {
     pub failed: u64,
 }
 
+impl Counts {
+    /// The count of the posts in `status`.
+    pub fn of(&mut self, status: Status) -> &mut u64 {
+        match status {
+            Status::Pending => &mut self.pending,
+            Status::Sending => &mut self.sending,
+            Status::Published => &mut self.published,
+            Status::Failed => &mut self.failed,
+        }
+    }
+
+    /// How many posts there are in all.
+    pub fn total(self) -> u64 {
+        self.pending + self.sending + self.published + self.failed
+    }
+}
+
 /// The state of one destination.
 #[derive(Clone, Debug)]
 pub struct LaneSummary {
@@ -59,6 +79,8 @@ pub struct LaneSummary {
     pub last_try: Option<Timestamp>,
     /// Set if the last request went wrong.
     pub last_error: Option<String>,
+    /// The digest of the channel's set-up at its last request.
+    pub(crate) tried_setup: Option<i64>,
     /// Set while the destination is down.
     pub down: Option<Down>,
 }
@@ -93,7 +115,20 @@ impl LaneSummary {
             paused_until: None,
             last_try: None,
             last_error: None,
+            tried_setup: None,
             down: None,
+        }
+    }
+
+    /// Drops what is known only of a URL or token that the channel no longer has.
+    pub(crate) fn forget_earlier_setup(&mut self, channels: &Channels) {
+        if let Some(tried) = self.tried_setup
+            && let Ok(destination) = channels.resolve(&self.target)
+            && destination.setup_digest() != tried
+        {
+            self.last_try = None;
+            self.last_error = None;
+            self.down = None;
         }
     }
 }

@@ -14,6 +14,7 @@ pub mod owner;
 pub mod panics;
 pub mod post;
 pub mod request;
+pub mod revision;
 pub mod schedule;
 pub mod secret;
 #[doc(hidden)]

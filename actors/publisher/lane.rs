@@ -366,6 +366,7 @@ impl Lane {
             lane,
             owner,
             pacing: self.pacing,
+            setup: self.destination.setup_digest(),
             settlements: std::mem::take(&mut self.settled),
             alerts: std::mem::take(&mut self.alerts),
             given_up: self.given_up.take(),

@@ -102,7 +102,7 @@ impl Calendar {
     }
 
     /// Fires `schedule` now, and leaves its next time alone. Returns `None` if the schedule changed meanwhile.
-    pub async fn trigger(&self, schedule: Schedule) -> Result<Option<Firing>> {
+    pub async fn trigger(&self, schedule: Schedule, key: Option<String>) -> Result<Option<Firing>> {
         if schedule.unreadable.is_some()
             && let Some(problem) = schedule.problem()
         {
@@ -113,6 +113,9 @@ impl Calendar {
         let now = self.clock.now();
         let fire = move |mut turn: ScheduleUpdate, make_job: &mut MakeJob<'_>| {
             turn.fire(now, now, make_job);
+            for firing in &mut turn.firings {
+                firing.key.clone_from(&key);
+            }
             turn
         };
         let mut turns = self.decide_and_store(vec![schedule], fire).await?;
@@ -263,7 +266,7 @@ fn read_dag(support: &dyn FiringSupport, file: &Path) -> Result<Spec, String> {
 
 fn log_firings(turn: &ScheduleUpdate) {
     let schedule = turn.schedule.name.as_str();
-    for Firing { at, outcome } in &turn.firings {
+    for Firing { at, outcome, .. } in &turn.firings {
         match outcome {
             Fired::Posted { ids } => {
                 for id in ids {
@@ -280,6 +283,7 @@ fn log_firings(turn: &ScheduleUpdate) {
             Fired::Rewound { from } => {
                 warn!(schedule, %from, "the clock went back; next firing brought forward");
             }
+            Fired::Dropped { count } => warn!(schedule, count, "queued firings dropped"),
             Fired::Repeated => {
                 warn!(schedule, %at, "firing skipped, it fired before the clock went back");
             }

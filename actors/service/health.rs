@@ -117,7 +117,11 @@ impl Service {
     }
 
     async fn survey_with_concerns(&self) -> Result<(Overview, Vec<Concern>)> {
-        let overview = self.queue.send(Survey).await??;
+        let mut overview = self.queue.send(Survey).await??;
+        let channels = self.channels();
+        for lane in &mut overview.lanes {
+            lane.forget_earlier_setup(&channels);
+        }
         let mut concerns = Vec::from_iter(missing_scheduler(&overview));
         for lane in &overview.lanes {
             concerns.extend(self.judge_lane(lane));

@@ -72,6 +72,8 @@ pub struct Service {
     channels: SharedChannels,
     calendar: Calendar,
     dags: Arc<DagFolder>,
+    /// Jobs with a key are started one at a time, so that the registry never holds two with one id.
+    keyed_starts: Arc<tokio::sync::Mutex<()>>,
     /// The store tells imports apart by their process, so those of one process take turns.
     import_turn: Arc<tokio::sync::Mutex<()>>,
     _threads: Arc<Threads>,
@@ -206,6 +208,7 @@ impl Service {
             channels: shared_channels,
             calendar,
             dags,
+            keyed_starts: Arc::default(),
             import_turn: Arc::default(),
             _threads,
         })

@@ -44,6 +44,12 @@ async fn list_channels(door: Door) -> Answer {
 )]
 async fn test_channel(door: Door, Path(name): Path<String>) -> Answer {
     let interruption = Interruption::never();
-    let publication = door.call(TestChannel { name, interruption }).await?;
+    let publication = door
+        .call(TestChannel {
+            name,
+            key: None,
+            interruption,
+        })
+        .await?;
     reply::ok(PublishedPost::from(publication))
 }

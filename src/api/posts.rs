@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use ak::model::post::entry::{Entry, Secrets};
+use ak::model::post::search::Search;
 use ak::model::post::{PostId, Status};
+use ak::model::time::period;
 use ak::model::time::when;
 use ak::requests::{
     CancelPost, EditPost, Filter, GetPost, ListPostPage, PostEdit, PostView, PrunePosts,
@@ -37,6 +39,12 @@ struct PostSelection {
     status: Option<Status>,
     /// Only this channel's posts.
     channel: Option<String>,
+    /// Only posts with all these words, in any letter case, in their title, body or key.
+    search: Option<String>,
+    /// Only posts scheduled from this day or time on.
+    from: Option<String>,
+    /// Only posts scheduled up to the end of this day, or before this time.
+    to: Option<String>,
     /// How many at most.
     #[serde(default)]
     #[param(value_type = usize, required = false, minimum = 1, maximum = 1000, default = 100)]
@@ -49,7 +57,7 @@ struct PostSelection {
 #[derive(Serialize, ToSchema)]
 struct PostPage {
     entries: Vec<Entry>,
-    /// It is null on the last page. A page of large posts holds fewer than `limit`.
+    /// It is null on the last page. A page of large posts, or of a search, may hold fewer than `limit`.
     #[schema(required)]
     next_cursor: Option<String>,
 }
@@ -68,11 +76,20 @@ async fn list_posts(door: Door, Query(selection): Query<PostSelection>) -> Answe
         ),
         None => None,
     };
+    let zone = door.channels().settings.zone(None)?;
+    let during = period::between(
+        selection.from.as_deref(),
+        selection.to.as_deref(),
+        &zone,
+        door.now(),
+    )?;
     let filter = Filter {
         status: selection.status,
         channel: selection.channel,
         limit: Some(selection.limit.0 as u64),
         after,
+        during,
+        search: selection.search.as_deref().and_then(Search::new),
         ..Filter::default()
     };
     let page = door.call(ListPostPage(filter)).await?;
@@ -104,7 +121,13 @@ async fn get_post(door: Door, Path(id): Path<PostId>) -> Answer {
     responses((status = 200, body = Entry, description = "The post as it now is."))
 )]
 async fn edit_post(door: Door, Path(id): Path<PostId>, Json(edit): Json<PostEdit>) -> Answer {
-    let post = door.call(EditPost { id, edit }).await?;
+    let post = door
+        .call(EditPost {
+            id,
+            edit,
+            seen: None,
+        })
+        .await?;
     reply::ok(Entry::new(post, Secrets::Redacted))
 }
 

@@ -141,7 +141,9 @@ async fn resume_schedule(door: Door, Path(name): Path<String>) -> Answer {
     responses((status = 200, body = FiringView, description = "What came of the firing."))
 )]
 async fn trigger_schedule(door: Door, Path(name): Path<String>) -> Answer {
-    reply::ok(FiringView::from(door.call(TriggerSchedule(name)).await?))
+    reply::ok(FiringView::from(
+        door.call(TriggerSchedule::new(name)).await?,
+    ))
 }
 
 #[derive(Deserialize, IntoParams)]

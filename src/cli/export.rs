@@ -68,7 +68,9 @@ pub async fn run(args: Args, session: &Session) -> Result {
         Secrets::Redacted
     };
     let export = Export {
-        pages: ak.call(Local, ReadAllPosts(args.selection.into())).await?,
+        pages: ak
+            .call(Local, ReadAllPosts(args.selection.into_filter(&ak)?))
+            .await?,
         secrets,
         format: args.format,
     };

@@ -7,7 +7,7 @@ use ak::model::post::entry::Secrets;
 use ak::model::post::{Post, Status};
 use ak::model::text::excerpt;
 use ak::model::time::when;
-use ak::requests::{Filter, ReadAllPosts};
+use ak::requests::ReadAllPosts;
 use jiff::tz::TimeZone;
 
 use super::output::{Output, WRITE_BUFFER_BYTES};
@@ -25,7 +25,7 @@ const ERROR_EXCERPT_CHARS: usize = 60;
 
 pub async fn run(selection: Selection, session: &Session) -> Result {
     let ak = session.open().await?;
-    let filter = Filter::from(selection);
+    let filter = selection.into_filter(&ak)?;
     let mut pages = ak.call(Local, ReadAllPosts(filter)).await?;
     if session.out.json {
         return export::print_json(pages, Secrets::Redacted, "content.queue_list").await;

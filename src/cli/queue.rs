@@ -161,7 +161,16 @@ async fn edit(args: EditArgs, session: &Session) -> Result {
     };
     let id = PostId(args.id);
     let ak = session.open_with(settings).await?;
-    let post = ak.call(Local, EditPost { id, edit }).await?;
+    let post = ak
+        .call(
+            Local,
+            EditPost {
+                id,
+                edit,
+                seen: None,
+            },
+        )
+        .await?;
     let entry = Entry::new(post, Secrets::Redacted);
     session.out.done("content.queue_edit", json!(entry), || {
         let time = describe_time(entry.scheduled_at, &zone, ak.clock.now());

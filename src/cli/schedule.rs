@@ -305,7 +305,7 @@ async fn remove(name: String, session: &Session) -> Result {
 
 async fn trigger(name: &str, session: &Session) -> Result {
     let ak = session.open().await?;
-    let firing = ak.call(Local, TriggerSchedule(name.to_owned())).await?;
+    let firing = ak.call(Local, TriggerSchedule::new(name)).await?;
     if let Fired::Failed { error } = firing.outcome {
         return Err(Failure::Unsuccessful(format!(
             "{name} could not fire: {error}"

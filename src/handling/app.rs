@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::problem::Problem;
-use super::token::Token;
+use super::token::TokenSource;
 
 /// Jobs above this size are shown one at a time.
 const LARGE_JOB_BYTES: usize = 1 << 20;
@@ -21,13 +21,13 @@ const LARGE_JOB_BYTES: usize = 1 << 20;
 /// The state of the server.
 pub struct App {
     pub ak: Service,
-    pub token: Token,
+    pub token: TokenSource,
     /// This is held while a large job is loaded and shown, so that only one is in memory.
     large_job_lock: Mutex<()>,
 }
 
 impl App {
-    pub fn new(ak: Service, token: Token) -> Self {
+    pub fn new(ak: Service, token: TokenSource) -> Self {
         Self {
             ak,
             token,

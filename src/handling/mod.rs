@@ -4,8 +4,9 @@ mod app;
 mod extract;
 mod problem;
 mod token;
+mod token_file;
 
 pub use self::app::{App, Door};
 pub use self::extract::{HangUp, Json, Path, Query, RawBody, parse_json};
 pub use self::problem::{Answer, Problem};
-pub use self::token::{Token, is_cross_site};
+pub use self::token::{TokenSource, is_cross_site};

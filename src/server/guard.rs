@@ -81,7 +81,12 @@ pub async fn answer(
 }
 
 fn refuse_api_caller(app: &App, access: Access, request: &Request) -> Option<Response> {
-    if access == Access::Public || app.token.is_bearer(request.headers()) {
+    let has_token = || {
+        app.token
+            .current()
+            .is_some_and(|token| token.is_bearer(request.headers()))
+    };
+    if access == Access::Public || has_token() {
         return None;
     }
     let advice =
@@ -101,19 +106,13 @@ fn refuse_browser(app: &App, access: Access, request: &Request) -> Option<Respon
             refusal,
         )));
     }
-    if access == Access::Public
-        || app
-            .token
-            .is_signed_in(request.headers(), app.ak.clock.now())
-    {
+    if access == Access::Public {
         return None;
     }
-    // After signing in, the browser returns to a page, but does not repeat a form.
-    let next = match request.uri().path_and_query() {
-        Some(page) if is_read => page.as_str(),
-        _ => "/",
-    };
-    Some(web::ask_for_token(next))
+    match app.token.current() {
+        Some(token) if token.is_signed_in(request.headers(), app.ak.clock.now()) => None,
+        _ => Some(web::ask_for_token(request)),
+    }
 }
 
 async fn run_within_limits(

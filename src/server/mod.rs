@@ -28,7 +28,7 @@ use self::body::READ_TIMEOUT;
 use self::connections::{Connection, Connections, TimedWrites};
 use crate::api;
 use crate::failure::{Failure, Result};
-use crate::handling::{App, Token};
+use crate::handling::{App, TokenSource};
 
 /// How long a client that took another's place may take to send its first byte.
 const FIRST_BYTE_TIMEOUT_WHEN_FULL: Duration = Duration::from_secs(1);
@@ -60,7 +60,7 @@ impl Drop for Listener {
 }
 
 pub fn listen(address: SocketAddr, ak: Service, home: &Path) -> Result<Listener> {
-    let token = Token::find(home)?;
+    let token = TokenSource::find(home)?;
     let cannot_listen = |source| Failure::Listen { address, source };
     let listener = bind(address).map_err(cannot_listen)?;
     let bound_address = listener.local_addr().map_err(cannot_listen)?;

@@ -4,36 +4,35 @@ use std::time::Duration;
 
 use ak::Error;
 use ak::model::channel::{Channels, Destination};
+use ak::model::revision::Revision;
 use ak::requests::{Interruption, LaneSummary, ListDestinations, TestChannel};
 use http::Uri;
 use maud::{Markup, html};
 
+use super::action::Action;
 use super::fields::Fields;
-use super::layout::go_to;
-use super::layout::{Page, Section};
-use super::parts::{Times, badge, button, empty, how_to_add_a_channel, number, path, sentence};
+use super::layout::{Page, Section, go_to};
+use super::parts::{badge, empty, how_to_add_a_channel, number, path, sentence};
+use super::times::Times;
 use crate::handling::{Answer, Door, Path};
 
-const MAX_SHOWN: usize = 100;
+/// The most destinations that are shown of posts with a URL of their own.
+const MAX_URLS: usize = 100;
 const REFRESH: Duration = Duration::from_secs(5);
 
 pub async fn list(door: Door, uri: Uri) -> Answer {
     let channels = door.channels();
     let times = Times::new(&door)?;
-    let lanes = door
-        .call(ListDestinations {
-            max_urls: MAX_SHOWN,
-        })
-        .await?;
+    let lanes = door.call(ListDestinations { max_urls: MAX_URLS }).await?;
     let content = html! {
         @if lanes.is_empty() { .card { (empty("No channels yet.", how_to_add_a_channel())) } }
-        .halves { @for lane in lanes.iter().take(MAX_SHOWN) { (card(lane, &channels, &times)) } }
-        @if lanes.len() > MAX_SHOWN {
-            p.hint { "These are the first " (MAX_SHOWN) ", with those in trouble at the top." }
+        .halves { @for lane in &lanes { (card(lane, &channels, &times)) } }
+        @if lanes.iter().filter(|lane| lane.target.url.is_some()).count() == MAX_URLS {
+            p.hint { "Of the posts’ own URLs, only " (MAX_URLS) " are shown. Those in trouble were chosen first." }
         }
     };
     Ok(Page::new(Section::Channels, "Channels")
-        .refreshed(&uri, REFRESH)
+        .live(&uri, &times, REFRESH)
         .show(content))
 }
 
@@ -45,10 +44,16 @@ fn card(lane: &LaneSummary, channels: &Channels, times: &Times) -> Markup {
         Err(_) => "unresolvable",
     };
     let can_be_tested = target.url.is_none() && destination.is_ok();
-    let test_path = format!("{}/test", path("channels", &target.channel));
+    let test = Action::new(
+        "Send a test post",
+        &path("channels", &target.channel),
+        "test",
+    );
     html! {
-        section.card.padded.stack {
+        section.card.padded.stack id={ "channel-" (Revision::of(&target.lane_key())) } {
             h2 { (target.channel) (badge(health)) }
+            // The button comes first, so that it stays in place when the rest of the card changes.
+            @if can_be_tested { .actions { (test.button()) } }
             dl {
                 @match &destination {
                     Ok(destination) => { dt { "Goes to" } dd { (kind_and_host(destination)) } }
@@ -57,7 +62,6 @@ fn card(lane: &LaneSummary, channels: &Channels, times: &Times) -> Markup {
                 dt { "Posts" } dd { (post_counts(lane)) }
                 (timing_facts(lane, times))
             }
-            @if can_be_tested { .actions { (button("Send a test post", &test_path)) } }
         }
     }
 }
@@ -119,12 +123,16 @@ fn timing_facts(lane: &LaneSummary, times: &Times) -> Markup {
     }
 }
 
-pub async fn test(door: Door, Path(name): Path<String>) -> Answer {
-    let interruption = Interruption::never();
-    let id = match door.try_call(TestChannel { name, interruption }).await {
+pub async fn test(door: Door, Path(name): Path<String>, fields: Fields) -> Answer {
+    let test = TestChannel {
+        name,
+        key: fields.key(&[]),
+        interruption: Interruption::never(),
+    };
+    let id = match door.try_call(test).await {
         Ok(publication) => publication.report.post.given.id,
         // The post's own page shows what its attempt met.
-        Err(Error::NotDelivered { id, .. }) => id,
+        Err(Error::NotDelivered { id, .. } | Error::FailedEarlier { id, .. }) => id,
         Err(error) => return Err(error.into()),
     };
     go_to(&path("posts", id))

@@ -5,7 +5,7 @@ use std::ops::Range;
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use super::parts::Times;
+use super::times::Times;
 use crate::handling::Problem;
 
 const YEARS: Range<i16> = 1970..9000;

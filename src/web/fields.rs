@@ -1,6 +1,7 @@
 //! The fields of a form or a query.
 
 use ak::model::post::fingerprint;
+use ak::model::revision::Revision;
 use axum::extract::{FromRequest, Request};
 use http::Uri;
 
@@ -17,7 +18,7 @@ pub fn digest(text: &str) -> String {
 }
 
 /// Names and their values, in order. A name may come several times.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Fields(Vec<(String, String)>);
 
 impl<S: Sync> FromRequest<S> for Fields {
@@ -51,10 +52,29 @@ impl Fields {
         self.0.push((name.into(), value));
     }
 
+    /// Gives the field `name` this one value.
+    pub fn set(&mut self, name: &str, value: impl Into<String>) {
+        self.remove(name);
+        self.push(name, value.into());
+    }
+
     /// Adds a field with its digest, so that [`Self::edited`] can later tell whether it changed.
-    pub fn prefill(&mut self, name: &str, value: String) {
-        self.push(format!("{name}{ORIGINAL_SUFFIX}"), digest(&value));
-        self.push(name, value);
+    pub fn prefill(&mut self, name: &str, value: impl Into<String>) {
+        self.prefill_all(name, [value.into()]);
+    }
+
+    /// The same for a field with several values.
+    pub fn prefill_all(&mut self, name: &str, values: impl IntoIterator<Item = String>) {
+        for value in values {
+            self.push(name, value);
+        }
+        self.push(original_name(name), self.digest_of(name));
+    }
+
+    fn digest_of(&self, name: &str) -> String {
+        let mut values: Vec<&str> = self.all(name).collect();
+        values.sort_unstable();
+        digest(&values.join("\0"))
     }
 
     /// The digests that [`Self::prefill`] added, which a form must carry as hidden fields.
@@ -64,14 +84,54 @@ impl Fields {
             .filter(|(name, _)| name.ends_with(ORIGINAL_SUFFIX))
     }
 
-    /// A hash of all the names and values.
-    pub fn fingerprint(&self) -> i64 {
+    /// Makes this the form for something new.
+    pub fn forget_originals(&mut self) {
+        self.0.retain(|(name, _)| !name.ends_with(ORIGINAL_SUFFIX));
+    }
+
+    /// The fields that were edited here, and have also become something else in `current` since the form was shown.
+    ///
+    /// They take `current` as their new original, so that sending the form again replaces it on purpose.
+    pub fn take_conflicts(&mut self, current: &Self) -> Vec<Conflict> {
+        let mut conflicts = Vec::new();
+        for (original, current_digest) in current.digests() {
+            let name = original.trim_end_matches(ORIGINAL_SUFFIX);
+            let has_changed_meanwhile = self.get(original).is_some_and(|was| was != current_digest);
+            if has_changed_meanwhile
+                && self.is_edited(name)
+                && self.digest_of(name) != *current_digest
+            {
+                self.set(original, current_digest);
+                conflicts.push(Conflict {
+                    field: name.to_owned(),
+                    current: current.all(name).collect::<Vec<_>>().join(", "),
+                });
+            }
+        }
+        conflicts
+    }
+
+    /// The key for what this use of the form makes. It depends on every field but those that are `ignored`.
+    pub fn key(&self, ignored: &[&str]) -> Option<String> {
+        self.get("nonce")?;
         let texts: Vec<&[u8]> = self
             .0
             .iter()
+            .filter(|(name, _)| !ignored.contains(&name.as_str()))
             .flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()])
             .collect();
-        fingerprint(&texts)
+        Some(format!("form-{:x}", fingerprint(&texts)))
+    }
+
+    /// The revision of what the form was shown for.
+    pub fn seen(&self) -> Result<Option<Revision>, Problem> {
+        let seen = self.get("seen").map(str::parse).transpose();
+        seen.map_err(|_| Problem::invalid("the form is damaged; load the page again"))
+    }
+
+    /// Whether the form was shown for another revision than `current`.
+    pub fn is_out_of_date(&self, current: Revision) -> Result<bool, Problem> {
+        Ok(self.seen()?.is_some_and(|seen| seen != current))
     }
 
     pub fn remove(&mut self, name: &str) {
@@ -99,26 +159,45 @@ impl Fields {
         self.get(name).is_some()
     }
 
-    /// The field's text, even if empty, unless the form was shown with just that text.
-    pub fn edited(&self, name: &str) -> Option<&str> {
-        let original = self.get(&format!("{name}{ORIGINAL_SUFFIX}"));
-        if original == Some(&digest(self.text(name))) {
-            return None;
+    /// Whether the field is not as the form was shown with it. A box that is not ticked is not sent at all.
+    pub fn is_edited(&self, name: &str) -> bool {
+        match self.get(&original_name(name)) {
+            Some(original) => original != self.digest_of(name),
+            None => self.0.iter().any(|(key, _)| key == name),
         }
-        let (_, text) = self.0.iter().find(|(key, _)| key == name)?;
-        Some(text)
     }
 
-    /// These fields as a query, with `name` set to `value`. The field `done` is left out, because
-    /// the notice that it asks for is shown only once.
+    /// The field's text, even if empty, unless the form was shown with just that text.
+    pub fn edited(&self, name: &str) -> Option<String> {
+        self.is_edited(name).then(|| self.text(name).to_owned())
+    }
+
+    /// These fields as a query, with `name` set to `value`.
     pub fn query_with(&self, name: &str, value: &str) -> String {
-        let others = self
+        let mut changed = self.clone();
+        changed.set(name, value);
+        changed.query()
+    }
+
+    /// These fields as a query. The field `done` is left out, because its notice is shown only once.
+    pub fn query(&self) -> String {
+        let kept = self
             .0
             .iter()
-            .filter(|(key, value)| key != name && key != "done" && !value.is_empty());
+            .filter(|(key, value)| key != "done" && !value.is_empty());
         url::form_urlencoded::Serializer::for_suffix("?".to_owned(), "?".len())
-            .extend_pairs(others)
-            .append_pair(name, value)
+            .extend_pairs(kept)
             .finish()
     }
+}
+
+fn original_name(name: &str) -> String {
+    format!("{name}{ORIGINAL_SUFFIX}")
+}
+
+/// A field that two people have changed at once.
+pub struct Conflict {
+    pub field: String,
+    /// What the other one made of it.
+    pub current: String,
 }

@@ -1,18 +1,17 @@
-//! The lists of jobs, and what can be asked of one.
+//! The lists of jobs.
 
 use std::time::Duration;
 
-use ak::model::job::JobId;
-use ak::requests::{ApproveTask, CancelJob, JobSet, ListJobs, RejectTask, RemoveJob, RetryJob};
+use ak::requests::{JobSet, ListJobs};
 use http::Uri;
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::fields::Fields;
-use super::layout::go_to;
 use super::layout::{Page, Section};
-use super::parts::{Tab, Times, empty, job_row, next_page, path, tabs};
-use crate::handling::{Answer, Door, Path, Query};
+use super::parts::{Tab, empty, pager, tabs};
+use super::rows::{job_row, list_jobs};
+use super::times::Times;
+use crate::handling::{Answer, Door, Query};
 
 const PAGE_SIZE: usize = 50;
 const REFRESH: Duration = Duration::from_secs(3);
@@ -35,34 +34,40 @@ pub async fn list(door: Door, uri: Uri, Query(selection): Query<Selection>) -> A
         limit: Some(PAGE_SIZE + 1),
         ..ListJobs::default()
     };
-    let jobs = door.call(query).await?;
+    let jobs = list_jobs(&door, query).await?;
+    let link = |skip: usize| format!("?among={among}&skip={skip}");
+    let previous = (skip > 0).then(|| link(skip.saturating_sub(PAGE_SIZE)));
+    let next = (jobs.len() > PAGE_SIZE).then(|| link(skip + PAGE_SIZE));
     let content = html! {
         .toolbar { (job_tabs(among)) }
         .card {
             @if jobs.is_empty() { (no_jobs(among)) }
             ul.rows { @for job in jobs.iter().take(PAGE_SIZE) { (job_row(job, &times)) } }
         }
-        @if jobs.len() > PAGE_SIZE {
-            (next_page(&format!("?among={among}&skip={}", skip + PAGE_SIZE)))
-        }
+        (pager(previous, "", next))
     };
     Ok(Page::new(Section::Jobs, "Jobs")
-        .refreshed(&uri, REFRESH)
+        .with_actions(html! { a.button.primary href="/dags" { "Start a job" } })
+        .live(&uri, &times, REFRESH)
         .show(content))
 }
 
 fn job_tabs(chosen: JobSet) -> Markup {
     let tab = |label, among| Tab {
         label,
+        count: None,
         href: format!("?among={among}"),
         is_current: among == chosen,
     };
-    tabs(&[
-        tab("Open", JobSet::Registry),
-        tab("To approve", JobSet::Waiting),
-        tab("Failed", JobSet::Failed),
-        tab("History", JobSet::History),
-    ])
+    tabs(
+        "Jobs",
+        &[
+            tab("Open", JobSet::Registry),
+            tab("To approve", JobSet::Waiting),
+            tab("Failed", JobSet::Failed),
+            tab("History", JobSet::History),
+        ],
+    )
 }
 
 fn no_jobs(among: JobSet) -> Markup {
@@ -77,47 +82,10 @@ fn no_jobs(among: JobSet) -> Markup {
         }
         JobSet::Registry | JobSet::History => {
             let hint = html! {
-                "Start one with " code { "ak dag submit FILE" }
+                a href="/dags" { "Start one" } " here, with " code { "ak dag submit FILE" }
                 ", or from a " a href="/schedules" { "schedule" } "."
             };
             empty("No jobs here.", hint)
         }
     }
-}
-
-pub async fn approve(door: Door, Path(id): Path<JobId>, fields: Fields) -> Answer {
-    let approval = ApproveTask {
-        id,
-        task: fields.text("node").into(),
-        message: fields.edited("message").map(str::to_owned),
-    };
-    go_to(&path("jobs", door.call(approval).await?.id))
-}
-
-pub async fn reject(door: Door, Path(id): Path<JobId>, fields: Fields) -> Answer {
-    let rejection = RejectTask {
-        id,
-        task: fields.text("node").into(),
-        reason: fields.get("reason").map(str::to_owned),
-    };
-    go_to(&path("jobs", door.call(rejection).await?.id))
-}
-
-pub async fn cancel(door: Door, Path(id): Path<JobId>) -> Answer {
-    go_to(&path("jobs", door.call(CancelJob(id)).await?.id))
-}
-
-pub async fn remove(door: Door, Path(id): Path<JobId>) -> Answer {
-    go_to(&path("jobs", door.call(RemoveJob(id)).await?.id))
-}
-
-pub async fn retry(door: Door, Path(id): Path<JobId>) -> Answer {
-    let here = path("jobs", &id);
-    door.call(RetryJob {
-        id,
-        from: None,
-        dag: None,
-    })
-    .await?;
-    go_to(&here)
 }

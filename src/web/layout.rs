@@ -1,31 +1,21 @@
 //! What surrounds every page.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use axum::response::{IntoResponse, Redirect, Response};
 use http::{StatusCode, Uri, header};
 use maud::{DOCTYPE, Markup, html};
 
+use super::assets;
+use super::fields::Fields;
+use super::outcome::{Done, problem_notice};
 use super::parts::{aria_current, sentence};
+use super::times::Times;
 use crate::handling::{Answer, Problem};
 
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; \
     frame-ancestors 'none'";
-
-const HTMX_CONFIG: &str = concat!(
-    r#"{"includeIndicatorCSS":false,"history":false,"#,
-    r#""morphIgnore":["data-htmx-powered","open"],"noSwap":[204,304,502,504]}"#
-);
-
-/// The assets' URLs hold this number. It changes when they do, so browsers may cache them.
-static ASSET_VERSION: LazyLock<i64> = LazyLock::new(|| {
-    ak::model::post::fingerprint(&[
-        include_bytes!("assets/style.css"),
-        env!("CARGO_PKG_VERSION").as_bytes(),
-    ])
-});
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Section {
@@ -91,13 +81,16 @@ pub struct Page {
     /// The badge stands beside the title.
     badge: Markup,
     actions: Markup,
+    /// What came of the action that has led to the page.
+    outcome: Markup,
     refresh: Option<Refresh>,
 }
 
-/// Where htmx fetches a page again, and how often.
+/// How often a page is fetched again.
 struct Refresh {
-    path: String,
     every: Duration,
+    /// The time of day, which the page names if it cannot be fetched any more.
+    as_of: String,
 }
 
 impl Page {
@@ -108,12 +101,21 @@ impl Page {
             status: StatusCode::OK,
             badge: html! {},
             actions: html! {},
+            outcome: html! {},
             refresh: None,
         }
     }
 
-    pub fn with_status(self, status: StatusCode) -> Self {
-        Self { status, ..self }
+    /// Says why the form that has led to this page was refused.
+    pub fn with_problem(self, problem: Option<&Problem>) -> Self {
+        match problem {
+            Some(problem) => Self {
+                status: problem.status,
+                outcome: problem_notice(problem),
+                ..self
+            },
+            None => self,
+        }
     }
 
     pub fn with_badge(self, badge: Markup) -> Self {
@@ -124,24 +126,29 @@ impl Page {
         Self { actions, ..self }
     }
 
-    pub fn refreshed(mut self, uri: &Uri, every: Duration) -> Self {
-        if let Some(path) = uri.path_and_query() {
-            let path = path.to_string();
-            self.refresh = Some(Refresh { path, every });
+    /// Makes this a page that shows how things stand. It keeps itself fresh, and actions lead to it.
+    pub fn live(mut self, uri: &Uri, times: &Times, every: Duration) -> Self {
+        let as_of = times.format(times.now, "%H:%M:%S %Z");
+        self.refresh = Some(Refresh { every, as_of });
+        if let Some(done) = Done::in_query(&Fields::of_query(uri)) {
+            self.outcome = done.notice();
         }
         self
     }
 
     pub fn show(self, content: Markup) -> Response {
         let refresh = self.refresh.as_ref();
-        let source = refresh.map(|refresh| &refresh.path);
-        let trigger = refresh.map(|refresh| format!("every {}s", refresh.every.as_secs()));
+        let seconds = refresh.map(|refresh| refresh.every.as_secs());
+        let as_of = refresh.map(|refresh| &refresh.as_of);
         let body = html! {
-            a.skip href="#main" { "Skip to the content" }
             (sidebar(self.section))
-            main #main hx-get=[source] hx-trigger=[trigger] hx-select="main" hx-swap="outerMorph" {
-                header { h1 { (self.title) } (self.badge) .actions { (self.actions) } }
+            main #main data-refresh=[seconds] data-as-of=[as_of] {
+                header #heading { h1 { (self.title) } (self.badge) .actions { (self.actions) } }
                 (content)
+            }
+            section #messages aria-label="Messages" {
+                #connection {}
+                #outcome { (self.outcome) }
             }
         };
         document(self.status, &self.title, body)
@@ -150,8 +157,9 @@ impl Page {
 
 fn sidebar(current: Section) -> Markup {
     html! {
-        .side {
-            a.brand href="/" { img src="/assets/icon.svg" alt=""; "ak" }
+        aside.side aria-label="Dashboard" {
+            a.skip href="#main" { "Skip to the content" }
+            a.brand href="/" { img src=(assets::url("icon.svg")) alt=""; "ak" }
             nav aria-label="Sections" {
                 @for link in NAV_LINKS {
                     a href=(link.path) aria-current=[aria_current(link.section == current)] {
@@ -160,7 +168,7 @@ fn sidebar(current: Section) -> Markup {
                     }
                 }
             }
-            form method="post" action="/sign-out" { button.quiet { "Sign out" } }
+            form #sign-out method="post" action="/sign-out" { button.quiet { "Sign out" } }
         }
     }
 }
@@ -173,11 +181,11 @@ pub fn document(status: StatusCode, title: &str, body: Markup) -> Response {
                 meta charset="utf-8";
                 meta name="viewport"
                     content="width=device-width, initial-scale=1, viewport-fit=cover";
-                meta name="htmx-config" content=(HTMX_CONFIG);
                 title { (title) " · ak" }
-                link rel="icon" href="/assets/icon.svg";
-                link rel="stylesheet" href={ "/assets/style.css?" (*ASSET_VERSION) };
-                script src={ "/assets/htmx.min.js?" (*ASSET_VERSION) } defer {}
+                link rel="icon" href=(assets::url("icon.svg"));
+                link rel="stylesheet" href=(assets::url("style.css"));
+                // The page is not shown before the script guards its buttons.
+                script type="module" blocking="render" src=(assets::url("main.js")) {}
             }
             body { (body) }
         }
@@ -191,18 +199,31 @@ pub fn fragment(status: StatusCode, markup: Markup) -> Response {
         (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
         (header::REFERRER_POLICY, "same-origin"),
     ];
-    (status, headers, markup.into_string()).into_response()
+    // The scripts tell the dashboard's own answers from those of a proxy by this.
+    let mark = [("ak-dashboard", "1")];
+    (status, headers, mark, markup.into_string()).into_response()
 }
 
 pub fn problem_page(problem: Problem) -> Response {
+    problem_page_with(
+        &problem,
+        html! { p { a href="/" { "Back to the overview" } } },
+    )
+}
+
+/// A page that has only the `problem`, and then `more`. A script takes the problem from it, and stays where it is.
+pub fn problem_page_with(problem: &Problem, more: Markup) -> Response {
     let title = match problem.status {
         StatusCode::NOT_FOUND => "Not found",
         _ => "That did not work",
     };
-    let page = Page::new(Section::Overview, title);
-    page.with_status(problem.status).show(html! {
-        p.notice.bad role="alert" { (sentence(&problem.detail)) }
-        p { a href="/" { "Back to the overview" } }
+    let page = Page {
+        status: problem.status,
+        ..Page::new(Section::Overview, title)
+    };
+    page.show(html! {
+        p #problem .notice.bad role="alert" { (sentence(problem.detail.trim_end_matches('.'))) "." }
+        (more)
     })
 }
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use ak::Health;
 use ak::model::health::{Concern, ConcernKind};
-use ak::model::job::JobRecord;
 use ak::model::post::{Post, Status};
 use ak::model::schedule::Schedule;
+use ak::model::text::count;
 use ak::requests::{
     Filter, GetHealth, Hour, JobSet, ListJobs, ListPostPage, ListSchedules, Overview,
     RecentActivity,
@@ -15,9 +15,12 @@ use http::Uri;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
+use super::firings::NextFiring;
 use super::layout::{Page, Section};
-use super::parts::{Times, badge, empty, job_row, new_post, number, path, post_row, sentence};
+use super::parts::{empty, new_post, number, sentence};
 use super::plots;
+use super::rows::{ListedJob, job_row, list_jobs, post_row};
+use super::times::Times;
 use crate::handling::{Answer, Door, Problem};
 
 const ROWS: usize = 5;
@@ -29,7 +32,7 @@ pub async fn show(door: Door, uri: Uri) -> Answer {
     let times = Times::new(&door)?;
     let page = Page::new(Section::Overview, "Overview")
         .with_actions(new_post())
-        .refreshed(&uri, REFRESH);
+        .live(&uri, &times, REFRESH);
     let Health { overview, concerns } = door.call(GetHealth).await?;
     let store_works = concerns
         .iter()
@@ -40,24 +43,25 @@ pub async fn show(door: Door, uri: Uri) -> Answer {
     };
 
     let hours = door.call(RecentActivity(HOURS_PLOTTED)).await?;
-    let next_posts = first_posts(&door, Status::Pending).await?;
+    let mut next_posts = first_posts(&door, Status::Sending).await?;
+    next_posts.extend(first_posts(&door, Status::Pending).await?);
     let failed_posts = first_posts(&door, Status::Failed).await?;
     let waiting_jobs = first_jobs(&door, JobSet::Waiting).await?;
     let failed_jobs = first_jobs(&door, JobSet::Failed).await?;
     let next_schedules = door.call(ListSchedules::Soonest(ROWS)).await?;
 
     let content = html! {
-        @if concerns.is_empty() { (all_is_well(&overview, &times)) } @else { (notices(&concerns)) }
+        @if concerns.is_empty() { (verdict(&overview, &times)) } @else { (notices(&concerns)) }
         (figures(&overview, &hours))
         @if !waiting_jobs.is_empty() {
-            section.card {
-                h2 { "Waiting for you" }
+            section #waiting .card {
+                h2 { "Waiting for you" (link_to_all(overview.jobs_waiting, "job", "/jobs?among=waiting")) }
                 ul.rows { @for job in &waiting_jobs { (job_row(job, &times)) } }
             }
         }
         .halves {
             (up_next(&next_posts, &next_schedules, &times))
-            (failures(&failed_jobs, &failed_posts, &times))
+            (failures(&overview, &failed_jobs, &failed_posts, &times))
             section.card {
                 h2 { "Deliveries" span.hint { "by the hour" } }
                 (plots::deliveries(&hours, &times))
@@ -75,31 +79,31 @@ pub async fn show(door: Door, uri: Uri) -> Answer {
     Ok(page.show(content))
 }
 
-/// The posts in `status` that matter most: the next of those pending, and otherwise the latest.
+/// The posts in `status` that matter most: the latest of those that failed, and otherwise the next.
 async fn first_posts(door: &Door, status: Status) -> Result<Vec<Post>, Problem> {
     let filter = Filter {
         status: Some(status),
-        latest_first: status != Status::Pending,
+        latest_first: status == Status::Failed,
         limit: Some(ROWS as u64),
         ..Filter::default()
     };
     Ok(door.call(ListPostPage(filter)).await?.posts)
 }
 
-async fn first_jobs(door: &Door, among: JobSet) -> Result<Vec<JobRecord>, Problem> {
+async fn first_jobs(door: &Door, among: JobSet) -> Result<Vec<ListedJob>, Problem> {
     let query = ListJobs {
         among,
         limit: Some(ROWS),
         ..ListJobs::default()
     };
-    door.call(query).await
+    list_jobs(door, query).await
 }
 
 fn notices(concerns: &[Concern]) -> Markup {
     let left_out = concerns.len().saturating_sub(MAX_CONCERNS);
     html! {
         @for concern in concerns.iter().take(MAX_CONCERNS) {
-            p.notice.bad role="status" { (sentence(&concern.text)) }
+            p.notice.bad { (sentence(&concern.text)) }
         }
         @if left_out > 0 {
             p.hint { "And " (number(left_out)) " more; " code { "ak status" } " lists them all." }
@@ -107,13 +111,23 @@ fn notices(concerns: &[Concern]) -> Markup {
     }
 }
 
-fn all_is_well(overview: &Overview, times: &Times) -> Markup {
+/// What is said when nothing keeps ak from working. It is green only if no failure waits for a person either.
+fn verdict(overview: &Overview, times: &Times) -> Markup {
+    let mut failures = Vec::new();
+    if overview.counts.failed > 0 {
+        failures.push(count(overview.counts.failed, "failed post"));
+    }
+    if overview.jobs_failed > 0 {
+        failures.push(count(overview.jobs_failed, "failed job"));
+    }
     html! {
-        p.notice.good role="status" {
-            strong { "Running, and on time." }
-            @if let Some(at) = overview.next_due {
-                " The next post or firing is " (times.distance(at)) "."
+        p.notice.verdict.good[failures.is_empty()].warning[!failures.is_empty()] {
+            @if failures.is_empty() {
+                strong { "Running, and on time." }
+            } @else {
+                strong { "Running, with " (failures.join(" and ")) "." }
             }
+            @if let Some(at) = overview.next_due { " The next post or firing is " (times.distance(at)) "." }
         }
     }
 }
@@ -123,9 +137,11 @@ fn figures(overview: &Overview, hours: &[Hour]) -> Markup {
     let published = hours.iter().map(|hour| hour.activity.published).sum();
     html! {
         .figures {
-            (figure(counts.pending + counts.sending, "Queued", "/posts?status=pending", ""))
+            (figure(counts.pending, "Queued", "/posts?status=pending", ""))
+            (figure(counts.sending, "Being sent", "/posts?status=sending", ""))
             (figure(published, "Published in 24 hours", "/posts?status=published", ""))
             (figure(counts.failed, "Failed posts", "/posts?status=failed", "failed"))
+            (figure(overview.jobs_failed, "Failed jobs", "/jobs?among=failed", "failed"))
             (figure(overview.jobs_waiting, "Jobs to approve", "/jobs?among=waiting", "waiting"))
         }
     }
@@ -145,7 +161,11 @@ fn up_next(posts: &[Post], schedules: &[Schedule], times: &Times) -> Markup {
     }
     for schedule in schedules {
         if let Some(at) = schedule.next_at {
-            rows.push((at, firing_row(&schedule.name, at, times)));
+            let firing = NextFiring {
+                at,
+                schedule: &schedule.name,
+            };
+            rows.push((at, firing.row(times)));
         }
     }
     rows.sort_by_key(|(at, _)| *at);
@@ -155,7 +175,7 @@ fn up_next(posts: &[Post], schedules: &[Schedule], times: &Times) -> Markup {
         ", or import a sheet with " code { "ak content queue import" } "."
     };
     html! {
-        section.card {
+        section #up-next .card {
             h2 { "Up next" a href="/calendar" { "Calendar" } }
             @if rows.is_empty() { (empty("Nothing is queued.", hint)) }
             ul.rows { @for (_, row) in rows { (row) } }
@@ -163,23 +183,21 @@ fn up_next(posts: &[Post], schedules: &[Schedule], times: &Times) -> Markup {
     }
 }
 
-fn firing_row(schedule: &str, at: Timestamp, times: &Times) -> Markup {
-    html! {
-        li {
-            a.row href=(path("schedules", schedule)) {
-                span.what { (schedule) }
-                span.facts { (times.at(at)) }
-                (badge("recurring"))
-            }
-        }
-    }
+fn link_to_all(total: u64, noun: &str, href: &str) -> Markup {
+    html! { @if total > 0 { a href=(href) { (count(total, noun)) " in all" } } }
 }
 
-fn failures(jobs: &[JobRecord], posts: &[Post], times: &Times) -> Markup {
+fn failures(overview: &Overview, jobs: &[ListedJob], posts: &[Post], times: &Times) -> Markup {
     let hint = html! { "Posts and jobs that need another try will show here." };
     html! {
-        section.card {
-            h2 { "Failed" a href="/posts?status=failed" { "All" } }
+        section #failed .card {
+            h2 {
+                "Failed"
+                span.links {
+                    (link_to_all(overview.jobs_failed, "job", "/jobs?among=failed"))
+                    (link_to_all(overview.counts.failed, "post", "/posts?status=failed"))
+                }
+            }
             @if jobs.is_empty() && posts.is_empty() { (empty("Nothing has failed.", hint)) }
             ul.rows {
                 @for job in jobs { (job_row(job, times)) }

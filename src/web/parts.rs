@@ -2,74 +2,17 @@
 
 use std::fmt::Display;
 
-use ak::model::job::JobRecord;
-use ak::model::post::{Details, Post, Status};
+use ak::model::json::Json;
+use ak::model::post::Details;
 use ak::model::secret::URL_COMPONENT;
 use ak::model::text::excerpt;
 use ak::model::text::split::{Unit, truncate};
-use ak::model::time::clock::Moment;
-use ak::model::time::when;
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use maud::{Markup, PreEscaped, html};
 
-use crate::handling::{Door, Problem};
-
 const MAX_MESSAGE_CHARS: usize = 50_000;
-const HEADLINE_CHARS: usize = 140;
-const ERROR_EXCERPT_CHARS: usize = 160;
-
-/// The present, and the zone in which times are shown.
-pub struct Times {
-    pub zone: TimeZone,
-    pub now: Timestamp,
-}
-
-impl Times {
-    pub fn new(door: &Door) -> Result<Self, Problem> {
-        Ok(Self {
-            zone: door.channels().settings.zone(None)?,
-            now: door.now(),
-        })
-    }
-
-    pub fn format(&self, time: Timestamp, format: &str) -> String {
-        time.to_zoned_datetime(self.zone.clone())
-            .strftime(format)
-            .to_string()
-    }
-
-    pub fn at(&self, time: Timestamp) -> Markup {
-        let is_this_year = self.format(time, "%Y") == self.format(self.now, "%Y");
-        let format = if is_this_year {
-            "%a %-d %b, %H:%M"
-        } else {
-            "%-d %b %Y, %H:%M"
-        };
-        let text = self.format(time, format);
-        html! { time datetime=(time) title=(when::local(time, &self.zone)) { (text) } }
-    }
-
-    pub fn distance(&self, time: Timestamp) -> String {
-        let ahead = time.after(self.now);
-        let behind = self.now.after(time);
-        match (ahead.as_secs(), behind.as_secs()) {
-            (0, 0) => "just now".to_owned(),
-            (0, _) => format!("{} ago", when::in_words(behind)),
-            _ => format!("in {}", when::in_words(ahead)),
-        }
-    }
-
-    pub fn at_and_distance(&self, time: Timestamp) -> Markup {
-        html! { (self.at(time)) " " span.soft { (self.distance(time)) } }
-    }
-
-    pub fn zone_name(&self) -> String {
-        self.zone
-            .iana_name()
-            .map_or_else(|| self.format(self.now, "%Z"), str::to_owned)
-    }
-}
+const MAX_CONTEXT_KEYS: usize = 20;
+const MAX_CONTEXT_KEY_CHARS: usize = 30;
+const MAX_CONTEXT_VALUE_CHARS: usize = 300;
 
 /// The path `/section/name`, with `name` escaped.
 pub fn path(section: &str, name: impl Display) -> String {
@@ -82,7 +25,17 @@ pub fn path(section: &str, name: impl Display) -> String {
 /// A status, whose word picks its colour.
 pub fn badge(status: impl Display) -> Markup {
     let word = status.to_string();
-    html! { span class={ "badge " (word) } { (word.replace('_', " ")) } }
+    toned_badge(&word, &word.replace('_', " "))
+}
+
+/// `tone` is a class that picks the colour.
+pub fn toned_badge(tone: &str, text: &str) -> Markup {
+    html! { span class={ "badge " (tone) } { (text) } }
+}
+
+/// What a program wrote for a terminal, without its colour codes.
+pub fn without_colours(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
 }
 
 /// A number with commas between its thousands, such as `1,234`.
@@ -146,29 +99,34 @@ pub fn message(title: Option<&str>, body: &str, format: BodyFormat) -> Markup {
     }
 }
 
+/// The keys of a job's context with the start of their values, or `None` if it is empty.
+pub fn context_list(context: &Json) -> Option<Markup> {
+    let members = context.members().filter(|members| !members.is_empty())?;
+    let left_out = members.len().saturating_sub(MAX_CONTEXT_KEYS);
+    Some(html! {
+        dl.context {
+            @for (key, value) in members.iter().take(MAX_CONTEXT_KEYS) {
+                dt { (excerpt(key, MAX_CONTEXT_KEY_CHARS)) }
+                dd dir="auto" { (excerpt(&value.as_text(), MAX_CONTEXT_VALUE_CHARS)) }
+            }
+        }
+        @if left_out > 0 { p.hint { "And " (number(left_out)) " more." } }
+    })
+}
+
+/// A drawing is never shrunk, so that its text stays readable. One that does not fit is scrolled.
+pub fn graph_card(svg: String) -> Markup {
+    html! {
+        section #graph .card {
+            h2 { "Graph" }
+            .graph tabindex="0" role="group" aria-label="The drawing" { (PreEscaped(svg)) }
+        }
+    }
+}
+
 /// What stands in place of a list that is empty.
 pub fn empty(what: &str, hint: Markup) -> Markup {
     html! { .empty { p { strong { (what) } } p { (hint) } } }
-}
-
-pub fn button(label: &str, action: &str) -> Markup {
-    html! { form method="post" action=(action) { button { (label) } } }
-}
-
-/// A button that asks before it acts.
-pub fn confirmed(label: &str, question: &str, action: &str) -> Markup {
-    html! {
-        button.danger popovertarget="confirm" { (label) }
-        form #confirm .card.stack popover method="post" action=(action) {
-            p { (question) }
-            .actions {
-                button type="button" popovertarget="confirm" popovertargetaction="hide" autofocus {
-                    "Keep it"
-                }
-                button.danger { (label) }
-            }
-        }
-    }
 }
 
 pub fn new_post() -> Markup {
@@ -187,77 +145,31 @@ pub fn aria_current(is_current: bool) -> Option<&'static str> {
 /// A link that narrows a list.
 pub struct Tab {
     pub label: &'static str,
+    pub count: Option<String>,
     pub href: String,
     pub is_current: bool,
 }
 
-pub fn tabs(tabs: &[Tab]) -> Markup {
+pub fn tabs(name: &str, tabs: &[Tab]) -> Markup {
     html! {
-        nav.tabs aria-label="Filter" {
+        nav.tabs aria-label=(name) {
             @for tab in tabs {
-                a href=(tab.href) aria-current=[aria_current(tab.is_current)] { (tab.label) }
-            }
-        }
-    }
-}
-
-pub fn next_page(href: &str) -> Markup {
-    html! { p.more { a.button href=(href) rel="next" { "Next page" } } }
-}
-
-pub fn headline(post: &Post) -> String {
-    let content = &post.given.content;
-    let text = content.details.title.as_deref().unwrap_or(&content.body);
-    let headline = excerpt(text, HEADLINE_CHARS);
-    if headline.is_empty() {
-        "(no text)".to_owned()
-    } else {
-        headline
-    }
-}
-
-pub fn is_retrying(post: &Post) -> bool {
-    post.status == Status::Pending && post.last_error.is_some()
-}
-
-/// The post's last error, unless the post has been published since.
-pub fn current_error(post: &Post) -> Option<&str> {
-    match post.status {
-        Status::Published => None,
-        _ => post.last_error.as_deref(),
-    }
-}
-
-pub fn post_row(post: &Post, times: &Times) -> Markup {
-    html! {
-        li {
-            a.row href=(path("posts", &post.given.id)) {
-                span.what dir="auto" { (headline(post)) }
-                span.facts {
-                    span.channel { (post.given.target.channel) }
-                    (times.at(post.given.scheduled_at))
-                }
-                @if is_retrying(post) { (badge("retrying")) } @else { (badge(post.status)) }
-                @if let Some(error) = current_error(post) {
-                    span.why { (excerpt(error, ERROR_EXCERPT_CHARS)) }
+                a href=(tab.href) aria-current=[aria_current(tab.is_current)] {
+                    (tab.label)
+                    @if let Some(count) = &tab.count { " " span.count { (count) } }
                 }
             }
         }
     }
 }
 
-pub fn job_row(job: &JobRecord, times: &Times) -> Markup {
-    let finished = job.counts.done + job.counts.skipped;
+/// The links to the pages before and after this one, with `summary` between them.
+pub fn pager(previous: Option<String>, summary: &str, next: Option<String>) -> Markup {
     html! {
-        li {
-            a.row href=(path("jobs", &job.id)) {
-                span.what { (job.name) }
-                span.facts {
-                    span { (number(finished)) " of " (number(job.counts.total)) " nodes" }
-                    (times.at(job.created_at))
-                }
-                (badge(job.status))
-            }
+        nav.pager aria-label="Pages" {
+            @if let Some(href) = previous { a.button href=(href) rel="prev" { "Previous page" } }
+            @if !summary.is_empty() { span.soft { (summary) } }
+            @if let Some(href) = next { a.button href=(href) rel="next" { "Next page" } }
         }
     }
 }

@@ -8,7 +8,8 @@ use ak::model::time::when::in_words;
 use ak::requests::Hour;
 use maud::{Markup, html};
 
-use super::parts::{Times, number};
+use super::parts::number;
+use super::times::Times;
 
 /// A bar takes this fraction of its hour's width, and stands in the middle.
 const BAR_WIDTH: f64 = 0.7;

@@ -1,18 +1,18 @@
 //! One post: what it says, each attempt, and what it waits for.
 
+pub mod actions;
+
 use std::time::Duration;
 
-use ak::model::post::actions::PostAction;
 use ak::model::post::{Attempt, Details, Origin, Outcome, PostId, Status};
-use ak::requests::{CancelPost, GetPost, PostReport, RemovePost, RetryPost};
+use ak::requests::{GetPost, PostReport};
 use http::Uri;
 use maud::{Markup, html};
 
-use super::layout::go_to;
 use super::layout::{Page, Section};
-use super::parts::{
-    BodyFormat, Times, badge, button, confirmed, current_error, empty, message, path, sentence,
-};
+use super::parts::{BodyFormat, badge, empty, message, path, sentence};
+use super::rows::{current_error, post_badge};
+use super::times::Times;
 use crate::handling::{Answer, Door, Path};
 
 const REFRESH_WHILE_UNSENT: Duration = Duration::from_secs(1);
@@ -41,44 +41,23 @@ pub async fn show(door: Door, Path(id): Path<PostId>, uri: Uri) -> Answer {
     };
     let title = format!("Post to {}", post.given.target.channel);
     Ok(Page::new(Section::Posts, title)
-        .with_badge(badge(post.status))
-        .with_actions(actions(&report))
-        .refreshed(&uri, refresh)
+        .with_badge(post_badge(post))
+        .with_actions(actions::buttons(&report, times.now))
+        .live(&uri, &times, refresh)
         .show(body))
-}
-
-fn actions(report: &PostReport) -> Markup {
-    let post = &report.post;
-    let here = path("posts", &post.given.id);
-    html! {
-        @if report.allows(PostAction::Retry) { (button("Retry now", &format!("{here}/retry"))) }
-        @if report.allows(PostAction::Edit) { a.button href={ (here) "/edit" } { "Edit" } }
-        @if report.allows(PostAction::Remove) { (removal_button(report, &here)) }
-    }
-}
-
-fn removal_button(report: &PostReport, here: &str) -> Markup {
-    if !report.allows(PostAction::Cancel) {
-        let warning = "What has gone out stays where it is, and can no longer be retracted. \
-                       No more of it is sent.";
-        confirmed("Remove record", warning, &format!("{here}/remove"))
-    } else if report.post.status == Status::Pending {
-        let warning = "This post will be removed and never sent.";
-        confirmed("Cancel post", warning, &format!("{here}/cancel"))
-    } else {
-        let warning = "This post and its record will be removed.";
-        confirmed("Remove", warning, &format!("{here}/cancel"))
-    }
 }
 
 /// What the post waits for, if it waits.
 fn wait_notice(report: &PostReport, times: &Times) -> Markup {
+    if report.post.status == Status::Failed {
+        return html! { p.notice { "It has failed, and is sent only if you retry it or give it a new time." } };
+    }
     let Some(wait) = &report.wait else {
         return html! {};
     };
     let next_try = report.next_try.filter(|at| *at > times.now);
     html! {
-        p.notice role="status" {
+        p.notice {
             (sentence(&format!("it waits for {wait}")))
             @if let Some(at) = next_try {
                 @if report.down.is_some() { ". The next probe is " } @else { ", and goes out " }
@@ -125,7 +104,7 @@ fn origin_link(origin: &Origin) -> Markup {
     match origin {
         Origin::Schedule(name) => html! { a href=(path("schedules", name)) { (origin) } },
         Origin::Job { id, node } => {
-            html! { a href=(path("jobs", id)) { "node " (node) " of a job" } }
+            html! { a href=(path("jobs", id)) { "Node " (node) " of job " (id) } }
         }
         _ => html! { (origin) },
     }
@@ -158,20 +137,4 @@ fn attempt_row(attempt: &Attempt, details: &Details, times: &Times) -> Markup {
             @if !attempt.reply.is_empty() { code.reply { (attempt.reply) } }
         }
     }
-}
-
-pub async fn cancel(door: Door, Path(id): Path<PostId>) -> Answer {
-    door.call(CancelPost(id)).await?;
-    go_to("/posts?done=cancelled")
-}
-
-pub async fn remove(door: Door, Path(id): Path<PostId>) -> Answer {
-    door.call(RemovePost(id)).await?;
-    go_to("/posts?done=removed")
-}
-
-pub async fn retry(door: Door, Path(id): Path<PostId>) -> Answer {
-    let here = path("posts", &id);
-    door.call(RetryPost(id)).await?;
-    go_to(&here)
 }

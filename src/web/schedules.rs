@@ -1,19 +1,20 @@
 //! Recurring schedules.
 
+pub mod actions;
+
 use std::time::Duration;
 
+use ak::model::channel::Channels;
 use ak::model::schedule::{Action, Fired, Firing, Schedule};
-use ak::model::text::excerpt;
-use ak::requests::{
-    GetSchedule, PageOfSchedules, PauseSchedule, ResumeSchedule, ScheduleReport, TriggerSchedule,
-};
+use ak::model::text::{count, excerpt};
+use ak::requests::{GetSchedule, PageOfSchedules, ScheduleReport};
 use http::Uri;
 use maud::{Markup, html};
 
 use super::fields::Fields;
-use super::layout::go_to;
 use super::layout::{Page, Section};
-use super::parts::{Times, badge, button, empty, next_page, path, sentence};
+use super::parts::{badge, empty, pager, path, sentence, toned_badge};
+use super::times::Times;
 use crate::handling::{Answer, Door, Path};
 
 const PAGE_SIZE: usize = 50;
@@ -31,17 +32,19 @@ pub async fn list(door: Door, uri: Uri) -> Answer {
     let page = door.call(wanted).await?;
     let content = html! {
         @if page.schedules.is_empty() { .card { (no_schedules()) } }
-        .halves { @for schedule in &page.schedules { (card(schedule, &times)) } }
-        @if let Some(name) = &page.next_after { (next_page(&query.query_with("after", name))) }
+        .halves { @for schedule in &page.schedules { (card(schedule, &door.channels(), &times)) } }
+        @if query.get("after").is_some() { p { a href="/schedules" { "Back to the first page" } } }
+        (pager(None, "", page.next_after.as_ref().map(|name| query.query_with("after", name))))
     };
     Ok(Page::new(Section::Schedules, "Schedules")
-        .refreshed(&uri, LIST_REFRESH)
+        .with_actions(html! { a.button.primary href="/new-schedule" { "New schedule" } })
+        .live(&uri, &times, LIST_REFRESH)
         .show(content))
 }
 
 fn no_schedules() -> Markup {
-    let command = "ak content schedule add standup --cron '0 9 * * mon' --channel NAME --body TEXT";
-    let hint = html! { "Add one with " code { (command) } "." };
+    let hint =
+        html! { a href="/new-schedule" { "Add one" } " to post or to run a job again and again." };
     empty("No schedules yet.", hint)
 }
 
@@ -50,7 +53,7 @@ pub async fn show(door: Door, Path(name): Path<String>, uri: Uri) -> Answer {
     let times = Times::new(&door)?;
     let content = html! {
         .halves {
-            (card(&schedule, &times))
+            (card(&schedule, &door.channels(), &times))
             section.card {
                 h2 { "Firings" }
                 @if firings.is_empty() {
@@ -62,41 +65,47 @@ pub async fn show(door: Door, Path(name): Path<String>, uri: Uri) -> Answer {
     };
     let title = format!("Schedule {}", schedule.name);
     Ok(Page::new(Section::Schedules, title)
-        .refreshed(&uri, SCHEDULE_REFRESH)
+        .live(&uri, &times, SCHEDULE_REFRESH)
         .show(content))
 }
 
-fn card(schedule: &Schedule, times: &Times) -> Markup {
-    let here = path("schedules", &schedule.name);
+fn card(schedule: &Schedule, channels: &Channels, times: &Times) -> Markup {
     let definition = &schedule.definition;
     let next_firings = schedule.next_firings();
-    let is_paused = next_firings.is_empty();
-    let state = if is_paused { "paused" } else { "active" };
+    let mut problems = Vec::new();
+    if let Some(problem) = schedule.problem() {
+        problems.push(format!("it {problem}"));
+    }
+    if let Some(error) = definition.unresolved_channel(channels) {
+        problems.push(format!("its posts cannot be sent: {error}"));
+    }
+    let state = if schedule.next_at.is_none() {
+        badge("paused")
+    } else if problems.is_empty() {
+        badge("active")
+    } else {
+        toned_badge("bad", "failing")
+    };
     html! {
         section.card.padded.stack id={ "schedule-" (schedule.name) } {
-            h2 { a href=(here) { (schedule.name) } (badge(state)) }
-            @if let Some(problem) = schedule.problem() { p { "It " (problem) "." } }
+            h2 { a href=(path("schedules", &schedule.name)) { (schedule.name) } (state) }
+            // The buttons come first, so that they stay in place when the rest of the card changes.
+            (actions::buttons(schedule))
+            @for problem in &problems { p.why { (sentence(problem)) "." } }
             @if schedule.unreadable.is_none() {
                 dl {
                     dt { "When" }
-                    dd {
-                        (schedule.description())
-                        div.soft { code { (definition.cron) } " in " (definition.zone) }
-                    }
+                    dd { p { (schedule.description()) } p.soft { code { (definition.cron) } " in " (definition.zone) } }
                     (action_fact(&definition.action))
-                    @if !is_paused {
+                    @if schedule.queued > 0 {
+                        dt { "Queued" }
+                        dd { (count(schedule.queued.into(), "firing")) ", behind its last job" }
+                    }
+                    @if !next_firings.is_empty() {
                         dt { "Next" }
                         dd { @for at in next_firings { div { (times.at_and_distance(at)) } } }
                     }
                 }
-            }
-            .actions {
-                @if is_paused {
-                    (button("Resume", &format!("{here}/resume")))
-                } @else {
-                    (button("Pause", &format!("{here}/pause")))
-                }
-                (button("Fire now", &format!("{here}/trigger")))
             }
         }
     }
@@ -127,6 +136,7 @@ fn firing_row(firing: &Firing, times: &Times) -> Markup {
             @for id in ids { a href=(path("posts", id)) { "Queued a post" } " " }
         },
         Fired::Started { id } => html! { a href=(path("jobs", id)) { "Started a job" } },
+        Fired::Failed { .. } => html! { span.why { (sentence(&firing.outcome.to_string())) } },
         other => sentence(&other.to_string()),
     };
     html! {
@@ -135,22 +145,4 @@ fn firing_row(firing: &Firing, times: &Times) -> Markup {
             span.facts { (times.at(firing.at)) }
         }
     }
-}
-
-pub async fn pause(door: Door, Path(name): Path<String>) -> Answer {
-    let here = path("schedules", &name);
-    door.call(PauseSchedule(name)).await?;
-    go_to(&here)
-}
-
-pub async fn resume(door: Door, Path(name): Path<String>) -> Answer {
-    let here = path("schedules", &name);
-    door.call(ResumeSchedule(name)).await?;
-    go_to(&here)
-}
-
-pub async fn trigger(door: Door, Path(name): Path<String>) -> Answer {
-    let here = path("schedules", &name);
-    door.call(TriggerSchedule(name)).await?;
-    go_to(&here)
 }

@@ -2,22 +2,22 @@
 
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::{Request, State};
 use axum::response::Response;
-use http::{HeaderMap, HeaderValue, StatusCode, header};
+use http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
 use maud::html;
 
+use super::assets;
 use super::fields::Fields;
-use super::layout::document;
-use super::layout::go_to;
-use crate::handling::{Answer, App, Token};
+use super::layout::{document, go_to};
+use crate::handling::{Answer, App};
 
 /// The sign-in page, which leads on to the page `next`.
 fn page(status: StatusCode, next: &str, error: Option<&str>) -> Response {
     let body = html! {
         main.gate {
             form.card.stack method="post" action="/sign-in" {
-                h1.brand { img src="/assets/icon.svg" alt=""; "Sign in to ak" }
+                h1.brand { img src=(assets::url("icon.svg")) alt=""; "Sign in to ak" }
                 @if let Some(error) = error { p.notice.bad role="alert" { (error) } }
                 input type="hidden" name="next" value=(next);
                 input name="username" value="ak" autocomplete="username" hidden;
@@ -41,30 +41,64 @@ fn page(status: StatusCode, next: &str, error: Option<&str>) -> Response {
     response
 }
 
-/// What a browser that has not signed in gets in place of the page `next`.
-pub fn ask_for_token(next: &str) -> Response {
-    page(StatusCode::UNAUTHORIZED, next, None)
+/// What a browser that has not signed in gets in place of an answer to `request`.
+pub fn ask_for_token(request: &Request) -> Response {
+    if request.method().is_safe() {
+        return page(
+            StatusCode::UNAUTHORIZED,
+            path_and_query(request.uri()),
+            None,
+        );
+    }
+    // After signing in, the browser returns to the page of a form, but does not send it again.
+    let referrer = request.headers().get(header::REFERER);
+    let referrer = referrer.and_then(|link| Uri::try_from(link.as_bytes()).ok());
+    let error = "Your session had ended, so nothing was done.";
+    page(
+        StatusCode::UNAUTHORIZED,
+        referrer.as_ref().map_or("/", path_and_query),
+        Some(error),
+    )
 }
 
-pub async fn form() -> Answer {
-    Ok(page(StatusCode::OK, "/", None))
+fn path_and_query(uri: &Uri) -> &str {
+    uri.path_and_query().map_or("/", |link| link.as_str())
+}
+
+pub async fn form(uri: Uri) -> Answer {
+    Ok(page(
+        StatusCode::OK,
+        next_page(&Fields::of_query(&uri)),
+        None,
+    ))
 }
 
 pub async fn sign_in(State(app): State<Arc<App>>, headers: HeaderMap, fields: Fields) -> Answer {
-    let next = fields
-        .get("next")
-        .filter(|next| is_own_page(next))
-        .unwrap_or("/");
-    if !app.token.matches(fields.text("token")) {
-        let error = Some("That is not the token.");
-        return Ok(page(StatusCode::UNAUTHORIZED, next, error));
+    let next = next_page(&fields);
+    match app.token.current() {
+        Some(token) if token.matches(fields.text("token")) => {
+            go_to_with_cookie(next, &token.sign_in_cookie(&headers, app.ak.clock.now()))
+        }
+        _ => Ok(page(
+            StatusCode::UNAUTHORIZED,
+            next,
+            Some("That is not the token."),
+        )),
     }
-    let now = app.ak.clock.now();
-    go_to_with_cookie(next, &app.token.sign_in_cookie(&headers, now))
 }
 
-pub async fn sign_out(headers: HeaderMap) -> Answer {
-    go_to_with_cookie("/sign-in", &Token::sign_out_cookie(&headers))
+pub async fn sign_out(State(app): State<Arc<App>>, headers: HeaderMap) -> Answer {
+    match app.token.current() {
+        Some(token) => go_to_with_cookie("/sign-in", &token.sign_out_cookie(&headers)),
+        None => go_to("/sign-in"),
+    }
+}
+
+fn next_page(fields: &Fields) -> &str {
+    fields
+        .get("next")
+        .filter(|next| is_own_page(next))
+        .unwrap_or("/")
 }
 
 /// Whether `link` stays on this site. A leading slash does not show that, because `//host` and

@@ -45,6 +45,15 @@ fn reads_source(node: &NodeSpec) -> bool {
 
 /// The templates that would pair an item with what belongs to another.
 pub fn faults(graph: &Graph) -> Vec<Fault> {
+    // Only a `for_each` can drop items.
+    if graph
+        .spec
+        .nodes
+        .values()
+        .all(|node| node.for_each.is_none())
+    {
+        return Vec::new();
+    }
     let mut gaps = Gaps::new(graph);
     let mut faults = Vec::new();
     for (node, vertex) in graph.nodes.iter().enumerate() {

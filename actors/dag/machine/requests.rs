@@ -11,6 +11,7 @@ use crate::model::job::{
 };
 use crate::model::json::Json;
 use crate::model::json::size::JsonSize;
+use crate::model::revision::Revision;
 use crate::model::text::{excerpt, suggest};
 
 const MAX_APPROVALS_NAMED: usize = 20;
@@ -31,14 +32,28 @@ fn edited(shown: &Json, message: &str) -> Result<Json> {
         .map_err(|error| wrong(format!("the message is JSON, and its edit is not: {error}")))
 }
 
-/// Whether the approval is done, and if `message` is given, has that as its result.
-fn is_approved_with(state: &TaskState, message: Option<&str>) -> bool {
+/// Whether the approval is done, with `message` as its result if that is given, and otherwise with what was `seen`.
+fn is_approved_with(state: &TaskState, message: Option<&str>, seen: Option<Revision>) -> bool {
     if state.status != NodeStatus::Done {
         return false;
     }
     match (message, &state.result) {
         (Some(message), Some(result)) => edited(result, message).is_ok_and(|edit| edit == *result),
-        _ => true,
+        (None, Some(result)) => is_as_seen(result, seen),
+        (_, None) => true,
+    }
+}
+
+fn is_as_seen(message: &Json, seen: Option<Revision>) -> bool {
+    seen.is_none_or(|seen| seen == Revision::of(&message.text()))
+}
+
+/// Refuses a decision on `task` that was made about another message than the one that waits now.
+fn check_seen(task: &TaskName, message: &Json, seen: Option<Revision>) -> Result<()> {
+    if is_as_seen(message, seen) {
+        Ok(())
+    } else {
+        Err(Error::Changed(format!("the message of {task}")))
     }
 }
 
@@ -99,9 +114,12 @@ impl Request {
             Self::Cancel => job.record.status == JobStatus::Cancelled,
             Self::Remove => !job.record.in_registry,
             Self::Reject { task, .. } => state_of(task).is_some_and(|state| state.is_rejected),
-            Self::Approve { task, message } => {
-                state_of(task).is_some_and(|state| is_approved_with(state, message.as_deref()))
-            }
+            Self::Approve {
+                task,
+                message,
+                seen,
+            } => state_of(task)
+                .is_some_and(|state| is_approved_with(state, message.as_deref(), *seen)),
         }
     }
 
@@ -136,9 +154,17 @@ impl Request {
             Self::Cancel | Self::Remove => Ok(()),
             Self::Approve {
                 task,
-                message: Some(message),
-            } => edited(message_of(task)?, message).map(drop),
-            Self::Approve { task, .. } | Self::Reject { task, .. } => message_of(task).map(drop),
+                message,
+                seen,
+            } => {
+                let shown = message_of(task)?;
+                check_seen(task, shown, *seen)?;
+                if let Some(message) = message {
+                    edited(shown, message)?;
+                }
+                Ok(())
+            }
+            Self::Reject { task, seen, .. } => check_seen(task, message_of(task)?, *seen),
         }
     }
 }
@@ -158,9 +184,16 @@ impl Machine {
     pub fn apply(&mut self, request: &Request, now: Timestamp) -> Result<()> {
         self.advance(now);
         match request {
-            Request::Approve { task, message } => self.approve(task, message.as_deref())?,
-            Request::Reject { task, reason } => {
-                let task = self.open_approval(task)?;
+            Request::Approve {
+                task,
+                message,
+                seen,
+            } => {
+                let task = self.open_approval(task, *seen)?;
+                self.approve(task, message.as_deref())?;
+            }
+            Request::Reject { task, reason, seen } => {
+                let task = self.open_approval(task, *seen)?;
                 let reason = reason.clone();
                 self.resume(task, Wakeup::Rejected { reason });
             }
@@ -180,8 +213,7 @@ impl Machine {
         Ok(())
     }
 
-    fn approve(&mut self, name: &TaskName, message: Option<&str>) -> Result<()> {
-        let task = self.open_approval(name)?;
+    fn approve(&mut self, task: TaskId, message: Option<&str>) -> Result<()> {
         let edit = match (message, &self.state(task).result) {
             (Some(message), Some(shown)) => Some(edited(shown, message)?),
             _ => None,
@@ -198,11 +230,15 @@ impl Machine {
         self.advance(now);
     }
 
-    fn open_approval(&self, name: &TaskName) -> Result<TaskId> {
-        match self.task_named(name) {
-            Some(task) if self.state(task).suspension == Some(Suspension::Approval) => Ok(task),
-            _ => Err(not_waiting(&self.view(), name)),
+    fn open_approval(&self, name: &TaskName, seen: Option<Revision>) -> Result<TaskId> {
+        let task = match self.task_named(name) {
+            Some(task) if self.state(task).suspension == Some(Suspension::Approval) => task,
+            _ => return Err(not_waiting(&self.view(), name)),
+        };
+        if let Some(message) = &self.state(task).result {
+            check_seen(name, message, seen)?;
         }
+        Ok(task)
     }
 
     /// A node with items is no task itself.

@@ -8,6 +8,7 @@ use crate::dag::spec::shape::{Field, Shape, optional, required};
 use crate::dag::task::Task;
 use crate::model::draft::{Draft, Overflow, Source};
 use crate::model::job::Suspension;
+use crate::model::job::TIMED_OUT;
 use crate::model::json::Json;
 use crate::model::text::excerpt;
 use crate::model::time::clock::Moment;
@@ -75,7 +76,7 @@ fn resume(wakeup: Wakeup, message: Json) -> Resumption {
         Wakeup::Rejected {
             reason: Some(reason),
         } => format!("rejected: {}", excerpt(&reason, MAX_REASON_CHARS)),
-        Wakeup::Deadline => "nobody decided before its timeout".to_owned(),
+        Wakeup::Deadline => TIMED_OUT.to_owned(),
     };
     Resumption::End(Verdict::Rejected(why))
 }

@@ -1,4 +1,4 @@
-//! A DAG as an SVG picture, with each node in the row of its depth.
+//! A DAG as an SVG picture, with each node in the layer of its depth.
 
 use std::fmt;
 
@@ -11,12 +11,62 @@ use crate::model::text::excerpt;
 const BOX_WIDTH: usize = 168;
 const BOX_HEIGHT: usize = 48;
 const MARGIN: usize = 24;
-const COLUMN_STEP: usize = BOX_WIDTH + MARGIN;
-const ROW_GAP: usize = 40;
-const ROW_STEP: usize = BOX_HEIGHT + ROW_GAP;
-/// An edge that skips a row bows out this far to the right, around the nodes in between.
-const BOW: usize = COLUMN_STEP * 3 / 4;
+const LAYER_GAP: usize = 40;
+/// A graph with more nodes than this in one layer may be drawn from left to right.
+const MAX_NODES_ABREAST: usize = 3;
 const NAME_CHARS: usize = 18;
+
+/// Which way the layers follow one another.
+#[derive(Clone, Copy)]
+enum Flow {
+    Down,
+    Right,
+}
+
+impl Flow {
+    /// Text is wide, so the longer side of the graph is made its height.
+    fn of(layers: usize, most_in_a_layer: usize) -> Self {
+        if most_in_a_layer > MAX_NODES_ABREAST.max(layers) {
+            Self::Right
+        } else {
+            Self::Down
+        }
+    }
+
+    /// The size of a node's box.
+    fn box_size(self) -> Position {
+        match self {
+            Self::Down => Position {
+                along: BOX_HEIGHT,
+                across: BOX_WIDTH,
+            },
+            Self::Right => Position {
+                along: BOX_WIDTH,
+                across: BOX_HEIGHT,
+            },
+        }
+    }
+
+    fn point(self, Position { along, across }: Position) -> Point {
+        match self {
+            Self::Down => Point {
+                x: across,
+                y: along,
+            },
+            Self::Right => Point {
+                x: along,
+                y: across,
+            },
+        }
+    }
+}
+
+/// A place or a size, measured along the flow and across it.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    along: usize,
+    across: usize,
+}
 
 #[derive(Clone, Copy, Default)]
 struct Point {
@@ -31,56 +81,61 @@ impl fmt::Display for Point {
 }
 
 struct Layout {
+    flow: Flow,
     /// The top left corner of each node's box.
-    corners: Vec<Point>,
-    width: usize,
-    height: usize,
+    corners: Vec<Position>,
+    size: Position,
 }
 
 /// Node ids hold only letters, digits, `-` and `_`, so nothing needs escaping.
 pub fn svg(spec: &Spec, job: Option<&Job>) -> Result<String> {
     let graph = graph_of(spec)?;
     let layout = lay_out(&graph);
-    let mut out = opening(&layout);
+    let mut out = opening(layout.flow.point(layout.size));
     for (to, node) in graph.nodes.iter().enumerate() {
         for &from in &node.needs {
-            out += &edge(
-                layout.corners[from],
-                layout.corners[to],
-                bow(&graph, from, to),
-            );
+            out += &edge(&graph, &layout, from, to);
         }
     }
     for (index, corner) in layout.corners.iter().enumerate() {
-        out += &node_box(&graph, job, index, *corner);
+        out += &node_box(&graph, job, index, layout.flow.point(*corner));
     }
     Ok(out + "</svg>")
 }
 
 fn lay_out(graph: &Graph) -> Layout {
-    let row_count = graph
+    let layer_count = graph
         .nodes
         .iter()
         .map(|node| node.depth + 1)
         .max()
         .unwrap_or(0);
-    let mut rows = vec![Vec::new(); row_count];
+    let mut layers = vec![Vec::new(); layer_count];
     for (index, node) in graph.nodes.iter().enumerate() {
-        rows[node.depth].push(index);
+        layers[node.depth].push(index);
     }
-    let widest = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let mut corners = vec![Point::default(); graph.nodes.len()];
-    for (depth, row) in rows.iter_mut().enumerate() {
-        // Each node goes under the middle of its needs, which keeps most edges from crossing.
-        row.sort_by_cached_key(|index| {
+    let most = layers.iter().map(Vec::len).max().unwrap_or(0);
+    let flow = Flow::of(layer_count, most);
+    let step = Position {
+        along: flow.box_size().along + LAYER_GAP,
+        across: flow.box_size().across + MARGIN,
+    };
+    let mut corners = vec![Position::default(); graph.nodes.len()];
+    for (depth, layer) in layers.iter_mut().enumerate() {
+        // Each node follows the middle of its needs, which keeps most edges from crossing.
+        layer.sort_by_cached_key(|index| {
             let needs = &graph.nodes[*index].needs;
-            needs.iter().map(|need| corners[*need].x).sum::<usize>() / needs.len().max(1)
+            needs
+                .iter()
+                .map(|need| corners[*need].across)
+                .sum::<usize>()
+                / needs.len().max(1)
         });
-        let indent = MARGIN + (widest - row.len()) * COLUMN_STEP / 2;
-        for (column, index) in row.iter().enumerate() {
-            corners[*index] = Point {
-                x: indent + column * COLUMN_STEP,
-                y: MARGIN + depth * ROW_STEP,
+        let indent = MARGIN + (most - layer.len()) * step.across / 2;
+        for (place, index) in layer.iter().enumerate() {
+            corners[*index] = Position {
+                along: MARGIN + depth * step.along,
+                across: indent + place * step.across,
             };
         }
     }
@@ -88,26 +143,34 @@ fn lay_out(graph: &Graph) -> Layout {
         graph.nodes[to]
             .needs
             .iter()
-            .any(|from| bow(graph, *from, to) > 0)
+            .any(|from| skips_a_layer(graph, *from, to))
     };
     let room_for_bows = if (0..graph.nodes.len()).any(has_bowed_edge) {
         MARGIN
     } else {
         0
     };
+    let size = Position {
+        along: 2 * MARGIN + layer_count * step.along - LAYER_GAP,
+        across: MARGIN + most * step.across + room_for_bows,
+    };
     Layout {
+        flow,
         corners,
-        width: MARGIN + widest * COLUMN_STEP + room_for_bows,
-        height: 2 * MARGIN + row_count * ROW_STEP - ROW_GAP,
+        size,
     }
 }
 
-fn bow(graph: &Graph, from: usize, to: usize) -> usize {
-    let skips_a_row = graph.nodes[to].depth > graph.nodes[from].depth + 1;
-    if skips_a_row { BOW } else { 0 }
+fn skips_a_layer(graph: &Graph, from: usize, to: usize) -> bool {
+    graph.nodes[to].depth > graph.nodes[from].depth + 1
 }
 
-fn opening(Layout { width, height, .. }: &Layout) -> String {
+fn opening(
+    Point {
+        x: width,
+        y: height,
+    }: Point,
+) -> String {
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" role=\"img\" aria-label=\"The job's graph\" \
          width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" \
@@ -117,24 +180,33 @@ fn opening(Layout { width, height, .. }: &Layout) -> String {
     )
 }
 
-/// An arrow from the bottom of the box at `from` to the top of the box at `to`.
-fn edge(from: Point, to: Point, bow: usize) -> String {
-    let start = Point {
-        x: from.x + BOX_WIDTH / 2,
-        y: from.y + BOX_HEIGHT,
+/// An arrow from the box of the node `from` to that of `to`.
+fn edge(graph: &Graph, layout: &Layout, from: usize, to: usize) -> String {
+    let size = layout.flow.box_size();
+    // An edge that skips a layer bows out around the nodes in between.
+    let bow = if skips_a_layer(graph, from, to) {
+        (size.across + MARGIN) * 3 / 4
+    } else {
+        0
     };
-    let end = Point {
-        x: to.x + BOX_WIDTH / 2,
-        y: to.y,
+    let start = Position {
+        along: layout.corners[from].along + size.along,
+        across: layout.corners[from].across + size.across / 2,
     };
-    let first_bend = Point {
-        x: start.x + bow,
-        y: start.y + ROW_GAP / 2,
+    let end = Position {
+        along: layout.corners[to].along,
+        across: layout.corners[to].across + size.across / 2,
     };
-    let second_bend = Point {
-        x: end.x + bow,
-        y: end.y - ROW_GAP / 2,
+    let first_bend = Position {
+        along: start.along + LAYER_GAP / 2,
+        across: start.across + bow,
     };
+    let second_bend = Position {
+        along: end.along - LAYER_GAP / 2,
+        across: end.across + bow,
+    };
+    let [start, first_bend, second_bend, end] =
+        [start, first_bend, second_bend, end].map(|position| layout.flow.point(position));
     format!(
         "<path d=\"M{start}C{first_bend} {second_bend} {end}\" fill=\"none\" stroke=\"#94a3b8\" \
          stroke-width=\"1.5\" marker-end=\"url(#tip)\"/>\n"
@@ -152,6 +224,6 @@ fn node_box(graph: &Graph, job: Option<&Job>, index: usize, corner: Point) -> St
         "<g class=\"node {class}\" transform=\"translate({corner})\"><title>{name}</title>\
          <rect width=\"{BOX_WIDTH}\" height=\"{BOX_HEIGHT}\" rx=\"8\" fill=\"{fill}\" stroke=\"{stroke}\"/>\
          <text x=\"{middle}\" y=\"21\" font-size=\"14\" font-weight=\"600\" fill=\"#0f172a\">{short_name}</text>\
-         <text x=\"{middle}\" y=\"38\" font-size=\"11\" fill=\"#475569\">{caption}</text></g>\n"
+         <text x=\"{middle}\" y=\"38\" font-size=\"12\" fill=\"#475569\">{caption}</text></g>\n"
     )
 }

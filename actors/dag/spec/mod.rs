@@ -35,6 +35,7 @@ pub fn read(text: &str, path: &Path) -> Result<Graph, Vec<Flaw>> {
             .into_owned();
     }
     spec.folder = path.parent().unwrap_or(path).to_owned();
+    spec.file = Some(path.to_owned());
 
     let (graph, faults) = super::checks::checked_graph(spec);
     flaws.extend(locate(faults, &root));

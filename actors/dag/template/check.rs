@@ -99,20 +99,23 @@ fn check(source: &str, place: Place) -> Option<Checked> {
         })),
         RenderError::NeedsSandbox => None,
     };
-    if let Err(error) = place.jinja().template_from_str(source) {
-        return refuse(error);
-    }
+    let unsliced = without_slices(source);
+    let mut template = match place.jinja().template_from_str(source) {
+        Ok(template) => template,
+        Err(error) => return refuse(error),
+    };
     if let Some(unknown) = unknown_filter_or_test(source, place.jinja()) {
         return Some(Err(Misuse {
             line: source[..unknown.at].matches('\n').count(),
             problem: unknown.problem,
         }));
     }
-    let unsliced = without_slices(source);
-    let template = match place.jinja().template_from_str(&unsliced) {
-        Ok(template) => template,
-        Err(error) => return refuse(error),
-    };
+    if unsliced != source {
+        template = match place.jinja().template_from_str(&unsliced) {
+            Ok(template) => template,
+            Err(error) => return refuse(error),
+        };
+    }
     let mut uses = Vec::new();
     for path in template.undeclared_variables(true) {
         let mut names = path.split('.');

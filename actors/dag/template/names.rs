@@ -1,5 +1,7 @@
 //! Finding the names in a template that the engine would miss until it runs.
 
+use std::borrow::Cow;
+
 use minijinja::Environment;
 
 use super::tokens::{Role, Tag, Token, tags};
@@ -76,7 +78,10 @@ fn role_of_argument(tag: &Tag<'_>, index: usize) -> Role {
 }
 
 /// `source` with each slice as a subscript. The engine does not list the variables in a slice such as `title[:10]`.
-pub fn without_slices(source: &str) -> String {
+pub fn without_slices(source: &str) -> Cow<'_, str> {
+    if !source.contains(':') {
+        return source.into();
+    }
     let mut out = String::new();
     let mut copied = 0;
     for tag in tags(source) {
@@ -100,7 +105,7 @@ pub fn without_slices(source: &str) -> String {
             }
         }
     }
-    out + &source[copied..]
+    Cow::Owned(out + &source[copied..])
 }
 
 /// The first variable of a job that `text` reads as a template would, for text that is none.

@@ -33,6 +33,8 @@ impl Error {
             | Self::HasGoneOut(_)
             | Self::MayHaveGoneOut(_) => Code::GoneOut,
             Self::EditConflict(_)
+            | Self::Changed(_)
+            | Self::ScheduleExists(_)
             | Self::KeyTaken(_)
             | Self::Superseded { .. }
             | Self::JobTakenOver(_) => Code::Conflict,

@@ -74,6 +74,10 @@ pub enum Error {
     PartlySent(PostId),
     #[error("post {0} changed meanwhile; look at it and edit it again")]
     EditConflict(PostId),
+    #[error("{0} has changed since it was shown, so nothing was done; look at it again")]
+    Changed(String),
+    #[error("a schedule named {0} exists already; choose another name, or edit that one")]
+    ScheduleExists(String),
     #[error(
         "post {0} may already have arrived, and an edit would then be dropped as a resend; remove it, and make a new post"
     )]
@@ -209,6 +213,8 @@ impl Error {
             | Self::WrongStatus { .. }
             | Self::PartlySent(_)
             | Self::EditConflict(_)
+            | Self::Changed(_)
+            | Self::ScheduleExists(_)
             | Self::MayHaveArrived(_)
             | Self::HasGoneOut(_)
             | Self::MayHaveGoneOut(_)

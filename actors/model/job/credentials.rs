@@ -31,28 +31,29 @@ fn search_for(context: &Json) -> Search {
     }
 }
 
-/// Serialises `context` with each such URL cut down to its host.
+/// `context` with each such URL cut down to its host.
+pub fn without_credentials(context: &Json) -> serde_json::Result<Json> {
+    match search_for(context) {
+        Search::NoUrls => Ok(context.clone()),
+        Search::ByKeys => {
+            let mut context = context.to_value();
+            hide_credentials_in_json(&mut context);
+            Ok(Json::of(&context))
+        }
+        Search::AsText => context.replace_texts(|text| match hide_credentials(text) {
+            Cow::Owned(hidden) => Some(hidden),
+            Cow::Borrowed(_) => None,
+        }),
+    }
+}
+
 pub(super) fn serialize_hidden<S: Serializer>(
     context: &Json,
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    match search_for(context) {
-        Search::NoUrls => context.serialize(serializer),
-        Search::ByKeys => {
-            let mut context = context.to_value();
-            hide_credentials_in_json(&mut context);
-            context.serialize(serializer)
-        }
-        Search::AsText => {
-            let hidden = context.replace_texts(|text| match hide_credentials(text) {
-                Cow::Owned(hidden) => Some(hidden),
-                Cow::Borrowed(_) => None,
-            });
-            hidden
-                .map_err(serde::ser::Error::custom)?
-                .serialize(serializer)
-        }
-    }
+    without_credentials(context)
+        .map_err(serde::ser::Error::custom)?
+        .serialize(serializer)
 }
 
 /// The values of `context` that are such URLs.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
 /// The id of a job, which is a UUID.
@@ -14,6 +15,17 @@ impl JobId {
     /// Makes a new, unique id.
     pub fn generate() -> Self {
         Self(uuid::Uuid::now_v7().to_string().into())
+    }
+
+    /// The id that every process gives to the job with this key.
+    pub(crate) fn for_key(key: &str) -> Self {
+        let hash = digest(&SHA256, key.as_bytes());
+        let bytes = hash
+            .as_ref()
+            .first_chunk()
+            .expect("SHA-256 is longer than a UUID");
+        let uuid = uuid::Builder::from_custom_bytes(*bytes).into_uuid();
+        Self(uuid.to_string().into())
     }
 }
 

@@ -5,6 +5,7 @@ mod credentials;
 mod id;
 mod log;
 mod spec;
+mod summary;
 mod suspension;
 mod view;
 
@@ -17,13 +18,15 @@ use serde::{Deserialize, Serialize};
 pub use self::admission::{
     Admission, Capacity, DEATHS_BEFORE_ISOLATION, MAX_JOB_BYTES, Parked, must_wait_for_memory,
 };
-pub use self::credentials::credential_urls;
+pub use self::credentials::{credential_urls, without_credentials};
 pub use self::id::{JobId, JobStatus};
 pub use self::log::{JobEvent, LogLine};
 pub use self::spec::{NodeSpec, RetrySpec, Spec};
-pub use self::suspension::Suspension;
-pub use self::view::{Job, Node, sum_up};
+pub use self::summary::{JobSummary, Setback};
+pub use self::suspension::{Suspension, TIMED_OUT};
+pub use self::view::{Approval, Job, Node, sum_up};
 use crate::model::json::Json;
+use crate::model::revision::Revision;
 
 /// The name under which a job's `on_complete` is stored, like a node.
 pub const ON_COMPLETE: &str = "on_complete";
@@ -367,9 +370,14 @@ pub enum Request {
     Approve {
         task: TaskName,
         message: Option<String>,
+        /// The revision of the message that was shown, if the decision is to hold only for that.
+        #[serde(default)]
+        seen: Option<Revision>,
     },
     Reject {
         task: TaskName,
         reason: Option<String>,
+        #[serde(default)]
+        seen: Option<Revision>,
     },
 }

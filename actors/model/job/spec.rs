@@ -31,6 +31,9 @@ pub struct Spec {
     pub on_complete: Option<NodeSpec>,
     /// Where commands run and relative paths start.
     pub folder: PathBuf,
+    /// The file that it was read from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<PathBuf>,
     /// The job's context came from an API caller.
     pub from_api: bool,
 }

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The error of a task whose wait for a person ran out. It is stored, and found again by this text.
+pub const TIMED_OUT: &str = "nobody decided before its timeout";
+
 /// What a suspended task waits for. It is stored with the task, as JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]

@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use indexmap::IndexMap;
+use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::credentials::{self, credential_urls};
 use super::{JobRecord, NodeStatus, Spec, StoredJob, TaskName, TaskRow, TaskState};
 use crate::model::json::Json;
+use crate::model::revision::Revision;
 use crate::model::secret::Scrubber;
 
 /// A whole job, with its results.
@@ -79,6 +81,11 @@ impl Job {
             nodes,
             on_complete,
         }
+    }
+
+    /// The job with its results as they are stored. It must not be shown.
+    pub(crate) fn unmasked(stored: StoredJob) -> Self {
+        Self::new(stored.record, &stored.spec, stored.context, stored.tasks)
     }
 
     /// The job as it may be shown: its results no longer repeat the credentials in its context.
@@ -151,9 +158,45 @@ impl Job {
     }
 }
 
+/// An approval that waits, as it is shown to the person who decides.
+#[derive(Clone, Debug)]
+pub struct Approval {
+    pub task: TaskName,
+    pub message: Json,
+    /// A decision that carries this holds only for this message.
+    pub revision: Revision,
+    pub expires_at: Option<Timestamp>,
+}
+
+impl Job {
+    /// The job as it may be shown, with the first `limit` of the approvals that wait.
+    pub(crate) fn with_approvals(stored: StoredJob, limit: usize) -> (Self, Vec<Approval>) {
+        let job = Self::unmasked(stored);
+        // The revisions are those of the stored messages, which masking may change.
+        let revisions: Vec<Revision> = job
+            .approvals()
+            .take(limit)
+            .map(|(_, message)| Revision::of(&message.text()))
+            .collect();
+        let job = job.masked();
+        let mut approvals = Vec::new();
+        for ((task, message), revision) in job.approvals().zip(revisions) {
+            let node = &job.nodes[&*task.node];
+            let state = task.item.map_or(&node.state, |item| &node.items[&item]);
+            approvals.push(Approval {
+                task,
+                message: message.clone(),
+                revision,
+                expires_at: state.wake_at,
+            });
+        }
+        (job, approvals)
+    }
+}
+
 impl From<StoredJob> for Job {
     fn from(stored: StoredJob) -> Self {
-        Self::new(stored.record, &stored.spec, stored.context, stored.tasks).masked()
+        Self::unmasked(stored).masked()
     }
 }
 

@@ -159,6 +159,9 @@ impl Json {
 
     /// Whether it holds a whole number that is too long for 64 bits, which [`read`](Self::read) would round.
     pub fn has_long_integer(&self) -> bool {
+        if self.is_string() {
+            return false;
+        }
         let text = self.text();
         let mut runs = text.as_bytes().split(|byte| !byte.is_ascii_digit());
         runs.any(|digits| digits.len() > MAX_SAFE_DIGITS) && tokens(&text).any(is_long_integer)

@@ -5,6 +5,7 @@ pub mod attachment;
 pub mod entry;
 mod id;
 pub mod limits;
+pub mod search;
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -7,6 +7,7 @@ mod fields;
 mod post;
 mod preview;
 mod schedule;
+mod schedule_edit;
 mod time;
 
 pub use self::context::context;
@@ -15,4 +16,5 @@ pub use self::fields::{Format, Names, word};
 pub use self::post::{PostRequest, Reach};
 pub use self::preview::Preview;
 pub use self::schedule::{DagFile, ScheduleRequest, ScheduledWork};
+pub use self::schedule_edit::ScheduleEdit;
 pub use self::time::When;

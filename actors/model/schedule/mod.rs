@@ -16,11 +16,15 @@ use serde_json::{Map, Value};
 pub use self::streak::{Streak, StreakCause};
 pub use self::turn::{MakeJob, NewJob, ScheduleUpdate};
 pub use self::view::{FiringView, ScheduleView};
-use crate::model::error::ContentError;
+use crate::model::channel::Channels;
+use crate::model::error::{ContentError, Error};
 use crate::model::job::{JobId, JobStatus};
 use crate::model::json::size::JsonSize;
+use crate::model::post::attachment::Attachment;
 use crate::model::post::{NewPost, PostId};
+use crate::model::revision::Revision;
 use crate::model::secret::hide_urls;
+use crate::model::text;
 use crate::model::time::clock::Moment;
 use crate::model::time::cron::Cron;
 use crate::model::time::when::{self, TimeError};
@@ -46,6 +50,7 @@ const LEVELS_AROUND_EXTRAS: usize = 6;
     Eq,
     Serialize,
     Deserialize,
+    strum::Display,
     strum::EnumString,
     strum::VariantNames,
     utoipa::ToSchema,
@@ -69,6 +74,7 @@ pub enum CatchUp {
     Eq,
     Serialize,
     Deserialize,
+    strum::Display,
     strum::EnumString,
     strum::VariantNames,
     utoipa::ToSchema,
@@ -128,6 +134,31 @@ impl Definition {
 
     pub fn cron(&self) -> Result<Cron, TimeError> {
         Cron::new(&self.cron, self.zone()?)
+    }
+
+    /// It changes whenever the definition does.
+    pub fn revision(&self) -> Revision {
+        Revision::of(&serde_json::to_string(self).unwrap_or_default())
+    }
+
+    /// Why the posts of a firing could not be sent from this process, if they could not.
+    pub fn unresolved_channel(&self, channels: &Channels) -> Option<Error> {
+        let Action::Posts(posts) = &self.action else {
+            return None;
+        };
+        posts
+            .iter()
+            .find_map(|post| channels.resolve(&post.target).err())
+    }
+
+    /// The files that go out with its posts, which all carry the same.
+    pub fn attachments(&self) -> &[Attachment] {
+        match &self.action {
+            Action::Posts(posts) => posts
+                .first()
+                .map_or(&[], |post| &post.content.details.attachments),
+            Action::Job { .. } => &[],
+        }
     }
 
     /// Whether it starts no job while its last one has not ended.
@@ -222,7 +253,10 @@ pub struct Past {
 impl Past {
     pub fn of(firings: &[Firing], is_whole: bool) -> Self {
         let has_fired = |firing: &&Firing| {
-            !matches!(firing.outcome, Fired::Missed { .. } | Fired::Rewound { .. })
+            !matches!(
+                firing.outcome,
+                Fired::Missed { .. } | Fired::Rewound { .. } | Fired::Dropped { .. }
+            )
         };
         let earliest = firings.iter().map(|firing| firing.at).min();
         Self {
@@ -311,6 +345,20 @@ pub struct Firing {
     pub at: Timestamp,
     #[serde(flatten)]
     pub outcome: Fired,
+    /// The key of the request that fired the schedule by hand, if it had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+}
+
+impl Firing {
+    /// A firing that has no key.
+    pub fn new(at: Timestamp, outcome: Fired) -> Self {
+        Self {
+            at,
+            outcome,
+            key: None,
+        }
+    }
 }
 
 /// What came of one firing.
@@ -341,6 +389,10 @@ pub enum Fired {
     },
     /// This time had fired before the clock went back.
     Repeated,
+    /// This many queued firings will not start, because the schedule was paused, replaced or restored.
+    Dropped {
+        count: usize,
+    },
 }
 
 impl std::fmt::Display for Fired {
@@ -360,6 +412,13 @@ impl std::fmt::Display for Fired {
             Self::Failed { error } => write!(f, "failed: {error}"),
             Self::Rewound { from } => {
                 write!(f, "the clock went back, so it no longer waits until {from}")
+            }
+            Self::Dropped { count } => {
+                write!(
+                    f,
+                    "dropped {}, which will not start",
+                    text::count(*count as u64, "queued firing")
+                )
             }
             Self::Repeated => {
                 f.write_str("skipped, because this time fired before the clock went back")

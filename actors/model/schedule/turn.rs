@@ -86,16 +86,20 @@ impl ScheduleUpdate {
     }
 
     fn pause(&mut self, trouble: StreakCause, problem: &str, now: Timestamp) {
-        self.schedule.queued = 0;
+        let count = std::mem::take(&mut self.schedule.queued) as usize;
+        if count > 0 {
+            self.firings
+                .push(Firing::new(now, Fired::Dropped { count }));
+        }
         if self.schedule.next_at.is_some() {
             self.schedule.next_at = None;
             let streak = Streak::after(None, trouble, problem);
-            self.firings.push(Firing {
-                at: now,
-                outcome: Fired::Failed {
+            self.firings.push(Firing::new(
+                now,
+                Fired::Failed {
                     error: format!("it {streak}"),
                 },
-            });
+            ));
             self.schedule.streak = Some(streak);
         }
     }
@@ -116,10 +120,8 @@ impl ScheduleUpdate {
         }
         self.schedule.next_at = Some(first);
         self.schedule.fired_until = self.schedule.fired_until.max(Some(next_at));
-        self.firings.push(Firing {
-            at: now,
-            outcome: Fired::Rewound { from: next_at },
-        });
+        self.firings
+            .push(Firing::new(now, Fired::Rewound { from: next_at }));
     }
 
     fn fire_due(
@@ -142,19 +144,14 @@ impl ScheduleUpdate {
         };
         let missed = due.len().saturating_sub(kept);
         if missed > 0 {
-            self.firings.push(Firing {
-                at: first,
-                outcome: Fired::Missed { count: missed },
-            });
+            self.firings
+                .push(Firing::new(first, Fired::Missed { count: missed }));
         }
 
         let most_firings = (MAX_TURN_BYTES / self.schedule.weight.max(1)).max(1);
         for at in due[missed..].iter().take(most_firings) {
             if self.schedule.past.fired.contains(at) {
-                self.firings.push(Firing {
-                    at: *at,
-                    outcome: Fired::Repeated,
-                });
+                self.firings.push(Firing::new(*at, Fired::Repeated));
             } else {
                 self.fire(*at, now, make_job);
             }
@@ -183,7 +180,7 @@ impl ScheduleUpdate {
         } else {
             Fired::Overlapped
         };
-        self.firings.push(Firing { at, outcome });
+        self.firings.push(Firing::new(at, outcome));
         if let Some(job) = self.last_job_in(JobStatus::Stopped) {
             self.note_trouble(StreakCause::BehindStoppedJob, &job);
         }
@@ -225,7 +222,7 @@ impl ScheduleUpdate {
                 }
             },
         };
-        self.firings.push(Firing { at, outcome });
+        self.firings.push(Firing::new(at, outcome));
     }
 
     fn copy_of(&self, pattern: &NewPost, at: Timestamp, now: Timestamp) -> NewPost {

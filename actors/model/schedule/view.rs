@@ -84,7 +84,7 @@ impl From<&Schedule> for ScheduleView {
 #[schema(as = Firing)]
 pub struct FiringView {
     pub at: Timestamp,
-    /// `posted`, `started`, `queued`, `overlapped`, `missed`, `failed`, `rewound` or `repeated`.
+    /// `posted`, `started`, `queued`, `overlapped`, `missed`, `failed`, `rewound`, `repeated` or `dropped`.
     pub outcome: &'static str,
     /// The posts that it queued.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -92,7 +92,7 @@ pub struct FiringView {
     /// The job that it started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<JobId>,
-    /// How many firings were missed.
+    /// How many firings were missed or dropped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -116,7 +116,7 @@ impl From<Firing> for FiringView {
         match firing.outcome {
             Fired::Posted { ids } => view.ids = Some(ids),
             Fired::Started { id } => view.id = Some(id),
-            Fired::Missed { count } => view.count = Some(count),
+            Fired::Missed { count } | Fired::Dropped { count } => view.count = Some(count),
             Fired::Failed { error } => view.error = Some(error),
             Fired::Rewound { from } => view.from = Some(from),
             Fired::Queued | Fired::Overlapped | Fired::Repeated => {}

@@ -4,4 +4,5 @@ pub mod clock;
 #[doc(hidden)]
 pub mod clock_check;
 pub mod cron;
+pub mod period;
 pub mod when;

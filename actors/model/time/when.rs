@@ -40,6 +40,8 @@ pub enum TimeError {
     },
     #[error("{0:?} is more than a day ago; correct it, or allow past times to send the post now")]
     LongPast(String),
+    #[error("the period ends before it starts; swap the two dates")]
+    BackwardPeriod,
     #[error("{0:?} is not a time zone; use a name like Europe/Berlin or UTC")]
     UnknownZone(String),
     #[error(

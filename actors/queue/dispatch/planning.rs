@@ -56,11 +56,7 @@ impl Dispatcher {
     fn save_outcomes(&self, tx: &mut Tx<'_>) -> StoreResult<HashSet<LaneId>> {
         let mut pacings = HashMap::new();
         for report in &self.unsaved {
-            tx.settle(
-                report.lane,
-                &report.settlements,
-                &self.owned[&report.lane].sending,
-            )?;
+            tx.settle(report, &self.owned[&report.lane].sending)?;
             for alert in &report.alerts {
                 tx.queue_alert(alert)?;
             }

@@ -37,6 +37,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/009_waits.sql"),
     include_str!("../migrations/010_unseen.sql"),
     include_str!("../migrations/011_keys.sql"),
+    include_str!("../migrations/012_summaries.sql"),
 ];
 
 /// The name of every table that the migrations make, which is the same on all drivers.

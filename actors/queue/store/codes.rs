@@ -34,6 +34,8 @@ pub const JOB_FAILED: i64 = JobStatus::Failed as i64;
 
 // The column `tasks.status`.
 pub const TASK_RUNNING: i64 = NodeStatus::Running as i64;
+pub const TASK_FAILED: i64 = NodeStatus::Failed as i64;
+pub const TASK_SKIPPED: i64 = NodeStatus::Skipped as i64;
 
 /// The `status` column. A post that is being sent is stored as pending, and listed in its lane's row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]

@@ -116,6 +116,8 @@ pub struct LaneChange {
 pub struct LastTry {
     pub at: Timestamp,
     pub error: Option<String>,
+    /// The digest of the set-up that it was made under.
+    pub setup: i64,
 }
 
 /// A lane's target, or what keeps it from being read.
@@ -238,6 +240,7 @@ impl Tx<'_> {
         let sql = sql!(
             "UPDATE lanes SET pending = pending + ?2, published = published + ?3, failed = failed + ?4,
                 last_try = coalesce(?5, last_try), last_error = CASE WHEN ?5 IS NULL THEN last_error ELSE ?6 END,
+                tried_setup = coalesce(?10, tried_setup),
                 next_due = CASE ?7 WHEN {KEEP_HEADS} THEN next_due WHEN {SET_HEADS} THEN ?8 ELSE (
                     SELECT min(due_at) FROM posts WHERE status = {POST_PENDING} AND lane = lanes.id AND stage = {IN_LINE}
                 ) END,
@@ -260,7 +263,8 @@ impl Tx<'_> {
             last_try.and_then(|last| last.error.as_ref()),
             change.heads.code(),
             heads.in_line,
-            heads.aside
+            heads.aside,
+            last_try.map(|last| last.setup)
         ];
         self.db.write_row(sql, params)
     }

@@ -5,17 +5,18 @@ mod plan;
 use jiff::Timestamp;
 
 use super::codes::Stage;
+use super::post_rows::{POST_COLUMNS, POST_TABLES, StoredPost};
 use super::{Read, Tx, outages, sql};
 use crate::messages::{
-    Cursor, Down, Filter, GetPost, ListPeriods, ListPosts, PostPage, PostReport, StoredChannels,
+    Counts, Cursor, Down, Filter, GetPost, ListPeriods, ListPosts, MAX_PAGE_POSTS, PostPage,
+    PostReport, PreviewPosts, SomePosts, StoredChannels, TallyPosts,
 };
 use crate::model::delivery::lane::LaneId;
 use crate::model::delivery::wait::{PendingState, Wait};
 use crate::model::error::Result;
-use crate::model::post::{Attempt, Content, Post, Status};
+use crate::model::post::{Attempt, Content, Post, PostId, Status};
 use crate::queue::drivers::{Columns, StoreResult, params};
 
-const PAGE_ROWS: u64 = 1000;
 const PAGE_BYTES: usize = 4 << 20;
 /// How much of a post's body a calendar gets.
 const PREVIEW_BYTES: usize = 1024;
@@ -57,6 +58,30 @@ impl Tx<'_> {
             report.down = state.outage.map(|outage| Down::new(outage, last_error));
         }
         Ok(())
+    }
+
+    /// The post, cut short if it is large.
+    fn preview(&mut self, mut stored: StoredPost) -> StoreResult<Post> {
+        self.complete(&mut stored)?;
+        if stored.size.is_large() {
+            cut_short(&mut stored.post.given.content);
+        }
+        Ok(stored.post)
+    }
+
+    /// The previews of those of these posts that are stored, in the same order.
+    pub(super) fn previews(&mut self, ids: &[PostId]) -> StoreResult<Vec<Post>> {
+        let texts: Vec<String> = ids.iter().map(PostId::to_string).collect();
+        let sql = sql!(
+            "SELECT {} FROM {POST_TABLES} WHERE c.id IN LIST(?1)",
+            *POST_COLUMNS
+        );
+        let mut posts = Vec::new();
+        for stored in self.posts(sql, params![&texts[..]])? {
+            posts.push(self.preview(stored)?);
+        }
+        posts.sort_by_cached_key(|post| ids.iter().position(|id| *id == post.given.id));
+        Ok(posts)
     }
 
     /// The attempts of the post `seq`, oldest first, without those that cannot be read.
@@ -115,54 +140,95 @@ impl Read for ListPosts {
     fn answer(&self, tx: &mut Tx<'_>) -> Result<PostPage> {
         let Self(filter) = self;
         let plan = tx.plan_listing(filter)?;
-        let limit = filter.limit.unwrap_or(u64::MAX).min(PAGE_ROWS);
-        let rows = tx.page(&plan, filter, limit)?;
+        let limit = filter.limit.unwrap_or(u64::MAX).min(MAX_PAGE_POSTS);
+        let rows_to_read = if filter.search.is_some() {
+            MAX_PAGE_POSTS
+        } else {
+            limit
+        };
+        let rows = tx.page(&plan, filter, rows_to_read)?;
         let mut page = PostPage {
-            is_full: rows.len() as u64 == limit,
+            is_full: rows.len() as u64 == rows_to_read,
             ..PostPage::default()
         };
         let mut bytes = 0;
         for mut stored in rows {
             bytes += stored.size.in_memory();
-            if bytes > PAGE_BYTES && !page.posts.is_empty() {
+            let has_no_room = bytes > PAGE_BYTES && page.last.is_some();
+            if has_no_room || page.posts.len() as u64 == limit {
                 page.is_full = true;
                 break;
             }
             tx.complete(&mut stored)?;
+            let given = &stored.post.given;
             page.last = Some(Cursor {
-                scheduled_at_micros: stored.post.given.scheduled_at.as_microsecond(),
+                scheduled_at_micros: given.scheduled_at.as_microsecond(),
                 seq: stored.seq,
             });
-            page.posts.push(stored.post);
+            if filter
+                .search
+                .as_ref()
+                .is_none_or(|search| search.matches(given))
+            {
+                page.first = page.first.or(page.last);
+                page.posts.push(stored.post);
+            }
         }
         Ok(page)
     }
 }
 
 impl Read for ListPeriods {
-    type Answer = Vec<Vec<Post>>;
+    type Answer = Vec<SomePosts>;
     const NEEDS_WHOLE_IMPORTS: bool = true;
 
     fn answer(&self, tx: &mut Tx<'_>) -> Result<Self::Answer> {
         let mut filter = Filter {
             channel: self.channel.clone(),
+            status: self.status,
             ..Filter::default()
         };
         let plan = tx.plan_listing(&filter)?;
         let mut periods = Vec::new();
         for period in &self.periods {
             filter.during = Some(period.clone());
-            let mut posts = Vec::new();
-            for mut stored in tx.page(&plan, &filter, self.limit)? {
-                tx.complete(&mut stored)?;
-                if stored.size.is_large() {
-                    cut_short(&mut stored.post.given.content);
-                }
-                posts.push(stored.post);
+            let mut some = SomePosts::default();
+            for stored in tx.page(&plan, &filter, self.limit)? {
+                let post = tx.preview(stored)?;
+                *some.counts.of(post.status) += 1;
+                some.posts.push(post);
             }
-            periods.push(posts);
+            if some.posts.len() as u64 == self.limit {
+                some.counts = tx.count_in_period(&plan, period)?;
+            }
+            periods.push(some);
         }
         Ok(periods)
+    }
+}
+
+impl Read for TallyPosts {
+    type Answer = Counts;
+    const NEEDS_WHOLE_IMPORTS: bool = true;
+
+    fn answer(&self, tx: &mut Tx<'_>) -> Result<Counts> {
+        let filter = Filter {
+            channel: self.channel.clone(),
+            ..Filter::default()
+        };
+        let plan = tx.plan_listing(&filter)?;
+        match &self.during {
+            Some(period) => Ok(tx.count_in_period(&plan, period)?),
+            None => Ok(tx.count_all(&plan)?),
+        }
+    }
+}
+
+impl Read for PreviewPosts {
+    type Answer = Vec<Post>;
+
+    fn answer(&self, tx: &mut Tx<'_>) -> Result<Vec<Post>> {
+        Ok(tx.previews(&self.0)?)
     }
 }
 
@@ -174,7 +240,7 @@ impl Read for StoredChannels {
     }
 }
 
-crate::queue::handle_with!(read: StoredChannels);
+crate::queue::handle_with!(read: StoredChannels, TallyPosts, PreviewPosts);
 
 fn cut_short(content: &mut Content) {
     let body = content.body.trim_start();

@@ -16,6 +16,7 @@ mod isolation;
 mod job_claims;
 mod job_listing;
 mod job_pruning;
+mod job_summaries;
 mod jobs;
 mod keys;
 mod lanes;

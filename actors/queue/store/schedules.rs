@@ -9,7 +9,7 @@ use super::{Tx, Write, to_json};
 use crate::messages::{PutSchedule, Switch, SwitchSchedule, UpdateSchedules};
 use crate::model::error::{Error, Result};
 use crate::model::job::JobStatus;
-use crate::model::schedule::{Action, Schedule, ScheduleUpdate};
+use crate::model::schedule::{Fired, Firing, Schedule, ScheduleUpdate};
 use crate::queue::drivers::{StoreResult, params};
 use crate::queue::transfer::holds::BlockedSchedule;
 
@@ -55,6 +55,22 @@ impl Tx<'_> {
         )
     }
 
+    /// Stores a change to a schedule that had `queued_before` firings queued, and records those that it has dropped.
+    fn save_change(&mut self, schedule: &Schedule, queued_before: u32) -> StoreResult {
+        let count = queued_before.saturating_sub(schedule.queued) as usize;
+        if count > 0 {
+            let firing = Firing::new(self.now, Fired::Dropped { count });
+            self.insert_firing(&schedule.name, schedule.revision + 1, &firing)?;
+        }
+        self.save_schedule(schedule, 1)
+    }
+
+    fn insert_firing(&mut self, schedule: &str, number: i64, firing: &Firing) -> StoreResult {
+        let sql = "INSERT INTO firings (schedule, number, firing) VALUES (?1, ?2, ?3)";
+        self.db
+            .write_row(sql, params![schedule, number, &to_json(firing)?])
+    }
+
     /// Moves every schedule past now without firing it.
     pub(super) fn skip_missed_firings(&mut self) -> StoreResult {
         let sql = "SELECT name FROM schedules WHERE next_at <= ?1 OR queued > 0";
@@ -63,8 +79,9 @@ impl Tx<'_> {
             let Some(mut schedule) = self.find_schedule(&name)? else {
                 continue;
             };
+            let queued_before = schedule.queued;
             schedule.skip_missed_firings(self.now);
-            self.save_schedule(&schedule, 1)?;
+            self.save_change(&schedule, queued_before)?;
         }
         Ok(())
     }
@@ -98,9 +115,7 @@ impl Tx<'_> {
         } = turn;
         self.save_schedule(schedule, firings.len().max(1))?;
         for (firing, number) in firings.iter().zip(schedule.revision + 1..) {
-            let sql = "INSERT INTO firings (schedule, number, firing) VALUES (?1, ?2, ?3)";
-            self.db
-                .write_row(sql, params![&schedule.name, number, &to_json(firing)?])?;
+            self.insert_firing(&schedule.name, number, firing)?;
         }
         if schedule.revision > FIRINGS_KEPT {
             self.db.write_row(
@@ -128,11 +143,21 @@ impl Write for PutSchedule {
     type Answer = Schedule;
 
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Schedule> {
-        let Self { name, definition } = self;
+        let Self {
+            name,
+            definition,
+            replaces,
+        } = self;
         crate::model::text::check_name(name).map_err(Error::BadName)?;
         let first = definition.cron()?.first_after(tx.now)?;
         let json = definition.to_stored()?;
-        match tx.find_schedule(name)? {
+        let old = tx.find_schedule(name)?;
+        replaces.check(name, old.as_ref())?;
+        // A definition that was read from the store lacks the bytes of its files, so those must stay held.
+        let keeps_files = old.as_ref().is_some_and(|old| {
+            old.unreadable.is_none() && old.definition.attachments() == definition.attachments()
+        });
+        match old {
             None => {
                 let sql =
                     "INSERT INTO schedules (name, next_at, moved_at, revision, queued, definition)
@@ -144,15 +169,14 @@ impl Write for PutSchedule {
                     "UPDATE schedules SET definition = ?2 WHERE name = ?1",
                     params![name, &json],
                 )?;
+                let queued_before = schedule.queued;
                 schedule.replace(definition.clone(), tx.now)?;
-                tx.save_schedule(&schedule, 1)?;
+                tx.save_change(&schedule, queued_before)?;
             }
         }
-        tx.release_files(&[holder(name)])?;
-        if let Action::Posts(posts) = &definition.action {
-            for post in posts {
-                tx.hold_files(&holder(name), &post.content.details.attachments)?;
-            }
+        if !keeps_files {
+            tx.release_files(&[holder(name)])?;
+            tx.hold_files(&holder(name), definition.attachments())?;
         }
         tx.jobs_changed = true;
         tx.schedule(name)
@@ -165,6 +189,7 @@ impl Write for SwitchSchedule {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Schedule> {
         let Self(name, switch) = self;
         let mut schedule = tx.schedule(name)?;
+        let queued_before = schedule.queued;
         match switch {
             Switch::Pause => schedule.pause(),
             Switch::Resume => {
@@ -181,7 +206,7 @@ impl Write for SwitchSchedule {
                 tx.release_files(&[holder(name)])?;
             }
         }
-        tx.save_schedule(&schedule, 1)?;
+        tx.save_change(&schedule, queued_before)?;
         Ok(schedule)
     }
 }

@@ -6,6 +6,7 @@ use super::codes::{Stage, StoredStatus};
 use super::lanes::{HeadsUpdate, LastTry};
 use super::posts::Placing;
 use super::{Sending, Tx, sql, to_json};
+use crate::messages::LaneReport;
 use crate::model::delivery::lane::{LaneId, Next, Settlement};
 use crate::model::delivery::memory::RemoteDetails;
 use crate::model::post::{Attempt, NewPost};
@@ -57,13 +58,10 @@ fn are_alike(one: &Settlement, other: &Settlement) -> bool {
 }
 
 impl Tx<'_> {
-    /// Ends claims of `lane`. The caller has checked that it owns the lane.
-    pub fn settle(
-        &mut self,
-        lane: LaneId,
-        settlements: &[Settlement],
-        still_sending: &Sending,
-    ) -> StoreResult {
+    /// Ends the claims that `report` settles. The caller has checked that it owns the lane.
+    pub fn settle(&mut self, report: &LaneReport, still_sending: &Sending) -> StoreResult {
+        let lane = report.lane;
+        let settlements = &report.settlements;
         let heads = self.heads_after(lane, settlements, still_sending);
         for alike in settlements.chunk_by(are_alike) {
             match alike {
@@ -90,6 +88,7 @@ impl Tx<'_> {
             change.last_try = Some(LastTry {
                 at: self.now,
                 error: last.error.clone(),
+                setup: report.setup,
             });
         }
         for settlement in settlements {

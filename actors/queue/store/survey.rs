@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::codes::POST_PENDING;
+use super::codes::{JOB_FAILED, POST_PENDING};
 use super::contents::Reader;
 use super::{Read, Tx, outages, sql};
 use crate::messages::{
@@ -30,6 +30,7 @@ struct Totals {
     failed: u64,
     firings_owed: u64,
     jobs_waiting: u64,
+    jobs_failed: u64,
 }
 
 #[derive(Default)]
@@ -49,7 +50,7 @@ impl Tx<'_> {
     /// `rest` follows `WHERE`, with the present as `?1` and `limit` as `?2`.
     fn lane_summaries(&mut self, rest: &str, limit: usize) -> StoreResult<Vec<LaneSummary>> {
         let sql = format!(
-            "SELECT channel, url, pending, published, failed, paused_until, last_try, last_error, {}
+            "SELECT channel, url, pending, published, failed, paused_until, last_try, last_error, tried_setup, {}
             FROM lanes WHERE {rest} LIMIT ?2",
             outages::COLUMNS
         );
@@ -67,6 +68,7 @@ impl Tx<'_> {
                 paused_until: Some(lane.take("pause")).filter(|until| *until > now),
                 last_try: lane.take("time"),
                 last_error: lane.take("error"),
+                tried_setup: lane.take("set-up"),
                 down: None,
             };
             summary.last_error = lane.flaw.or(summary.last_error);
@@ -110,11 +112,12 @@ impl Tx<'_> {
     }
 
     fn totals(&mut self) -> StoreResult<Totals> {
-        let sql = "SELECT CAST(coalesce(sum(pending), 0) AS BIGINT), CAST(coalesce(sum(published), 0) AS BIGINT),
+        let sql = sql!("SELECT CAST(coalesce(sum(pending), 0) AS BIGINT), CAST(coalesce(sum(published), 0) AS BIGINT),
                 CAST(coalesce(sum(failed), 0) AS BIGINT),
                 (SELECT count(*) FROM schedules WHERE next_at <= ?1),
-                (SELECT count(*) FROM jobs WHERE waiting = 1)
-            FROM lanes";
+                (SELECT count(*) FROM jobs WHERE waiting = 1),
+                (SELECT count(*) FROM jobs WHERE registered = 1 AND status = {JOB_FAILED})
+            FROM lanes");
         let totals = self.row(sql, params![self.now], |row| {
             Ok(Totals {
                 unfinished: row.take()?,
@@ -122,6 +125,7 @@ impl Tx<'_> {
                 failed: row.take()?,
                 firings_owed: row.take()?,
                 jobs_waiting: row.take()?,
+                jobs_failed: row.take()?,
             })
         })?;
         Ok(totals.unwrap_or_default())
@@ -218,6 +222,7 @@ impl Read for Survey {
                 .min(),
             lanes: tx.lane_summaries(notable_lanes, usize::MAX)?,
             jobs_waiting: totals.jobs_waiting,
+            jobs_failed: totals.jobs_failed,
             jobs_unattended: tx.count_unattended_jobs()?,
         })
     }

@@ -8,7 +8,7 @@ use crate::model::json::Json;
 use crate::queue::drivers::{Columns, StoreResult, params};
 
 /// The column `item` of the task that stands for a node itself.
-const NO_ITEM: i64 = -1;
+pub(super) const NO_ITEM: i64 = -1;
 
 /// The columns that [`read_task`] takes.
 const TASK_COLUMNS: &str =

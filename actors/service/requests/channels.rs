@@ -75,7 +75,7 @@ impl Request for ListChannels {
 
     async fn run(self, ak: &Service, _: Caller) -> Result<Self::Reply> {
         let mut lanes = HashMap::new();
-        for lane in ak.queue.send(ListLanes(0)).await?? {
+        for lane in ak.lanes(0).await? {
             lanes.insert(lane.target.lane_key(), lane);
         }
         let mut views = ChannelView::all_in(&ak.channels());
@@ -91,7 +91,7 @@ impl Request for ListChannels {
     }
 }
 
-/// List the lanes of all named channels, and of some posts' own URLs. Those in trouble come first.
+/// List the lanes of all named channels, and of some posts' own URLs. They are in a fixed order, by name.
 #[derive(Debug)]
 pub struct ListDestinations {
     pub max_urls: usize,
@@ -101,23 +101,35 @@ impl Request for ListDestinations {
     type Reply = Vec<LaneSummary>;
 
     async fn run(self, ak: &Service, _: Caller) -> Result<Self::Reply> {
-        let mut lanes = ak.queue.send(ListLanes(self.max_urls)).await??;
+        let mut lanes = ak.lanes(self.max_urls).await?;
         let used: HashSet<String> = lanes.iter().map(|lane| lane.target.lane_key()).collect();
         for name in ak.channels().settings.channels.keys() {
             if !used.contains(name) {
                 lanes.push(LaneSummary::unused(named(name)));
             }
         }
-        lanes.sort_by_key(|lane| {
-            let is_fine = lane.last_error.is_none() && lane.paused_until.is_none();
+        lanes.sort_by_cached_key(|lane| {
             let has_own_url = lane.target.url.is_some();
-            (is_fine, has_own_url, lane.target.channel.clone())
+            (
+                has_own_url,
+                lane.target.channel.clone(),
+                lane.target.lane_key(),
+            )
         });
         Ok(lanes)
     }
 }
 
 impl Service {
+    async fn lanes(&self, max_urls: usize) -> Result<Vec<LaneSummary>> {
+        let mut lanes = self.queue.send(ListLanes(max_urls)).await??;
+        let channels = self.channels();
+        for lane in &mut lanes {
+            lane.forget_earlier_setup(&channels);
+        }
+        Ok(lanes)
+    }
+
     /// The channel that a filter means, as it is spelled in the store. An unknown name is refused, because an empty
     /// list would hide the slip.
     pub(super) async fn channel_to_filter_by(

@@ -7,7 +7,8 @@ use crate::dag::{Dag, plot};
 use crate::messages::LoadJob;
 use crate::model::channel::Channels;
 use crate::model::error::{Error, Result};
-use crate::model::job::{Job, JobId, Spec};
+use crate::model::job::{Job, JobId, Spec, without_credentials};
+use crate::model::json::Json;
 use crate::service::workers::on_another_thread;
 use crate::service::{Caller, Request, Service};
 
@@ -85,6 +86,19 @@ impl Request for CheckDag {
                 problem: Some(error.to_string()),
             }),
         }
+    }
+}
+
+/// Show the context that the DAG of this name gives a job by default, without credentials.
+#[derive(Debug)]
+pub struct GetDagDefaults(pub String);
+
+impl Request for GetDagDefaults {
+    type Reply = Json;
+
+    async fn run(self, ak: &Service, _: Caller) -> Result<Json> {
+        let dag = ak.dags.get(&self.0).await?;
+        Ok(without_credentials(&Json::of(&dag.spec().context)).unwrap_or_default())
     }
 }
 

@@ -3,15 +3,18 @@
 use serde_json::{Map, Value};
 
 use super::dags::DagSource;
-use crate::dag;
 use crate::dag::messages::{Ask, CreateJob, FindJob, Placement, WaitForJob};
-use crate::messages::{self, ListJobs, LoadJob};
-use crate::model::error::Result;
-use crate::model::job::{self, Job, JobId, JobRecord, Spec, TaskName};
+use crate::dag::{self, Dag};
+use crate::messages::{self, ListJobs, LoadJob, SummariseJobs};
+use crate::model::error::{Error, Result};
+use crate::model::job::{self, Approval, Job, JobId, JobRecord, JobSummary, Spec, TaskName};
+use crate::model::revision::Revision;
 use crate::service::door::pass_on;
+use crate::service::workers::on_another_thread;
 use crate::service::{Caller, Request, Service};
 
 pass_on!(registry: ListJobs => Vec<JobRecord>);
+pass_on!(queue: SummariseJobs => Vec<JobSummary>);
 
 /// Start a job. It is on disk when the reply comes.
 #[derive(Debug)]
@@ -30,8 +33,48 @@ impl Request for StartJob {
             dag: ak.load_dag(self.dag, caller).await?,
             context: self.context,
             placement: self.placement,
+            id: None,
         };
         ak.registry.send(create).await?
+    }
+}
+
+/// Start a job, unless one was started under the same key and is still in the registry or in history.
+#[derive(Debug)]
+pub struct StartJobOnce {
+    pub job: StartJob,
+    pub key: String,
+}
+
+/// The reply to [`StartJobOnce`].
+#[derive(Debug)]
+pub struct StartedJob {
+    pub id: JobId,
+    /// `false` if the key was taken, so that nothing was started.
+    pub is_new: bool,
+}
+
+impl Request for StartJobOnce {
+    type Reply = StartedJob;
+
+    async fn run(self, ak: &Service, caller: Caller) -> Result<StartedJob> {
+        let id = JobId::for_key(&self.key);
+        let _turn = ak.keyed_starts.lock().await;
+        if ak.has_job(&id).await? {
+            return Ok(StartedJob { id, is_new: false });
+        }
+        let create = CreateJob {
+            dag: ak.load_dag(self.job.dag, caller).await?,
+            context: self.job.context,
+            placement: self.job.placement,
+            id: Some(id.clone()),
+        };
+        match ak.registry.send(create).await? {
+            Ok(id) => Ok(StartedJob { id, is_new: true }),
+            // The store takes an id only once, and another process came first.
+            Err(_) if ak.has_job(&id).await? => Ok(StartedJob { id, is_new: false }),
+            Err(error) => Err(error),
+        }
     }
 }
 
@@ -59,25 +102,32 @@ impl Request for GetJobRecord {
     }
 }
 
-/// Show a job with the definition that it runs.
+/// Show a job with the definition that it runs, and with the first `max_approvals` of the approvals that wait.
 #[derive(Debug)]
-pub struct GetJobWithSpec(pub JobId);
-
-/// The reply to [`GetJobWithSpec`].
-#[derive(Debug)]
-pub struct JobWithSpec {
-    pub job: Job,
-    pub spec: Spec,
+pub struct InspectJob {
+    pub id: JobId,
+    pub max_approvals: usize,
 }
 
-impl Request for GetJobWithSpec {
-    type Reply = JobWithSpec;
+/// The reply to [`InspectJob`].
+#[derive(Debug)]
+pub struct InspectedJob {
+    pub job: Job,
+    pub spec: Spec,
+    pub approvals: Vec<Approval>,
+}
 
-    async fn run(self, ak: &Service, _: Caller) -> Result<JobWithSpec> {
-        let stored = ak.queue.send(LoadJob(self.0)).await??;
-        Ok(JobWithSpec {
-            spec: stored.spec.clone(),
-            job: Job::from(stored),
+impl Request for InspectJob {
+    type Reply = InspectedJob;
+
+    async fn run(self, ak: &Service, _: Caller) -> Result<InspectedJob> {
+        let stored = ak.queue.send(LoadJob(self.id)).await??;
+        let spec = stored.spec.clone();
+        let (job, approvals) = Job::with_approvals(stored, self.max_approvals);
+        Ok(InspectedJob {
+            job,
+            spec,
+            approvals,
         })
     }
 }
@@ -121,7 +171,39 @@ impl Request for RetryJob {
     }
 }
 
+/// Retry a job with what the file that it was started from holds now.
+#[derive(Debug)]
+pub struct RetryJobFromItsFile(pub JobId);
+
+impl Request for RetryJobFromItsFile {
+    type Reply = ();
+
+    async fn run(self, ak: &Service, _: Caller) -> Result<()> {
+        let Self(id) = self;
+        let Some(file) = ak.queue.send(LoadJob(id.clone())).await??.spec.file else {
+            let problem = "the job has no record of a file; name the mended DAG";
+            return Err(Error::BadRequest(problem.to_owned()));
+        };
+        // Any caller may ask for this, because the job names the file and the caller does not.
+        let mended = on_another_thread(move || Dag::from_file(&file)).await??;
+        let retry = dag::messages::RetryJob {
+            id,
+            from: None,
+            dag: Some(mended),
+        };
+        ak.registry.send(retry).await?
+    }
+}
+
 impl Service {
+    async fn has_job(&self, id: &JobId) -> Result<bool> {
+        match self.queue.send(messages::GetJobRecord(id.clone())).await? {
+            Ok(_) => Ok(true),
+            Err(Error::JobNotFound(_)) => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Has the job's owner apply `request`, and returns the job's record afterwards.
     async fn ask_job(&self, id: JobId, request: job::Request) -> Result<JobRecord> {
         self.registry.send(Ask { id, request }).await?
@@ -171,15 +253,29 @@ pub struct ApproveTask {
     pub task: TaskName,
     /// It replaces the message that was shown.
     pub message: Option<String>,
+    /// If this is given, the approval is refused unless its message still has this revision.
+    pub seen: Option<Revision>,
 }
 
 impl Request for ApproveTask {
     type Reply = JobRecord;
 
     async fn run(self, ak: &Service, _: Caller) -> Result<JobRecord> {
-        let Self { id, task, message } = self;
-        ak.ask_job(id, job::Request::Approve { task, message })
-            .await
+        let Self {
+            id,
+            task,
+            message,
+            seen,
+        } = self;
+        ak.ask_job(
+            id,
+            job::Request::Approve {
+                task,
+                message,
+                seen,
+            },
+        )
+        .await
     }
 }
 
@@ -189,13 +285,21 @@ pub struct RejectTask {
     pub id: JobId,
     pub task: TaskName,
     pub reason: Option<String>,
+    /// If this is given, the rejection is refused unless its message still has this revision.
+    pub seen: Option<Revision>,
 }
 
 impl Request for RejectTask {
     type Reply = JobRecord;
 
     async fn run(self, ak: &Service, _: Caller) -> Result<JobRecord> {
-        let Self { id, task, reason } = self;
-        ak.ask_job(id, job::Request::Reject { task, reason }).await
+        let Self {
+            id,
+            task,
+            reason,
+            seen,
+        } = self;
+        ak.ask_job(id, job::Request::Reject { task, reason, seen })
+            .await
     }
 }

@@ -16,22 +16,25 @@ mod status;
 
 pub use self::channels::{ChannelView, ListChannels, ListDestinations};
 pub use self::dags::{
-    CheckDag, DagReport, DagSource, ListDags, Plot, PlotDag, PlotFormat, PlotJob,
+    CheckDag, DagReport, DagSource, GetDagDefaults, ListDags, Plot, PlotDag, PlotFormat, PlotJob,
 };
 pub use self::import::{ImportPosts, ImportReport, PreviewAction, PreviewRow};
 pub use self::job_log::{LogPage, ReadLog};
 pub use self::job_posts::ListUnpublishedPosts;
 pub use self::jobs::{
-    ApproveTask, AwaitJob, CancelJob, GetJob, GetJobRecord, GetJobWithSpec, JobWithSpec,
-    RejectTask, RemoveJob, RetryJob, StartJob, StopJob,
+    ApproveTask, AwaitJob, CancelJob, GetJob, GetJobRecord, InspectJob, InspectedJob, RejectTask,
+    RemoveJob, RetryJob, RetryJobFromItsFile, StartJob, StartJobOnce, StartedJob, StopJob,
 };
 pub use self::post_changes::{EditPost, PrunePosts, RetractPost, RetryFailedPosts};
-pub use self::post_lists::{ListPostPage, ListPostsByPeriod, PostPages, PostView, ReadAllPosts};
+pub use self::post_lists::{
+    CountPosts, ListPostPage, ListPostsByPeriod, PostPages, PostView, ReadAllPosts,
+};
 pub use self::publishing::{
     Interruption, Publication, PublishNow, QueuePosts, Queued, TestChannel,
 };
 pub use self::schedules::{
-    AddSchedule, CronTimes, PauseSchedule, RemoveSchedule, ResumeSchedule, TriggerSchedule,
+    AddNewSchedule, AddSchedule, CronTimes, EditSchedule, PauseSchedule, RemoveSchedule,
+    ResumeSchedule, TriggerSchedule,
 };
 pub use self::status::{
     DownChannel, GetHealth, GetStatusReport, PausedChannel, StatusReport, StoreStatus,
@@ -40,7 +43,10 @@ pub use self::status::{
 pub use crate::dag::messages::Placement;
 pub use crate::messages::{
     CancelPost, Counts, Cursor, Daemons, Down, Filter, GetPost, GetSchedule, Hour, JobSet,
-    LaneSummary, ListJobs, ListSchedules, Overview, PageOfSchedules, PostPage, PostReport,
-    RecentActivity, RemovePost, RetryPost, SchedulePage, ScheduleReport, Submitted, Tally,
+    LaneSummary, ListJobPosts, ListJobs, ListSchedules, MOST_COUNTED_IN_PERIOD, Overview,
+    PageOfSchedules, PostPage, PostReport, PreviewPosts, RecentActivity, RemovePost, RetryPost,
+    SchedulePage, ScheduleReport, SomePosts, Submitted, SummariseJobs, Tally,
 };
-pub use crate::model::request::{DagFile, PostEdit, PostRequest, ScheduleRequest, ScheduledWork};
+pub use crate::model::request::{
+    DagFile, PostEdit, PostRequest, ScheduleEdit, ScheduleRequest, ScheduledWork,
+};

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use crate::messages::{CancelPost, GetPost, Prune, RemovePost, RetryFailed, RetryPost, Revise};
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
 use crate::model::post::{Post, PostId};
 use crate::model::request::PostEdit;
+use crate::model::revision::Revision;
 use crate::model::time::clock::Moment;
 use crate::queue::in_steps;
 use crate::service::door::pass_on;
@@ -18,14 +19,19 @@ pass_on!(queue: CancelPost => (), RemovePost => (), RetryPost => ());
 pub struct EditPost {
     pub id: PostId,
     pub edit: PostEdit,
+    /// If this is given, the edit is refused unless the post still has this revision.
+    pub seen: Option<Revision>,
 }
 
 impl Request for EditPost {
     type Reply = Post;
 
     async fn run(self, ak: &Service, caller: Caller) -> Result<Post> {
-        let Self { id, edit } = self;
+        let Self { id, edit, seen } = self;
         let before = ak.queue.send(GetPost(id)).await??.post;
+        if seen.is_some_and(|seen| seen != Revision::of_post(&before.given)) {
+            return Err(Error::EditConflict(before.given.id));
+        }
         let body = edit.body.as_ref().unwrap_or(&before.given.content.body);
         let bytes = body.len();
         let channels = ak.channels();

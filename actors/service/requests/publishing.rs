@@ -138,6 +138,8 @@ impl Request for PublishNow {
 /// Send a test post to a configured channel now, with one attempt.
 pub struct TestChannel {
     pub name: String,
+    /// A second test with the same key sends nothing, and ends as the first did.
+    pub key: Option<String>,
     pub interruption: Interruption,
 }
 
@@ -147,6 +149,7 @@ impl Request for TestChannel {
     async fn run(self, ak: &Service, _: Caller) -> Result<Publication> {
         let draft = Draft {
             origin: Some(Origin::ChannelTest),
+            key: self.key,
             ..Draft::new(self.name, "This is a test from ak. The channel works.")
         };
         let post = ak.admit(draft).await?;

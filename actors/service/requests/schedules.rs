@@ -7,11 +7,12 @@ use utoipa::ToSchema;
 
 use crate::dag::Dag;
 use crate::messages::{
-    GetSchedule, ListSchedules, NoteSecretVariables, Nudge, PageOfSchedules, PutSchedule,
+    GetSchedule, ListSchedules, NoteSecretVariables, Nudge, PageOfSchedules, PutSchedule, Replaces,
     SchedulePage, ScheduleReport, Switch, SwitchSchedule,
 };
 use crate::model::error::Result;
-use crate::model::request::{DagFile, ScheduleRequest, ScheduledWork};
+use crate::model::request::{DagFile, ScheduleEdit, ScheduleRequest, ScheduledWork};
+use crate::model::revision::Revision;
 use crate::model::schedule::{Firing, Schedule};
 use crate::model::time::cron::Cron;
 use crate::model::time::when;
@@ -29,19 +30,68 @@ impl Request for AddSchedule {
     type Reply = Schedule;
 
     async fn run(self, ak: &Service, caller: Caller) -> Result<Schedule> {
-        let Self(request) = self;
+        ak.add_schedule(self.0, Replaces::Any, caller).await
+    }
+}
+
+/// Add a schedule, unless one of its name exists.
+#[derive(Debug)]
+pub struct AddNewSchedule(pub ScheduleRequest);
+
+impl Request for AddNewSchedule {
+    type Reply = Schedule;
+
+    async fn run(self, ak: &Service, caller: Caller) -> Result<Schedule> {
+        ak.add_schedule(self.0, Replaces::Nothing, caller).await
+    }
+}
+
+/// Change a schedule, unless its definition no longer has the revision `seen`.
+#[derive(Debug)]
+pub struct EditSchedule {
+    pub name: String,
+    pub edit: ScheduleEdit,
+    pub seen: Revision,
+}
+
+impl Request for EditSchedule {
+    type Reply = Schedule;
+
+    async fn run(self, ak: &Service, caller: Caller) -> Result<Schedule> {
+        let Self { name, edit, seen } = self;
+        let old = ak.queue.send(GetSchedule(name.clone())).await??.schedule;
+        let channels = ak.channels();
+        let now = ak.clock.now();
+        let bytes = old.weight + edit.body.as_ref().map_or(0, String::len);
+        let apply = move || edit.apply(&old.definition, &channels, caller.reach(), now);
+        let put = PutSchedule {
+            name,
+            definition: work_on(bytes, apply).await??,
+            replaces: Replaces::Revision(seen),
+        };
+        ak.put_schedule(put).await
+    }
+}
+
+impl Service {
+    async fn add_schedule(
+        &self,
+        request: ScheduleRequest,
+        replaces: Replaces,
+        caller: Caller,
+    ) -> Result<Schedule> {
         let dry_run = request.dry_run;
         let mut dag = None;
         let mut bytes = 0;
         match &request.work {
             ScheduledWork::Job { dag: file, .. } => {
-                dag = Some(ak.read_dag_file(file.clone(), caller).await?)
+                dag = Some(self.read_dag_file(file.clone(), caller).await?)
             }
             ScheduledWork::Post(post) => bytes = post.bytes_to_check(),
         }
-        let channels = ak.channels();
-        let now = ak.clock.now();
-        let folder = ak.dags.clone();
+        let channels = self.channels();
+        let now = self.clock.now();
+        let folder = self.dags.clone();
         let find_dag = move |source| match source {
             DagFile::Named(name) => folder.path(&name),
             DagFile::Path(path) => Ok(path),
@@ -55,21 +105,24 @@ impl Request for AddSchedule {
         if let Some(dag) = dag
             && dag.spec().secret_variables().next().is_some()
         {
-            ak.queue
+            self.queue
                 .send(NoteSecretVariables(dag.spec().json()))
                 .await??;
         }
         let put = PutSchedule {
             name: schedule.name,
             definition: schedule.definition,
+            replaces,
         };
-        let stored = ak.queue.send(put).await??;
-        ak.scheduler.do_send(Nudge);
+        self.put_schedule(put).await
+    }
+
+    async fn put_schedule(&self, put: PutSchedule) -> Result<Schedule> {
+        let stored = self.queue.send(put).await??;
+        self.scheduler.do_send(Nudge);
         Ok(stored)
     }
-}
 
-impl Service {
     async fn read_dag_file(&self, file: DagFile, caller: Caller) -> Result<Dag> {
         match file {
             DagFile::Named(name) => self.dags.get(&name).await,
@@ -125,7 +178,24 @@ impl Request for RemoveSchedule {
 
 /// Fire the schedule of this name now, even a paused one, and leave its next firing alone.
 #[derive(Debug)]
-pub struct TriggerSchedule(pub String);
+pub struct TriggerSchedule {
+    pub name: String,
+    /// If one of the firings on record has this key, that one is the reply, and nothing fires.
+    pub key: Option<String>,
+    /// If this is given, the firing is refused unless the definition still has this revision.
+    pub seen: Option<Revision>,
+}
+
+impl TriggerSchedule {
+    /// Fires the schedule whatever it holds now.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            key: None,
+            seen: None,
+        }
+    }
+}
 
 impl Request for TriggerSchedule {
     type Reply = Firing;
@@ -133,8 +203,16 @@ impl Request for TriggerSchedule {
     async fn run(self, ak: &Service, _: Caller) -> Result<Firing> {
         // A schedule that changes between being read and being fired is read again.
         loop {
-            let report = ak.queue.send(GetSchedule(self.0.clone())).await??;
-            if let Some(firing) = ak.calendar.trigger(report.schedule).await? {
+            let ScheduleReport { schedule, firings } =
+                ak.queue.send(GetSchedule(self.name.clone())).await??;
+            let has_this_key = |firing: &Firing| firing.key.is_some() && firing.key == self.key;
+            if let Some(earlier) = firings.into_iter().find(has_this_key) {
+                return Ok(earlier);
+            }
+            if let Some(seen) = self.seen {
+                Replaces::Revision(seen).check(&self.name, Some(&schedule))?;
+            }
+            if let Some(firing) = ak.calendar.trigger(schedule, self.key.clone()).await? {
                 ak.scheduler.do_send(Nudge);
                 return Ok(firing);
             }

@@ -102,6 +102,7 @@ async fn approve_task(door: Door, Path(id): Path<JobId>, Json(body): Json<Approv
         id,
         task: body.node.as_str().into(),
         message: body.message,
+        seen: None,
     };
     reply::ok(door.call(approval).await?)
 }
@@ -128,6 +129,7 @@ async fn reject_task(door: Door, Path(id): Path<JobId>, Json(body): Json<Rejecti
         id,
         task: body.node.as_str().into(),
         reason: body.reason,
+        seen: None,
     };
     reply::ok(door.call(rejection).await?)
 }

@@ -55,6 +55,15 @@ fn list(session: &Session) -> Result {
 async fn test(name: String, session: &Session) -> Result {
     let ak = session.start(session.home.settings()?)?;
     let interruption = Interruption::by(signals::interruption()?);
-    let result = ak.call(Local, TestChannel { name, interruption }).await;
+    let result = ak
+        .call(
+            Local,
+            TestChannel {
+                name,
+                key: None,
+                interruption,
+            },
+        )
+        .await;
     publish::finish_sending(&ak, vec![result], "content.channel_test", session).await
 }

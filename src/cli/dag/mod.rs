@@ -262,6 +262,7 @@ async fn approve(approval: Approval, session: &Session) -> Result {
         id: job_id(approval.id),
         task: approval.node.as_str().into(),
         message: input::inline_or_file(approval.message, approval.message_file)?,
+        seen: None,
     };
     let done = format!("Approved {}. ", request.task);
     ask(request, "dag.approve", &done, session).await
@@ -272,6 +273,7 @@ async fn reject(id: String, node: &str, reason: Option<String>, session: &Sessio
         id: job_id(id),
         task: node.into(),
         reason,
+        seen: None,
     };
     let done = format!("Rejected {}. ", request.task);
     ask(request, "dag.reject", &done, session).await

@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use ak::model::channel::Channels;
 use ak::model::draft::Overflow;
-use ak::model::post::{NewPost, Post};
+use ak::model::post::{NewPost, Post, Status};
 use ak::model::request::{Format, Names, PostEdit, PostRequest, Reach, When};
 use ak::model::time::clock::Moment;
-use ak::model::time::when;
+use ak::model::time::when::{self, TimeError};
+use jiff::Timestamp;
 
 use crate::handling::{Door, Problem};
 use crate::web::fields::Fields;
-use crate::web::parts::Times;
+use crate::web::inputs;
+use crate::web::times::Times;
 
 /// The format of a browser's `datetime-local` field.
 const LOCAL_TIME_FORMAT: &str = "%Y-%m-%dT%H:%M";
@@ -39,21 +41,47 @@ impl Form {
         })
     }
 
-    /// Fills the fields in from the post that the form changes.
-    pub fn prefill(&mut self) {
+    /// The fields as the post that the form changes has them now.
+    pub fn stored_fields(&self) -> Fields {
+        let mut fields = Fields::default();
         let Some(old) = &self.old else {
-            return;
+            return fields;
         };
         let post = &old.given;
         let details = &post.content.details;
-        let title = details.title.clone().unwrap_or_default();
-        let split = if details.split { "on" } else { "" };
         let at = self.times.format(post.scheduled_at, LOCAL_TIME_FORMAT);
-        self.fields.prefill("channel", post.target.channel.clone());
-        self.fields.prefill("title", title);
-        self.fields.prefill("body", post.content.body.clone());
-        self.fields.prefill("split", split.to_owned());
-        self.fields.prefill("at", at);
+        if self.repeated_hour(&at).is_some() {
+            fields.prefill("offset", self.times.format(post.scheduled_at, "%:z"));
+        }
+        fields.prefill("channel", &post.target.channel);
+        fields.prefill("title", details.title.as_deref().unwrap_or_default());
+        fields.prefill("body", &post.content.body);
+        fields.prefill("split", inputs::tick_value(details.split));
+        fields.prefill("at", at);
+        fields
+    }
+
+    /// The two offsets that the local time `at` can have, if the clocks go back then.
+    pub fn repeated_hour(&self, at: &str) -> Option<[String; 2]> {
+        match when::parse(at, &self.times.zone, self.times.now) {
+            Err(TimeError::Repeated { first, second, .. }) => Some([first, second]),
+            _ => None,
+        }
+    }
+
+    fn has_new_time(&self) -> bool {
+        self.fields.is_edited("at") || self.fields.is_edited("offset")
+    }
+
+    /// Whoever gives a failed post a new time wants it to go out then.
+    pub fn requeues_failed_post(&self) -> bool {
+        self.has_failed_post() && self.has_new_time()
+    }
+
+    pub fn has_failed_post(&self) -> bool {
+        self.old
+            .as_ref()
+            .is_some_and(|old| old.status == Status::Failed)
     }
 
     /// How much text it takes to check the form: the old body, and the new one for each channel.
@@ -67,37 +95,63 @@ impl Form {
     }
 
     pub fn overflow(&self) -> Overflow {
-        if self.fields.is_ticked("split") {
-            Overflow::Split
-        } else {
-            Overflow::Refuse
+        inputs::overflow(&self.fields)
+    }
+
+    /// When the post is to go out. It is known even while the rest of the form is not valid.
+    pub fn due_at(&self) -> Result<Timestamp, Problem> {
+        match &self.old {
+            Some(old) if !self.has_new_time() => Ok(old.given.scheduled_at),
+            _ => Ok(when::parse(
+                &self.time_text()?,
+                &self.times.zone,
+                self.times.now,
+            )?),
+        }
+    }
+
+    fn time_text(&self) -> Result<String, Problem> {
+        let Some(at) = self.fields.get("at") else {
+            return Ok("now".to_owned());
+        };
+        let Some(offsets) = self.repeated_hour(at) else {
+            return Ok(at.to_owned());
+        };
+        match offsets
+            .iter()
+            .find(|offset| *offset == self.fields.text("offset"))
+        {
+            Some(offset) => Ok(format!("{at}{offset}")),
+            None => Err(Problem::invalid(
+                "that time happens twice, because the clocks go back; choose the first or the second",
+            )),
         }
     }
 
     /// The time to set, if any.
     fn time(&self) -> Result<Option<When>, Problem> {
-        let Some(text) = self.fields.edited("at") else {
+        if !self.has_new_time() {
             return Ok(None);
-        };
-        let text = if text.is_empty() { "now" } else { text };
-        let at = when::parse(text, &self.times.zone, self.times.now)?;
+        }
+        let at = self.due_at()?;
         if self.times.now.after(at) > MAX_TIME_IN_THE_PAST {
             return Err(Problem::invalid(
                 "that time has passed; correct it, or clear it to send the post now",
             ));
         }
-        Ok(Some(When::Text(text.to_owned())))
+        Ok(Some(When::Text(self.time_text()?)))
     }
 
     /// An edit of only the fields that were touched, so that it undoes no one else's change.
     pub fn edit(&self, overflow: Overflow) -> Result<PostEdit, Problem> {
-        let edited = |name| self.fields.edited(name).map(str::to_owned);
+        let edited = |name| self.fields.edited(name);
+        let keeps_overflow = overflow == self.overflow() && !self.fields.is_edited("split");
         Ok(PostEdit {
             channel: edited("channel"),
             body: edited("body"),
             title: edited("title"),
             scheduled_at: self.time()?,
-            overflow: Some(overflow),
+            overflow: if keeps_overflow { None } else { Some(overflow) },
             ..PostEdit::default()
         })
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ak::model::job::{Job, Node, NodeStatus, ON_COMPLETE};
+use ak::model::job::{Job, Node, NodeStatus, ON_COMPLETE, TIMED_OUT, TaskState};
 use ak::model::json::Json;
 use ak::model::text::split::{Unit, truncate};
 use ak::model::time::clock::Moment;
@@ -10,11 +10,14 @@ use ak::model::time::when::in_words;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
-use super::MAX_NODES;
-use crate::web::parts::{badge, number};
+use crate::web::parts::{badge, number, toned_badge, without_colours};
 use crate::web::plots::percent;
 
+/// A job with more nodes than this has no drawing, and its timeline is cut short.
+pub const MAX_NODES: usize = 150;
 const MAX_ITEM_ERRORS: usize = 10;
+/// Every colour code starts with this.
+const ESCAPE: char = '\u{1b}';
 const RESULT_CHARS: usize = 10_000;
 /// A larger result is not indented, because that would mean parsing all of it.
 const MAX_INDENTED_BYTES: usize = 64 << 10;
@@ -54,9 +57,10 @@ pub fn show(job: &Job, now: Timestamp) -> Markup {
 
 fn step(name: &str, node: &Node, job_period: &Range<Timestamp>) -> Markup {
     let status = node.state.status;
+    let has_failed = status == NodeStatus::Failed;
     let period = period_of(node, job_period.end);
     html! {
-        details id={ "node-" (name) } .step open[status == NodeStatus::Failed] {
+        details id={ "node-" (name) } .step open[has_failed] data-failed[has_failed] {
             summary {
                 span.what { (name) }
                 svg.span aria-hidden="true" {
@@ -65,10 +69,21 @@ fn step(name: &str, node: &Node, job_period: &Range<Timestamp>) -> Markup {
                 span.soft {
                     @if let Some(period) = &period { (in_words(period.end.after(period.start))) }
                 }
-                (badge(status))
+                (node_badge(&node.state))
             }
             (errors_and_result(node))
         }
+    }
+}
+
+/// A node that is skipped because of a decision on it says so.
+fn node_badge(state: &TaskState) -> Markup {
+    if !state.is_rejected || state.attempts == 0 {
+        badge(state.status)
+    } else if state.error.as_deref() == Some(TIMED_OUT) {
+        toned_badge("warning", "timed out")
+    } else {
+        toned_badge("warning", "rejected")
     }
 }
 
@@ -99,10 +114,10 @@ fn errors_and_result(node: &Node) -> Markup {
         .take(MAX_ITEM_ERRORS);
     html! {
         @if state.attempts > 1 { p.hint { (state.attempts) " attempts" } }
-        @if let Some(error) = &state.error { pre.why { (error) } }
-        @for (index, error) in item_errors { pre.why { "[" (index) "] " (error) } }
+        @if let Some(error) = &state.error { pre.why tabindex="0" { (without_colours(error)) } }
+        @for (index, error) in item_errors { pre.why { "[" (index) "] " (without_colours(error)) } }
         @if let Some(result) = &state.result {
-            pre dir="auto" { (start_of(result)) }
+            pre dir="auto" tabindex="0" { (start_of(result)) }
         } @else if state.error.is_none() {
             p.hint { "No result." }
         }
@@ -113,7 +128,9 @@ fn start_of(result: &Json) -> String {
     let text = if result.bytes() > MAX_INDENTED_BYTES {
         result.preview(RESULT_CHARS)
     } else {
-        result.for_people()
+        let plain =
+            result.replace_texts(|text| text.contains(ESCAPE).then(|| without_colours(text)));
+        plain.as_ref().unwrap_or(result).for_people()
     };
-    truncate(&text, Unit::CodePoints, RESULT_CHARS)
+    truncate(&without_colours(&text), Unit::CodePoints, RESULT_CHARS)
 }

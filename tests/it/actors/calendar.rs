@@ -27,7 +27,14 @@ fn process(home: &Home, receiver: &Receiver, start: jiff::Timestamp, hours: u32)
 
 /// Stores a definition as it is, without reading its DAG.
 async fn put_schedule(ak: &Service, name: String, definition: Definition) -> ak::Result<Schedule> {
-    let stored = ak.queue.send(PutSchedule { name, definition }).await?;
+    let stored = ak
+        .queue
+        .send(PutSchedule {
+            name,
+            definition,
+            replaces: ak::messages::Replaces::Any,
+        })
+        .await?;
     ak.scheduler.do_send(Nudge);
     stored
 }
@@ -259,7 +266,7 @@ async fn schedules_that_keep_failing_are_named_and_stop_no_other() {
         put_schedule(&ak, name.into(), definition).await.unwrap();
     }
     let Fired::Started { id } = ak
-        .call(Caller::Local, TriggerSchedule("stuck".into()))
+        .call(Caller::Local, TriggerSchedule::new("stuck"))
         .await
         .unwrap()
         .outcome

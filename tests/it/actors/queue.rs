@@ -95,6 +95,7 @@ impl Rig {
             lane: deliver.lane,
             owner: deliver.lease.owner,
             pacing: deliver.pacing,
+            setup: 0,
             memory: None,
             settlements,
             alerts: Vec::new(),

@@ -1,10 +1,14 @@
-//! Building the statement for a page of posts.
+//! Building the statements that list and count posts.
 //!
 //! Posts are indexed by lane and by status, both in the order of their times. The database cannot know in which index
 //! the wanted posts lie closer together, but the lanes' counts show it. A `+` before a column keeps the database from
 //! using an index for that column.
 
-use crate::messages::{Cursor, Filter};
+use std::ops::Range;
+
+use jiff::Timestamp;
+
+use crate::messages::{Counts, Cursor, Filter, MOST_COUNTED_IN_PERIOD};
 use crate::model::post::Status;
 use crate::queue::drivers::{StoreResult, params};
 use crate::queue::store::Tx;
@@ -32,8 +36,20 @@ const SENDING: &str = "?7";
 pub(super) struct Plan {
     /// `None` if no post can match.
     sql: Option<String>,
-    lanes: Vec<i64>,
+    status: Option<Status>,
+    /// `None` unless the listing keeps to one channel.
+    channel: Option<ChannelLanes>,
     sending: Vec<i64>,
+}
+
+impl Plan {
+    fn lanes(&self) -> &[i64] {
+        self.channel.as_ref().map_or(&[], |channel| &channel.ids)
+    }
+
+    fn only_lane(&self) -> i64 {
+        self.lanes().first().copied().unwrap_or(0)
+    }
 }
 
 /// The lanes of the channel that a listing keeps to, and how their posts compare with all posts.
@@ -178,7 +194,8 @@ impl Tx<'_> {
         };
         Ok(Plan {
             sql: statement(&conditions(filter.status, channel.as_ref()), &direction),
-            lanes: channel.unwrap_or_default().ids,
+            status: filter.status,
+            channel,
             sending: self.sending()?.iter().copied().collect(),
         })
     }
@@ -205,6 +222,75 @@ impl Tx<'_> {
             }
         }
         Ok(lanes)
+    }
+
+    /// Counts the posts of `plan` in `period`, up to [`MOST_COUNTED_IN_PERIOD`] in each status.
+    pub(super) fn count_in_period(
+        &mut self,
+        plan: &Plan,
+        period: &Range<Timestamp>,
+    ) -> StoreResult<Counts> {
+        let mut counts = Counts::default();
+        for status in [
+            Status::Pending,
+            Status::Sending,
+            Status::Published,
+            Status::Failed,
+        ] {
+            if plan.status.is_none_or(|wanted| wanted == status) {
+                *counts.of(status) = self.count_status(plan, status, period)?;
+            }
+        }
+        Ok(counts)
+    }
+
+    /// Counts the posts of `plan` at all times, which the summaries of the lanes know.
+    pub(super) fn count_all(&mut self, plan: &Plan) -> StoreResult<Counts> {
+        let stored = match &plan.channel {
+            Some(channel) => channel.own,
+            None => self.channel_lanes("")?.all,
+        };
+        let count = |status| u64::try_from(stored.of(status)).unwrap_or(0);
+        let sending =
+            self.count_status(plan, Status::Sending, &(Timestamp::MIN..Timestamp::MAX))?;
+        Ok(Counts {
+            pending: count(StoredStatus::Pending).saturating_sub(sending),
+            sending,
+            published: count(StoredStatus::Published),
+            failed: count(StoredStatus::Failed),
+        })
+    }
+
+    fn count_status(
+        &mut self,
+        plan: &Plan,
+        status: Status,
+        period: &Range<Timestamp>,
+    ) -> StoreResult<u64> {
+        let Some(condition) = conditions(Some(status), plan.channel.as_ref()).pop() else {
+            return Ok(0);
+        };
+        // The few posts that are being sent are found by their rows, not by their times.
+        let time = if status == Status::Sending {
+            "+scheduled_at"
+        } else {
+            "scheduled_at"
+        };
+        let sql = format!(
+            "SELECT count(*) FROM (
+                SELECT 1 FROM posts WHERE {condition} AND {time} >= {CURSOR_TIME} AND {time} < {FAR_TIME} LIMIT {PAGE_SIZE}
+            ) counted"
+        );
+        let params = params![
+            period.start.as_microsecond(),
+            0_i64,
+            MOST_COUNTED_IN_PERIOD,
+            period.end.as_microsecond(),
+            plan.lanes(),
+            plan.only_lane(),
+            &plan.sending[..]
+        ];
+        Ok(self.value(&sql, params)?.unwrap_or(0))
     }
 
     /// The first `limit` posts after the cursor of `filter`. Each must still be [completed](Self::complete).
@@ -238,14 +324,13 @@ impl Tx<'_> {
             scheduled_at_micros: near_time,
             seq: 0,
         });
-        let only_lane = plan.lanes.first().copied().unwrap_or(0);
         let params = params![
             cursor_time,
             cursor_seq,
             limit,
             far_time,
-            &plan.lanes[..],
-            only_lane,
+            plan.lanes(),
+            plan.only_lane(),
             &plan.sending[..]
         ];
         let mut page = self.posts(sql, params)?;

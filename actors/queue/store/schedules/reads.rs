@@ -161,6 +161,7 @@ impl Tx<'_> {
                     outcome: Fired::Failed {
                         error: error.to_string(),
                     },
+                    key: None,
                 }))
             },
         )
