@@ -188,7 +188,12 @@ async fn a_panic_in_reading_a_dag_fails_that_firing() {
         },
         None,
     );
-    let outcome = calendar.trigger(schedule, None).await.unwrap().unwrap().outcome;
+    let outcome = calendar
+        .trigger(schedule, None)
+        .await
+        .unwrap()
+        .unwrap()
+        .outcome;
     assert!(
         matches!(&outcome, Fired::Failed { error } if error.contains("a parser's bug")),
         "{outcome}"

@@ -4,11 +4,13 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
+use fantoccini::wd::WebDriverCompatibleCommand;
 use fantoccini::{ClientBuilder, Locator};
 use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
 use testkit::{Client, Signal, eventually};
 use tokio::runtime::Runtime;
+use url::Url;
 
 pub struct Browser {
     runtime: Runtime,
@@ -29,9 +31,38 @@ impl Drop for Driver {
     }
 }
 
+impl Drop for Browser {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("the page shows: {}", self.text());
+        }
+    }
+}
+
+/// A command of Chromium's own protocol, for what WebDriver cannot do.
+#[derive(Debug)]
+struct DevTools(Value);
+
+impl WebDriverCompatibleCommand for DevTools {
+    fn endpoint(&self, base: &Url, session: Option<&str>) -> Result<Url, url::ParseError> {
+        base.join(&format!(
+            "session/{}/goog/cdp/execute",
+            session.unwrap_or_default()
+        ))
+    }
+
+    fn method_and_body(&self, _: &Url) -> (http::Method, Option<String>) {
+        (http::Method::POST, Some(self.0.to_string()))
+    }
+}
+
 impl Browser {
     /// At `path` of `site`, having signed in on the way. `None`, and says so, if there is no `chromedriver`.
     pub fn signed_in(site: &Client, path: &str) -> Option<Self> {
+        Self::signed_in_at(&site.address, &site.token, path)
+    }
+
+    pub fn signed_in_at(address: &str, token: &str, path: &str) -> Option<Self> {
         let profile = tempfile::tempdir().unwrap();
         let started = Command::new("chromedriver")
             .arg("--port=0")
@@ -80,20 +111,137 @@ impl Browser {
         let browser = Self {
             page: page.unwrap(),
             runtime,
-            origin: format!("http://{}", site.address),
+            origin: format!("http://{address}"),
             _driver: driver,
         };
-        browser
-            .open(path)
-            .fill("token", &format!("{}\n", site.token))
-            .sees("Sign out");
+        browser.open(path).sign_in(token);
         Some(browser)
     }
 
+    #[track_caller]
+    pub fn sign_in(&self, token: &str) -> &Self {
+        self.fill("token", &format!("{token}\n")).sees("Sign out")
+    }
+
     pub fn open(&self, path: &str) -> &Self {
-        self.runtime
-            .block_on(self.page.goto(&format!("{}{path}", self.origin)))
-            .unwrap();
+        self.visit(&format!("{}{path}", self.origin))
+    }
+
+    pub fn visit(&self, url: &str) -> &Self {
+        self.runtime.block_on(self.page.goto(url)).unwrap();
+        self
+    }
+
+    pub fn back(&self) -> &Self {
+        self.runtime.block_on(self.page.back()).unwrap();
+        self
+    }
+
+    fn devtools(&self, command: &str, params: Value) -> Value {
+        let request = DevTools(json!({ "cmd": command, "params": params }));
+        self.runtime.block_on(self.page.issue_cmd(request)).unwrap()
+    }
+
+    pub fn become_a_phone(&self) -> &Self {
+        let screen = json!({ "width": 375, "height": 667, "deviceScaleFactor": 1, "mobile": true });
+        self.devtools("Emulation.setDeviceMetricsOverride", screen);
+        self
+    }
+
+    pub fn prefer_colours(&self, scheme: &str) -> &Self {
+        let features = json!([{ "name": "prefers-color-scheme", "value": scheme }]);
+        self.devtools(
+            "Emulation.setEmulatedMedia",
+            json!({ "features": features }),
+        );
+        self
+    }
+
+    /// The pages' own scripts no longer run. Those of the test still do.
+    pub fn block_scripts(&self) -> &Self {
+        self.devtools("Network.enable", json!({}));
+        self.devtools("Network.setCacheDisabled", json!({ "cacheDisabled": true }));
+        self.devtools("Network.setBlockedURLs", json!({ "urls": ["*.js"] }));
+        self
+    }
+
+    /// The value of a script, which may be a promise.
+    pub fn run(&self, script: &str) -> Value {
+        let params = json!({ "expression": script, "awaitPromise": true, "returnByValue": true });
+        let mut reply = self.devtools("Runtime.evaluate", params);
+        assert!(reply["exceptionDetails"].is_null(), "{reply}");
+        reply["result"]["value"].take()
+    }
+
+    /// Waits until `condition`, which is a script's expression, is true.
+    #[track_caller]
+    pub fn until(&self, condition: &str) -> &Self {
+        eventually(|| (self.evaluate(condition) == true).then_some(self))
+    }
+
+    /// Has the page fetch itself now, as it does when the network comes back.
+    pub fn hurry(&self) -> &Self {
+        self.evaluate("dispatchEvent(new Event('online'))");
+        self
+    }
+
+    pub fn value_of(&self, field: &str) -> Value {
+        self.evaluate(&format!("document.querySelector('[name={field}]').value"))
+    }
+
+    pub fn text(&self) -> String {
+        let text = self.evaluate("document.body.innerText.replace(/\\s+/g, ' ')");
+        text.as_str().unwrap_or_default().to_owned()
+    }
+
+    /// The middle of the first element that `selector` finds, once it takes presses.
+    #[track_caller]
+    pub fn place_of(&self, selector: &str) -> Value {
+        let script = format!(
+            "(found => {{
+                if (!found || found.ariaDisabled) return null;
+                found.scrollIntoView({{ block: 'nearest' }});
+                const box = found.getBoundingClientRect();
+                return {{ x: Math.round(box.x + box.width / 2), y: Math.round(box.y + box.height / 2) }};
+            }})(document.querySelector({selector:?}))"
+        );
+        eventually(|| Some(self.evaluate(&script)).filter(Value::is_object))
+    }
+
+    fn mouse(&self, event: &str, place: &Value, clicks: u8) {
+        let button = if clicks > 0 { "left" } else { "none" };
+        let params = json!({ "type": event, "x": place["x"], "y": place["y"], "button": button, "clickCount": clicks });
+        self.devtools("Input.dispatchMouseEvent", params);
+    }
+
+    pub fn point_at(&self, place: &Value) -> &Self {
+        self.mouse("mouseMoved", place, 0);
+        self
+    }
+
+    /// Clicks whatever is at `place`. `clicks` is 2 for the second click of a double click.
+    pub fn click_at(&self, place: &Value, clicks: u8) -> &Self {
+        self.mouse("mousePressed", place, clicks);
+        self.mouse("mouseReleased", place, clicks);
+        self
+    }
+
+    pub fn press_enter(&self) -> &Self {
+        let focused = self.runtime.block_on(self.page.active_element()).unwrap();
+        self.runtime.block_on(focused.send_keys("\n")).unwrap();
+        self
+    }
+
+    /// Sets a field that is not typed into, such as a date.
+    pub fn set(&self, name: &str, value: &str) -> &Self {
+        self.until(&format!("!!document.querySelector('[name={name}]')"));
+        self.run(&format!(
+            "{{
+                const field = document.querySelector('[name={name}]');
+                field.value = {value:?};
+                field.dispatchEvent(new Event('input', {{ bubbles: true }}));
+            }}"
+        ));
         self
     }
 
@@ -109,19 +257,14 @@ impl Browser {
     /// Waits until the page shows `text`, without reloading it.
     #[track_caller]
     pub fn sees(&self, text: &str) -> &Self {
-        eventually(|| {
-            self.evaluate("document.body.innerText.replace(/\\s+/g, ' ')")
-                .as_str()?
-                .contains(text)
-                .then_some(self)
-        })
+        eventually(|| self.text().contains(text).then_some(self))
     }
 
     /// Clicks the last link, button or label that holds `text` and can be clicked.
     #[track_caller]
     pub fn click(&self, text: &str) -> &Self {
         let xpath = format!(
-            "//*[self::a or self::button or self::label or self::summary][contains(., '{text}')]"
+            "//*[self::a or self::button or self::label or self::summary][contains(., '{text}')][not(@disabled)]"
         );
         let try_each = async || {
             for element in self
@@ -132,7 +275,14 @@ impl Browser {
                 .iter()
                 .rev()
             {
-                if element.is_displayed().await.ok()? && element.click().await.is_ok() {
+                if !element.is_displayed().await.ok()? {
+                    continue;
+                }
+                // A control that has only just come under the pointer ignores clicks for a moment.
+                if element.attr("aria-disabled").await.ok()?.is_some() {
+                    return None;
+                }
+                if element.click().await.is_ok() {
                     return Some(self);
                 }
             }

@@ -17,7 +17,7 @@ fn a_post_is_composed_edited_retried_and_cancelled() {
         .click("New post")
         .fill("body", &"x".repeat(71))
         .sees("71 / 70 characters, too long");
-    browser.click("Queue post").sees("shorten it");
+    browser.click("Send now").sees("shorten it");
     assert_eq!(
         browser.evaluate("document.querySelector('textarea').value"),
         "x".repeat(71)
@@ -29,7 +29,7 @@ fn a_post_is_composed_edited_retried_and_cancelled() {
         "Doors"
     );
     browser
-        .click("Queue post")
+        .click("Send now")
         .sees("HTTP 500: out of order")
         .click("Edit")
         .fill("title", "News")
@@ -105,7 +105,9 @@ fn a_scheduled_job_is_watched_approved_with_edits_rejected_and_retried() {
         .click("Fire now")
         .click("Started a job")
         .sees("http, failed");
-    browser.click("Retry").sees("http, running");
+    browser
+        .click_at(&browser.place_of("form[action$=retry] button"), 1)
+        .sees("http, running");
     gate.open();
     browser
         .sees("approval, waiting")

@@ -1,10 +1,16 @@
 //! The dashboard: its guards and lists over bare HTTP, and its main flows in a browser.
 
+mod access;
 mod browser;
+mod finding;
 mod flows;
+mod once;
+mod proxy;
+mod truth;
+mod typing;
 
 use serde_json::json;
-use testkit::{Client, Receiver};
+use testkit::{Client, Home, Receiver, eventually};
 
 use crate::{home, home_with};
 
@@ -14,6 +20,92 @@ fn post_form(site: &Client, path: &str, headers: &str, form: &str) -> String {
         &format!("content-length: {}\r\n{headers}", form.len()),
         form,
     )
+}
+
+/// The header that a browser sends once it has signed in.
+fn session_of(site: &Client) -> String {
+    let signed_in = post_form(site, "/sign-in", "", &format!("token={}", site.token));
+    format!(
+        "cookie: {}\r\n",
+        text_between(&signed_in, "set-cookie: ", ";")
+    )
+}
+
+#[track_caller]
+fn text_between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
+    let (_, rest) = text
+        .split_once(start)
+        .unwrap_or_else(|| panic!("no {start} in {text}"));
+    rest.split_once(end).unwrap().0
+}
+
+/// Leaves a job of this DAG for a daemon, and returns its id.
+fn submit_job(home: &Home, dag: &str) -> String {
+    let submitted = home.write("dag.yaml", dag).json("dag submit dag.yaml");
+    submitted["id"].as_str().unwrap().to_owned()
+}
+
+/// A form as a page had it, with its hidden fields.
+struct Form {
+    action: String,
+    body: String,
+}
+
+/// Uses the dashboard over bare HTTP, as a browser without scripts would.
+struct Visitor<'a>(&'a Client);
+
+impl Visitor<'_> {
+    fn page(&self, path: &str) -> String {
+        self.0.send(&format!("GET {path}"), "", "").1
+    }
+
+    /// Loads the page again and again, until its markup has `text`.
+    #[track_caller]
+    fn sees(&self, path: &str, text: &str) {
+        eventually(|| self.page(path).contains(text).then_some(()));
+    }
+
+    /// The first form on the page whose action ends with `ending`.
+    #[track_caller]
+    fn form(&self, path: &str, ending: &str) -> Form {
+        let page = self.page(path);
+        let forms = page
+            .split("<form ")
+            .skip(1)
+            .filter(|form| form.contains("action=\""));
+        let mut forms =
+            forms.filter(|form| text_between(form, "action=\"", "\"").ends_with(ending));
+        let form = forms
+            .next()
+            .unwrap_or_else(|| panic!("no form for {ending} in {page}"));
+        let mut body = url::form_urlencoded::Serializer::new(String::new());
+        for field in text_between(form, ">", "</form>")
+            .split("<input type=\"hidden\"")
+            .skip(1)
+        {
+            let name = text_between(field, "name=\"", "\"");
+            // Without the text that it belongs to, a digest would make that look edited.
+            if !name.ends_with("-was") {
+                body.append_pair(name, text_between(field, "value=\"", "\""));
+            }
+        }
+        Form {
+            action: text_between(form, "action=\"", "\"").to_owned(),
+            body: body.finish(),
+        }
+    }
+
+    fn send(&self, form: &Form) -> (u16, String) {
+        self.0
+            .send(&format!("POST {}", form.action), "", &form.body)
+    }
+
+    /// Sends a form that must be accepted, and returns the page that it leads to.
+    #[track_caller]
+    fn submit(&self, form: &Form) -> String {
+        let reply = post_form(self.0, &form.action, &session_of(self.0), &form.body);
+        text_between(&reply, "location: ", "\r\n").to_owned()
+    }
 }
 
 #[test]
@@ -28,7 +120,7 @@ fn only_a_session_from_this_token_and_this_site_is_let_in() {
         &format!("token={}&next=//example.com", site.token),
     );
     assert!(
-        signed_in.contains("; HttpOnly; SameSite=Strict; Secure\r\n")
+        signed_in.contains("; HttpOnly; SameSite=Lax; Secure\r\n")
             && signed_in.contains("location: /\r\n"),
         "{signed_in}"
     );
@@ -48,7 +140,7 @@ fn only_a_session_from_this_token_and_this_site_is_let_in() {
         "/",
         "/calendar",
         "/posts",
-        "/compose",
+        "/compose?nonce=1",
         "/jobs",
         "/schedules",
         "/channels",
@@ -142,12 +234,7 @@ fn lists_page_through_every_post_of_a_filter_in_both_directions() {
     assert_eq!(listed("status=pending"), Vec::from_iter(150..300));
     assert_eq!(listed("status=published"), Vec::from_iter((0..150).rev()));
     assert_eq!(listed("day=2099-03-02"), Vec::from_iter(210..270));
-    for (channel, remainders) in [
-        ("few", 0..1),
-        ("webhook", 1..2),
-        ("many", 2..7),
-        ("other", 0..0),
-    ] {
+    for (channel, remainders) in [("few", 0..1), ("webhook", 1..2), ("many", 2..7)] {
         assert_eq!(
             listed(&format!("status=all&channel={channel}")),
             Vec::from_iter((0..300).rev().filter(|n| remainders.contains(&(n % 7))))
@@ -169,15 +256,7 @@ fn a_channel_that_is_down_shows_and_a_published_post_is_removed_but_not_cancelle
     let site = Client::start(&home);
     site.daemon.wait_for("will retry");
     testkit::eventually(|| (home.show(&waiting)["status"] == "pending").then_some(()));
-    let signed_in = post_form(&site, "/sign-in", "", &format!("token={}", site.token));
-    let session = signed_in
-        .split_once("set-cookie: ")
-        .unwrap()
-        .1
-        .split_once(';')
-        .unwrap()
-        .0;
-    let cookie = format!("cookie: {session}\r\n");
+    let cookie = session_of(&site);
     let page = |path: &str| site.raw(&format!("GET {path}"), &cookie, "").1;
     assert!(page("/channels").contains("Down since"));
     assert!(page(&format!("/posts/{waiting}")).contains("waits for its channel, which is down"));

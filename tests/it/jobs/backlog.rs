@@ -16,7 +16,8 @@ fn submit_many(home: &Home, count: usize, yaml: &str) {
         let ak = Service::start(crate::options(home)).unwrap();
         let create = |n: usize| {
             let context = json!({ "parity": n % 2 }).as_object().unwrap().clone();
-            ak.registry.send(CreateJob { id: None,
+            ak.registry.send(CreateJob {
+                id: None,
                 dag: dag.clone(),
                 context,
                 placement: Placement::Daemon,
