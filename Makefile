@@ -1,4 +1,4 @@
-.PHONY: build run dist demo test test-clients faults lint lint-scripts bench bench-peers
+.PHONY: build run dist demo axe test test-clients faults lint lint-scripts bench bench-peers
 
 PROFILE ?= dev
 POSTGRES := $(shell command -v initdb) $(wildcard /usr/lib/postgresql/*/bin/initdb)
@@ -17,6 +17,10 @@ dist: build
 demo:
 	cargo build --locked --bin ak --example demo
 	target/debug/examples/demo target/debug/ak
+
+# The accessibility checker that one of the dashboard's tests runs. It needs npm.
+axe:
+	npm install --prefix target/axe --ignore-scripts --no-audit --no-fund axe-core@4
 
 test:
 	cargo test --locked
@@ -44,7 +48,8 @@ lint:
 # All that is not Rust. It needs shellcheck, npx and python3.
 lint-scripts:
 	shellcheck .ci/run packaging/* tests/fixtures/make.sh tests/clients/run.sh
-	npx --yes @biomejs/biome@2 lint --error-on-warnings --skip=style/noDescendingSpecificity benches/peers/*.ts tests/clients/*.ts src/web/assets/style.css
+	npx --yes @biomejs/biome@2 lint --error-on-warnings --skip=style/noDescendingSpecificity benches/peers/*.ts tests/clients/*.ts src/web/assets/style.css src/web/assets/*.js
+	npx --yes --package typescript@5 tsc --project src/web/assets/jsconfig.json
 	python3 -m venv target/ruff && target/ruff/bin/pip install --quiet --disable-pip-version-check ruff
 	target/ruff/bin/ruff check --no-cache --isolated --select E,F,I,ANN --line-length 120 benches/peers/*.py tests/fixtures/*.py tests/clients/*.py
 

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::task::{Task, TaskEvent, TaskUpdate};
 use crate::model::job::JobEvent;
+use crate::model::text::without_colours;
 
 const MAX_LINE_CHARS: usize = 4000;
 /// Well past the longest line that is kept, so that a secret is masked whole before the line is cut.
@@ -80,12 +81,7 @@ impl<'a> OutputLog<'a> {
 
     fn end_line(&mut self, stream: Stream) {
         let line = std::mem::take(self.open_line(stream));
-        let line = self
-            .task
-            .secrets
-            .scrubber
-            .scrub(&String::from_utf8_lossy(&line))
-            .replace('\0', "\\0");
+        let line = readable(&line, self.task);
         let text: String = line.trim_end().chars().take(MAX_LINE_CHARS).collect();
         self.logged_bytes += text.len() + LINE_OVERHEAD;
         let event = match stream {
@@ -111,12 +107,8 @@ impl<'a> OutputLog<'a> {
 
     /// The end of standard error.
     pub fn finish(mut self) -> String {
-        let tail = self
-            .task
-            .secrets
-            .scrubber
-            .scrub(String::from_utf8_lossy(self.stderr_tail.make_contiguous()).trim())
-            .into_owned();
+        let tail = readable(self.stderr_tail.make_contiguous(), self.task);
+        let tail = tail.trim();
         let start = tail
             .char_indices()
             .rev()
@@ -135,4 +127,13 @@ impl Drop for OutputLog<'_> {
         }
         self.flush();
     }
+}
+
+/// Output as it is logged. Colour codes go first, because one in the middle of a secret would keep it from being masked.
+fn readable(output: &[u8], task: &Task) -> String {
+    let text = String::from_utf8_lossy(output).replace('\0', "\\0");
+    task.secrets
+        .scrubber
+        .scrub(&without_colours(&text))
+        .into_owned()
 }

@@ -17,7 +17,7 @@ use maud::{Markup, html};
 
 use self::log::LogPage;
 use super::layout::{Page, Section};
-use super::parts::{context_list, graph_card, number, path, sentence, without_colours};
+use super::parts::{context_list, graph_card, number, path, sentence};
 use super::rows::{job_badge, post_row};
 use super::times::Times;
 use crate::handling::{Answer, Door, Path};
@@ -63,7 +63,7 @@ pub async fn show(door: Door, Path(id): Path<JobId>, uri: Uri) -> Answer {
     let here = path("jobs", &id);
     let content = html! {
         (byline(record, &times))
-        @if let Some(error) = &record.error { p.notice.bad { (sentence(&without_colours(error))) } }
+        @if let Some(error) = &record.error { p.notice.bad { (sentence(error)) } }
         @if let Some(reason) = &record.parked {
             p.notice.warning { (sentence(&format!("it waits for {reason}"))) }
         }

@@ -33,11 +33,6 @@ pub fn toned_badge(tone: &str, text: &str) -> Markup {
     html! { span class={ "badge " (tone) } { (text) } }
 }
 
-/// What a program wrote for a terminal, without its colour codes.
-pub fn without_colours(text: &str) -> String {
-    anstream::adapter::strip_str(text).to_string()
-}
-
 /// A number with commas between its thousands, such as `1,234`.
 pub fn number(n: impl Display) -> String {
     let digits = n.to_string();

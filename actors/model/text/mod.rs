@@ -32,6 +32,11 @@ pub fn printable(text: &str) -> String {
     escape(text, |c| is_unprintable(c) && !matches!(c, '\n' | '\t'))
 }
 
+/// What a program wrote for a terminal, without its colour codes.
+pub fn without_colours(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
+}
+
 /// The first `max` characters of `text` on one printable line.
 pub fn excerpt(text: &str, max: usize) -> String {
     let text = text.trim();

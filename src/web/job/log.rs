@@ -1,14 +1,13 @@
 //! A job's log.
 
 use ak::model::job::{JobRecord, LogLine};
-use ak::model::text::printable;
+use ak::model::text::{printable, without_colours};
 use ak::requests::ReadLog;
 use http::Uri;
 use maud::{Markup, html};
 
 use crate::handling::{Door, Problem};
 use crate::web::fields::Fields;
-use crate::web::parts::without_colours;
 use crate::web::times::Times;
 
 const LOG_PAGE_LINES: i64 = 200;

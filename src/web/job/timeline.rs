@@ -5,12 +5,13 @@ use std::ops::Range;
 use ak::model::job::{Job, Node, NodeStatus, ON_COMPLETE, TIMED_OUT, TaskState};
 use ak::model::json::Json;
 use ak::model::text::split::{Unit, truncate};
+use ak::model::text::without_colours;
 use ak::model::time::clock::Moment;
 use ak::model::time::when::in_words;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
-use crate::web::parts::{badge, number, toned_badge, without_colours};
+use crate::web::parts::{badge, number, toned_badge};
 use crate::web::plots::percent;
 
 /// A job with more nodes than this has no drawing, and its timeline is cut short.

@@ -10,11 +10,8 @@ use crate::{column, home, home_with};
 #[test]
 fn posts_are_searched_counted_and_paged_alike_in_every_interface() {
     let gate = Gate::default();
-    let home = home_with(
-        "webhook",
-        &Receiver::script([Answer::ok().behind(&gate)]),
-        "",
-    );
+    let receiver = Receiver::script([Answer::ok().behind(&gate)]);
+    let home = home_with("webhook", &receiver, "");
     home.configure("timezone = 'Asia/Tokyo'");
     let row = |n: usize| {
         let word = if n % 1100 == 7 { "GRÜSSE" } else { "plain" };

@@ -283,17 +283,23 @@ fn a_link_that_comes_under_the_pointer_is_held_for_a_moment() {
 fn a_decision_or_an_edit_on_an_old_page_is_refused() {
     let receiver = Receiver::ok();
     let home = home_with("webhook", &receiver, "");
-    let dag = |text: &str| format!("nodes: {{ ask: {{ approval: {text} }} }}");
-    let job = submit_job(&home, &dag("old"));
+    let dag = "nodes:
+      draft: { command: [cat, text] }
+      ask: { needs: draft, approval: '{{ nodes.draft.result }}' }";
+    let job = submit_job(home.write("text", "old"), dag);
     let post = home.json("content publish --channel news --body first --at 'in 1h'")["id"].take();
     let site = Client::start(&home);
     let visitor = Visitor(&site);
     let page = format!("/jobs/{job}");
     site.daemon.wait_for("job waiting");
     let decisions = ["/approve", "/reject"].map(|action| visitor.form(&page, action));
-    home.write("dag.yaml", dag("new"));
+    home.write("text", "new");
     site.call(&format!("POST /v1{page}/stop"), json!({}), 200);
-    visitor.submit(&visitor.form(&page, "/retry-from-file"));
+    site.call(
+        &format!("POST /v1{page}/retry"),
+        json!({ "from": "draft" }),
+        200,
+    );
     eventually(|| {
         (site.get(&format!("/v1{page}"))["nodes"]["ask"]["result"] == "new").then_some(())
     });
