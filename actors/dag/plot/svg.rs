@@ -8,7 +8,7 @@ use crate::model::error::Result;
 use crate::model::job::{Job, Spec};
 use crate::model::text::excerpt;
 
-const BOX_WIDTH: usize = 168;
+const BOX_WIDTH: usize = 184;
 const BOX_HEIGHT: usize = 48;
 const MARGIN: usize = 24;
 const LAYER_GAP: usize = 40;

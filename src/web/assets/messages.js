@@ -3,7 +3,7 @@
 import { problemIn } from "./server.js";
 
 /** A notice that all went well goes away after this long. Any other stays until it is closed or replaced. */
-const GOOD_NEWS_MS = 8000;
+const GOOD_NEWS_MS = 5000;
 
 /** @param {"connection" | "outcome"} id */
 function slot(id) {

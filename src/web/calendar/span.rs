@@ -73,8 +73,8 @@ impl Span {
             Self::Week(monday) => {
                 format!(
                     "{} to {}",
-                    monday.strftime("%-d %B"),
-                    self.last_day().strftime("%-d %B %Y")
+                    monday.strftime("%-d %b"),
+                    self.last_day().strftime("%-d %b %Y")
                 )
             }
         }

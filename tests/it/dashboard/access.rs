@@ -84,7 +84,9 @@ fn embedded_pages_fit_a_phone_and_have_large_targets() {
         .fill("body", &"x".repeat(71))
         .sees("too long")
         .until(&is_in_view("#length.failed"));
-    browser.click("Send now").until(&is_in_view("[role=alert]"));
+    browser
+        .click_at(&browser.place_of("#submit"), 1)
+        .until(&is_in_view("[role=alert]"));
 }
 
 #[test]

@@ -166,8 +166,8 @@ fn a_job_is_started_watched_and_retried_with_its_mended_file() {
         0
     );
     assert_eq!(
-        browser.evaluate("document.querySelector('.node rect').getBBox().width"),
-        168
+        browser.evaluate("document.querySelector('.node rect').getBoundingClientRect().width"),
+        184
     );
 
     home.write("dags/release.yaml", dag(0));
