@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use http::uri::Scheme;
@@ -15,13 +16,16 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tower_service::Service;
 
-use super::link::{Link, Peer, WriteBlocked};
+use super::link::{Link, Peer};
 use super::resources::check_spare_files;
 use super::tls::Trust;
 use crate::model::config::address;
 use crate::model::error::{Error, Result};
 
-pub type Stream = MaybeHttpsStream<Link>;
+/// A client goes on connecting in the background if its request has found another connection. This ends that.
+const LONGEST_CONNECT: Duration = Duration::from_secs(300);
+
+type Stream = MaybeHttpsStream<Link>;
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Clone)]
@@ -50,7 +54,6 @@ impl Connector {
                 allowed,
             }),
             public_only: false,
-            write_blocked: WriteBlocked::default(),
         }))
     }
 
@@ -79,21 +82,31 @@ impl Connector {
         proxy.basic_auth().cloned()
     }
 
-    pub async fn connect(self, uri: Uri) -> Result<(Stream, WriteBlocked), BoxError> {
-        let write_blocked = WriteBlocked::default();
-        let mut route = Route {
-            write_blocked: write_blocked.clone(),
-            ..self.0.clone()
-        };
-        let stream = if uri.scheme() == Some(&Scheme::HTTPS) {
-            let tls = self.0.config.trust.config();
-            // A shortage of files is the better explanation if the roots could not be loaded.
-            check_spare_files()?;
-            HttpsConnector::from((route, tls?)).call(uri).await
-        } else {
-            route.call(uri).await.map(MaybeHttpsStream::Http)
-        };
-        Ok((stream?, write_blocked))
+    async fn connect(self, uri: Uri) -> Result<Stream, BoxError> {
+        check_spare_files()?;
+        let mut route = self.0;
+        if uri.scheme() != Some(&Scheme::HTTPS) {
+            return route.call(uri).await.map(MaybeHttpsStream::Http);
+        }
+        let tls = route.config.trust.config();
+        // A shortage of files is the better explanation if the roots could not be loaded.
+        check_spare_files()?;
+        HttpsConnector::from((route, tls?)).call(uri).await
+    }
+}
+
+impl Service<Uri> for Connector {
+    type Response = Stream;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<Stream, BoxError>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, uri: Uri) -> Self::Future {
+        let connecting = self.clone().connect(uri);
+        Box::pin(async { tokio::time::timeout(LONGEST_CONNECT, connecting).await? })
     }
 }
 
@@ -113,7 +126,7 @@ fn proxies_from_environment() -> Result<Matcher> {
         .map_err(|error| Error::setting("the proxy variables", error))
 }
 
-pub fn default_port(uri: &Uri) -> u16 {
+fn default_port(uri: &Uri) -> u16 {
     if uri.scheme() == Some(&Scheme::HTTPS) {
         443
     } else {
@@ -126,7 +139,6 @@ pub fn default_port(uri: &Uri) -> u16 {
 struct Route {
     config: Arc<Config>,
     public_only: bool,
-    write_blocked: WriteBlocked,
 }
 
 impl Route {
@@ -145,7 +157,7 @@ impl Route {
             None => self.config.tcp.clone().call(uri).await?,
         };
         stream.inner().set_nodelay(true)?;
-        Ok(Link::new(stream, Peer::Server, self.write_blocked))
+        Ok(Link::new(stream, Peer::Server))
     }
 
     /// Those addresses of the host of `uri` that an API caller may reach. It is an error if there are none.
@@ -168,7 +180,7 @@ impl Route {
         let stream = match proxy.uri().scheme_str().unwrap_or_default() {
             "http" if uri.scheme() == Some(&Scheme::HTTP) => {
                 let stream = tcp.call(address).await?;
-                return Ok(Link::new(stream, Peer::ForwardingProxy, self.write_blocked));
+                return Ok(Link::new(stream, Peer::ForwardingProxy));
             }
             "http" => {
                 let mut tunnel = Tunnel::new(address, tcp);
@@ -190,7 +202,7 @@ impl Route {
                 return Err(problem.into());
             }
         };
-        Ok(Link::new(stream, Peer::Server, self.write_blocked))
+        Ok(Link::new(stream, Peer::Server))
     }
 }
 

@@ -6,16 +6,56 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 
+use futures_util::task::AtomicWaker;
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
+use tokio::sync::Notify;
+
+use super::resources::Counted;
 
 /// A server that never stops talking must not keep the thread from other requests, or from its own deadline.
 const MAX_READS_WITHOUT_WAITING: u8 = 4;
 
-/// Whether the last write to a link had to wait, so that part of a request may still be unsent.
-pub type WriteBlocked = Arc<AtomicBool>;
+/// How a request follows and ends the writing that its connection's task does.
+#[derive(Clone, Default)]
+pub struct LinkHandle(Arc<Writing>);
+
+#[derive(Default)]
+struct Writing {
+    /// A write had to wait, and no flush has ended since. So part of a request may still be unsent.
+    is_blocked: AtomicBool,
+    unblocked: Notify,
+    is_cut: AtomicBool,
+    blocked_task: AtomicWaker,
+}
+
+impl LinkHandle {
+    pub fn is_writing(&self) -> bool {
+        self.0.is_blocked.load(Ordering::SeqCst)
+    }
+
+    /// Returns when all is written, or the connection has closed.
+    pub async fn written(&self) {
+        while self.is_writing() {
+            self.0.unblocked.notified().await;
+        }
+    }
+
+    /// Makes a write that has to wait fail instead.
+    pub fn cut(&self) {
+        self.0.is_cut.store(true, Ordering::SeqCst);
+        self.0.blocked_task.wake();
+    }
+
+    fn unblock(&self) {
+        if self.is_writing() {
+            self.0.is_blocked.store(false, Ordering::SeqCst);
+            self.0.unblocked.notify_one();
+        }
+    }
+}
 
 /// What is at the other end of a link.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,29 +70,53 @@ pub struct Link {
     stream: TokioIo<TcpStream>,
     peer: Peer,
     reads_without_waiting: u8,
-    write_blocked: WriteBlocked,
+    handle: LinkHandle,
+    counted: Counted,
 }
 
 impl Link {
-    pub fn new(stream: TokioIo<TcpStream>, peer: Peer, write_blocked: WriteBlocked) -> Self {
+    pub fn new(stream: TokioIo<TcpStream>, peer: Peer) -> Self {
         Self {
             stream,
             peer,
             reads_without_waiting: 0,
-            write_blocked,
+            handle: LinkHandle::default(),
+            counted: Counted::new(),
         }
     }
 
-    fn note_write<T>(&self, written: Poll<T>) -> Poll<T> {
-        self.write_blocked
-            .store(written.is_pending(), Ordering::Relaxed);
+    fn note_write(
+        &self,
+        written: Poll<io::Result<usize>>,
+        cx: &Context<'_>,
+    ) -> Poll<io::Result<usize>> {
+        if written.is_pending() {
+            let writing = &self.handle.0;
+            writing.is_blocked.store(true, Ordering::SeqCst);
+            writing.blocked_task.register(cx.waker());
+            if writing.is_cut.load(Ordering::SeqCst) {
+                return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
+            }
+        }
         written
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.handle.unblock();
     }
 }
 
 impl Connection for Link {
     fn connected(&self) -> Connected {
-        Connected::new().proxy(self.peer == Peer::ForwardingProxy)
+        let connected = Connected::new()
+            .proxy(self.peer == Peer::ForwardingProxy)
+            .extra(self.handle.clone());
+        if !self.counted.may_be_kept() {
+            connected.poison();
+        }
+        connected
     }
 }
 
@@ -84,7 +148,7 @@ impl Write for Link {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write(cx, bytes);
-        self.note_write(written)
+        self.note_write(written, cx)
     }
 
     fn poll_write_vectored(
@@ -93,7 +157,7 @@ impl Write for Link {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
-        self.note_write(written)
+        self.note_write(written, cx)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -101,7 +165,9 @@ impl Write for Link {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
+        let flushed = ready!(Pin::new(&mut self.stream).poll_flush(cx));
+        self.handle.unblock();
+        Poll::Ready(flushed)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

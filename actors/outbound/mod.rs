@@ -1,31 +1,32 @@
 //! The one HTTP client: TLS, proxies, deadlines and a cap on replies. It follows no redirect.
 
 mod body;
-mod connection;
+mod clients;
 mod connector;
 mod link;
-mod pool;
 mod resources;
 mod target;
 pub(crate) mod tls;
 mod waits;
 
+use std::error::Error as _;
 use std::fmt;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::PROXY_AUTHORIZATION;
-use http::uri::Scheme;
 use http::{Request, Response, Uri};
+use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use tokio::time::{Instant, Sleep};
+use hyper_util::client::legacy;
+use tokio::time::Sleep;
 
 use self::body::Pieces;
 pub use self::body::RestOfBody;
-use self::connection::{Connection, Outgoing};
+use self::clients::{Clients, Upload, was_never_written};
 use self::connector::Connector;
-use self::pool::{Origin, Pool};
 pub use self::resources::connection_limit;
 pub use self::target::request_target;
 pub use self::waits::{budget_reset, retry_after, seconds};
@@ -40,7 +41,8 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86400);
 #[derive(Clone)]
 pub struct Outbound {
     connector: Connector,
-    pool: Pool,
+    to_any_address: Arc<Clients>,
+    to_public_addresses: Arc<Clients>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -78,12 +80,12 @@ pub enum SendError {
 impl Outbound {
     /// Reads the proxy variables and `ca_file`. The system's roots are read at the first HTTPS request.
     pub fn new(settings: &Settings) -> Result<Self> {
+        let connector =
+            Connector::new(tls::Trust::new(settings)?, settings.allow_addresses.clone())?;
         Ok(Self {
-            connector: Connector::new(
-                tls::Trust::new(settings)?,
-                settings.allow_addresses.clone(),
-            )?,
-            pool: Pool::default(),
+            to_any_address: Arc::new(Clients::new(connector.reaching(false))),
+            to_public_addresses: Arc::new(Clients::new(connector.reaching(true))),
+            connector,
         })
     }
 
@@ -92,26 +94,34 @@ impl Outbound {
         self.connector.trust().config().map(drop)
     }
 
-    async fn connect(&self, uri: &Uri, public_only: bool) -> Result<Connection, SendError> {
-        self.pool.close_while(resources::is_at_connection_limit);
-        let error = match Connection::open(self.connector.reaching(public_only), uri.clone()).await
-        {
-            Ok(connection) => return Ok(connection),
-            Err(error) => error,
+    fn client(&self, limits: Limits) -> &legacy::Client<Connector, Pieces> {
+        let clients = if limits.public_only {
+            &self.to_public_addresses
+        } else {
+            &self.to_any_address
         };
-        let cause = causes(&*error);
+        if limits.reuse_connection {
+            &clients.pooled
+        } else {
+            &clients.unpooled
+        }
+    }
+
+    /// Tells a request that cannot have arrived from one that may have.
+    async fn explain(&self, error: legacy::Error, uri: &Uri) -> SendError {
+        let cause = causes(error.source().unwrap_or(&error));
         let direct = if self.connector.is_proxied(uri) {
             None
         } else {
             Some(uri)
         };
-        if resources::has_run_out(&*error, direct).await {
-            self.pool.close_all();
-            return Err(SendError::Exhausted(format!(
-                "ak has run out of files, memory or ports: {cause}"
-            )));
+        if error.is_connect() && resources::has_run_out(&error, direct).await {
+            SendError::Exhausted(format!("ak has run out of files, memory or ports: {cause}"))
+        } else if error.is_connect() || was_never_written(&error) {
+            SendError::NotSent(format!("cannot connect: {cause}"))
+        } else {
+            SendError::NoReply(cause)
         }
-        Err(SendError::NotSent(format!("cannot connect: {cause}")))
     }
 
     pub async fn send(&self, request: Request<Bytes>, limits: Limits) -> Result<Reply, SendError> {
@@ -127,11 +137,8 @@ impl Outbound {
         limits: Limits,
         make_room: impl AsyncFnOnce(usize),
     ) -> Result<Reply, SendError> {
-        let started = Instant::now();
-        let timer = pin!(tokio::time::sleep_until(
-            started + limits.timeout.min(LONGEST_TIMEOUT)
-        ));
-        let mut deadline = Deadline { started, timer };
+        let timer = pin!(tokio::time::sleep(limits.timeout.min(LONGEST_TIMEOUT)));
+        let mut deadline = Deadline { timer };
 
         let mut request = Pieces::of(request);
         if let Some(credentials) = self.connector.proxy_authorization(request.uri()) {
@@ -139,20 +146,19 @@ impl Outbound {
                 .headers_mut()
                 .insert(PROXY_AUTHORIZATION, credentials);
         }
-        let origin = Origin {
-            authority: request.uri().authority().cloned(),
-            is_tls: request.uri().scheme() == Some(&Scheme::HTTPS),
-            public_only: limits.public_only,
+        let uri = request.uri().clone();
+        let mut upload = Upload::of(&mut request);
+        let response = match deadline.run(self.client(limits).request(request)).await {
+            Some(Ok(response)) => response,
+            Some(Err(error)) => return Err(Box::pin(self.explain(error, &uri)).await),
+            None => return Err(timed_out(&upload, limits.timeout)),
         };
-        let (mut connection, response) = self
-            .send_request(request, &origin, limits, &mut deadline)
-            .await?;
+        upload.note_reply(&response);
 
         let (head, body) = response.into_parts();
         let mut bytes = Vec::new();
         let read = deadline
             .run(pin!(read_reply(
-                &mut connection,
                 body,
                 &mut bytes,
                 limits.max_reply_bytes,
@@ -168,71 +174,26 @@ impl Outbound {
         };
         // A server that answers early gets the time to read the rest. Its answer stands even if it does not.
         if head.status.is_success() {
-            deadline.run(connection.finish_writing()).await;
-        }
-        if limits.reuse_connection && incomplete.is_none() && connection.can_be_used_again() {
-            self.pool.keep(origin, connection);
+            deadline.run(pin!(upload.finish())).await;
         }
         Ok(Reply {
             response: Response::from_parts(head, bytes.into()),
             incomplete,
         })
     }
+}
 
-    /// Sends `request` on an idle connection or a new one. Returns that connection and the reply's head.
-    async fn send_request(
-        &self,
-        mut request: Outgoing,
-        origin: &Origin,
-        limits: Limits,
-        deadline: &mut Deadline<'_>,
-    ) -> Result<(Connection, Response<Incoming>), SendError> {
-        let uri = request.uri().clone();
-        let timeout = || in_words(limits.timeout);
-        loop {
-            let idle = if limits.reuse_connection {
-                self.pool.take(origin, deadline.started)
-            } else {
-                None
-            };
-            let is_new = idle.is_none();
-            let mut connection = match idle {
-                Some(idle) => idle,
-                None => {
-                    let connecting = Box::pin(self.connect(&uri, limits.public_only));
-                    let Some(connected) = deadline.run(connecting).await else {
-                        let cause = format!("cannot connect: timed out after {}", timeout());
-                        return Err(SendError::NotSent(cause));
-                    };
-                    connected?
-                }
-            };
-            let answer = deadline.run(pin!(connection.request(request))).await;
-            let mut error = match answer {
-                Some(Ok(response)) => return Ok((connection, response)),
-                Some(Err(error)) => error,
-                None => {
-                    let cause = format!("timed out after {} with no reply", timeout());
-                    return Err(SendError::NoReply(cause));
-                }
-            };
-            let Some(unsent) = error.take_message() else {
-                return Err(SendError::NoReply(causes(error.error())));
-            };
-            if is_new {
-                let cause = format!("cannot connect: {}", causes(error.error()));
-                return Err(SendError::NotSent(cause));
-            }
-            // The server had closed the idle connection before anything was written, so another may be tried.
-            request = unsent;
-            *request.uri_mut() = uri.clone();
-        }
+fn timed_out(upload: &Upload, timeout: Duration) -> SendError {
+    let timeout = in_words(timeout);
+    if upload.has_connection() {
+        SendError::NoReply(format!("timed out after {timeout} with no reply"))
+    } else {
+        SendError::NotSent(format!("cannot connect: timed out after {timeout}"))
     }
 }
 
 /// The one timer that all steps of an exchange share.
 struct Deadline<'a> {
-    started: Instant,
     timer: Pin<&'a mut Sleep>,
 }
 
@@ -248,7 +209,6 @@ impl Deadline<'_> {
 }
 
 async fn read_reply(
-    connection: &mut Connection,
     mut body: Incoming,
     into: &mut Vec<u8>,
     max: usize,
@@ -258,18 +218,29 @@ async fn read_reply(
         .size_hint()
         .exact()
         .map_or(max, |length| length as usize);
-    let mut has_ended = connection
-        .read_body(&mut body, into, max.min(LARGE_REPLY_BYTES))
-        .await?;
+    let mut has_ended = read_body(&mut body, into, max.min(LARGE_REPLY_BYTES)).await?;
     if !has_ended && declared_length <= max {
         make_room(declared_length).await;
-        has_ended = connection.read_body(&mut body, into, max).await?;
+        has_ended = read_body(&mut body, into, max).await?;
     }
     if has_ended {
         Ok(())
     } else {
         Err(format!("the reply is over the limit of {max} bytes"))
     }
+}
+
+/// Reads `body` until it ends, or `into` holds more than `max` bytes. Returns whether it has ended.
+async fn read_body(body: &mut Incoming, into: &mut Vec<u8>, max: usize) -> Result<bool, String> {
+    while into.len() <= max {
+        let Some(frame) = body.frame().await else {
+            return Ok(true);
+        };
+        if let Ok(data) = frame.map_err(|error| causes(&error))?.into_data() {
+            into.extend_from_slice(&data);
+        }
+    }
+    Ok(false)
 }
 
 impl fmt::Debug for Outbound {

@@ -21,12 +21,20 @@ pub fn connection_limit() -> usize {
 }
 
 /// Counts one connection for as long as it lives.
-pub struct Counted(());
+pub struct Counted {
+    opened_before: usize,
+}
 
 impl Counted {
     pub fn new() -> Self {
-        OPEN_CONNECTIONS.fetch_add(1, Ordering::Relaxed);
-        Self(())
+        Self {
+            opened_before: OPEN_CONNECTIONS.fetch_add(1, Ordering::Relaxed),
+        }
+    }
+
+    /// Whether the connection may wait in a pool. A pool cannot be made to close one, so it gets only a part of the files.
+    pub fn may_be_kept(&self) -> bool {
+        self.opened_before < connection_limit() / 2
     }
 }
 
@@ -34,10 +42,6 @@ impl Drop for Counted {
     fn drop(&mut self) {
         OPEN_CONNECTIONS.fetch_sub(1, Ordering::Relaxed);
     }
-}
-
-pub fn is_at_connection_limit() -> bool {
-    OPEN_CONNECTIONS.load(Ordering::Relaxed) >= connection_limit()
 }
 
 /// Fails if this process could not open two more files now.

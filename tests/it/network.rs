@@ -154,3 +154,14 @@ fn endless_interim_replies_end_in_the_timeout() {
         .failed(1, "timed out");
     assert!(server.join().unwrap().is_err());
 }
+
+#[test]
+fn a_timeout_before_the_connection_stands_is_no_unknown_outcome() {
+    // The system accepts the connection, and nothing answers the TLS handshake.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}/", listener.local_addr().unwrap());
+    let home = home();
+    home.channel("news", "webhook", &url, "timeout = '200ms'")
+        .run(PUBLISH)
+        .failed(1, "cannot connect: timed out");
+}
