@@ -244,7 +244,7 @@ impl LiveJob {
             tasks: changes.tasks,
             log: changes.log,
             posts: changes.posts,
-            carried: changes.carried,
+            items: changes.items,
             requests: std::mem::take(&mut self.requests),
         }
     }

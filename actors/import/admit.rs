@@ -9,6 +9,7 @@ use crate::model::error::{ContentError, Error, Result};
 use crate::model::post::Mention;
 use crate::model::post::attachment::Attachment;
 use crate::model::request::{Format, Names, PostRequest, When, word};
+use crate::model::time::clock::Moment;
 use crate::model::time::when;
 
 /// The most items in a cell that holds a list.
@@ -31,12 +32,7 @@ impl Row {
         let own_zone = self.take_zone()?;
         let zone = own_zone.as_ref().unwrap_or(&options.zone);
         // A sheet's times are read here, because only its other rows show whether days or months come first.
-        let read_time = |text: &str| -> Result<When> {
-            Ok(When::Exact {
-                at: when::parse_fixed(text, zone, options.date_order)?,
-                zone: when::zone_name(zone).to_owned(),
-            })
-        };
+        let read_time = |text: &str| when::parse_fixed(text, zone, options.date_order);
         let Some(time) = self.take_date_and_time() else {
             return Err(wrong("it has no `scheduled_at`"));
         };
@@ -56,14 +52,23 @@ impl Row {
             body: self.take("body"),
             title: self.take("title"),
             format: self.take_format().or(options.format),
-            scheduled_at: Some(scheduled_at),
+            scheduled_at: Some(When::Exact {
+                at: scheduled_at,
+                zone: when::zone_name(zone).to_owned(),
+            }),
             key: self.take("key").map(|key| key.trim().to_owned()),
             overflow: options.overflow,
             ..PostRequest::default()
         };
-        if let Some(text) = self.take("expires_at") {
-            request.expires_at = Some(read_time(&text)?);
-        }
+        // An export may hold an expiry that has passed, so it is kept as a span and not judged as a time.
+        request.expires_after = match (self.take("expires_at"), self.take("expires_after")) {
+            (Some(_), Some(_)) => {
+                return Err(wrong("give `expires_at` or `expires_after`, not both"));
+            }
+            (Some(time), None) => Some(read_time(&time)?.after(scheduled_at)),
+            (None, Some(span)) => Some(when::duration(&span)?),
+            (None, None) => None,
+        };
         if let Some(text) = self.take("overflow") {
             request.overflow = Some(word(&text).map_err(|problem| wrong_in("overflow", &problem))?);
         }

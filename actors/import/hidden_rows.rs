@@ -1,4 +1,4 @@
-//! Which rows of a sheet are hidden, by hand or by a filter. The workbook parser does not say.
+//! Which rows of a sheet are hidden, by hand, by a filter or by a height of 0. The workbook parser does not say.
 
 use std::collections::HashSet;
 use std::io::{self, BufReader, Cursor};
@@ -19,7 +19,9 @@ pub fn find(workbook: &[u8], sheet: &str) -> io::Result<HashSet<usize>> {
         // A row need not state its number if it follows the one before.
         let stated = attribute(row, "r").and_then(|text| text.parse().ok());
         number = stated.unwrap_or(number + 1);
-        if matches!(attribute(row, "hidden").as_deref(), Some("1" | "true")) {
+        let is_marked = matches!(attribute(row, "hidden").as_deref(), Some("1" | "true"));
+        let height = attribute(row, "ht").and_then(|text| text.parse::<f64>().ok());
+        if is_marked || height == Some(0.0) {
             hidden.insert(number);
         }
     })?;

@@ -88,6 +88,11 @@ pub enum Change {
     Add(NewPost),
     /// Replaces the post with the same id, unless that has begun to go out.
     Update(NewPost),
+    /// Does the same for a row with the post's id. The post still stands for the row that first made it.
+    Edit {
+        post: NewPost,
+        joins_batch: bool,
+    },
     /// Makes a stored post part of the batch.
     Adopt(PostId),
     /// Removes the first post. The second is the new post that corrects it, if one does.
@@ -110,6 +115,8 @@ pub struct Summary {
     pub left_over: u64,
     /// Rows that would change a post which has gone out or failed. They count as existing.
     pub too_late: u64,
+    /// Rows with an id that no stored post has. They were read as rows without one.
+    pub unknown_ids: u64,
 }
 
 /// Works out, one batch of rows at a time, what an import changes.
@@ -304,10 +311,15 @@ impl Plan {
                 Advice::switch_on("allow_past"),
             ));
         }
-        match stored {
-            Some(known) => self.update(known, post).map(Some),
-            None => Ok(Some(self.add_new(place, post))),
+        let Some(known) = stored else {
+            return Ok(Some(self.add_new(place, post)));
+        };
+        let post = self.update(known, post)?;
+        if stands == Stands::Alone {
+            return Ok(Some(Change::Update(post)));
         }
+        let joins_batch = options.batch.is_some();
+        Ok(Some(Change::Edit { post, joins_batch }))
     }
 
     /// The `stored` post that has a row's id, if the row leaves it as it is.
@@ -367,16 +379,17 @@ impl Plan {
         self.lookalikes.get_mut(&post.fingerprint())?.pop()
     }
 
-    fn update(&mut self, known: &Known, post: NewPost) -> Result<Change, RowProblem> {
+    /// `post` as the next state of `known`.
+    fn update(&mut self, known: &Known, post: NewPost) -> Result<NewPost, RowProblem> {
         if known.may_have_arrived {
             return Err(Error::MayHaveArrived(known.id.clone()).into());
         }
         self.unmatched.remove(&known.seq);
         self.summary.updated += 1;
-        Ok(Change::Update(NewPost {
+        Ok(NewPost {
             id: known.id.clone(),
             ..post
-        }))
+        })
     }
 
     fn add_new(&mut self, place: Place, post: NewPost) -> Change {

@@ -6,7 +6,7 @@ use crate::model::json::size::JsonSize;
 use crate::model::text::excerpt;
 use crate::model::time::when::DateOrder;
 
-pub const FIELDS: [&str; 20] = [
+pub const FIELDS: [&str; 21] = [
     "channel",
     "body",
     "scheduled_at",
@@ -17,6 +17,7 @@ pub const FIELDS: [&str; 20] = [
     "key",
     "timezone",
     "expires_at",
+    "expires_after",
     "format",
     "overflow",
     "mentions",
@@ -122,6 +123,18 @@ fn check_spelling(header: &str) -> Result<(), String> {
     }
 }
 
+/// Refuses a row that was written for a dry run of the API, and that an import would store.
+fn check_is_no_dry_run(value: Result<String, String>) -> Result<(), String> {
+    let (Ok(word) | Err(word)) = value;
+    if is_one_of(&word, NO) {
+        return Ok(());
+    }
+    Err(
+        "one row cannot be a `dry_run`; remove that field, and make the whole import one"
+            .to_owned(),
+    )
+}
+
 fn is_one_of(status: &str, words: &str) -> bool {
     let status = normalise(status);
     words.split_whitespace().any(|word| word == status)
@@ -173,6 +186,7 @@ impl Row {
                 self.set_cell(index, Ok(truth))
             }
             (Some(index), value) => self.set_cell(index, value),
+            (None, value) if normalise(name) == "dry_run" => check_is_no_dry_run(value),
             (None, _) => {
                 self.pass_over(header);
                 check_spelling(name)

@@ -82,6 +82,10 @@ impl Row {
         };
         let keeps_expiry =
             self.get("expires_at").map(str::to_owned) == old.expires_at.map(|at| at.to_string());
+        let has_new_span = self.get("expires_after").is_some();
+        if keeps_expiry && has_new_span {
+            self.take("expires_at");
+        }
         let request = self.into_request(options, &mut keep_or_attach)?;
         if request.key != old.key {
             let problem =
@@ -90,7 +94,10 @@ impl Row {
         }
 
         let mut posts = request.admit(channels, reach, now)?;
-        if keeps_expiry && let Some(expiry) = old.expires_at {
+        if keeps_expiry
+            && !has_new_span
+            && let Some(expiry) = old.expires_at
+        {
             for post in &mut posts {
                 post.expires_at = Some(post.scheduled_at.plus(expiry.after(old.scheduled_at)));
             }

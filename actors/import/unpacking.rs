@@ -42,7 +42,7 @@ fn check_limit(what: &'static str, bytes: usize, limit: usize) -> Result<(), Ref
 
 /// What was noticed while a workbook was measured.
 pub struct Findings {
-    /// Some row says whether it is hidden.
+    /// Some row says whether it is hidden, or has next to no height.
     pub may_hide_rows: bool,
 }
 
@@ -226,7 +226,7 @@ impl<'a, R: Read> Part<'a, R> {
             self.kept_from.get_or_insert(self.depth);
         }
         match local_name {
-            b"row" => self.totals.may_hide_rows |= tag.windows(6).any(|word| word == b"hidden"),
+            b"row" => self.totals.may_hide_rows |= may_be_hidden(tag),
             b"hyperlink" => self.totals.links += 1,
             b"Relationship" => {
                 self.totals.longest_target = self.totals.longest_target.max(tag.len());
@@ -259,4 +259,9 @@ fn name_in(tag: &[u8]) -> &[u8] {
     tag.split(|byte| byte.is_ascii_whitespace() || matches!(byte, b'/' | b'>'))
         .next()
         .unwrap_or(tag)
+}
+
+fn may_be_hidden(row_tag: &[u8]) -> bool {
+    let has = |sign: &[u8]| row_tag.windows(sign.len()).any(|part| part == sign);
+    has(b"hidden") || has(b"ht=\"0") || has(b"ht='0")
 }

@@ -59,13 +59,15 @@ fn read_checked(
     let mut overlay = Overlay::of(&mut book, &sheet)?;
     // Many cells can name one shared text, so the rows may hold far more than the file.
     let mut text_bytes = 0;
-    rows(&mut book, &sheet, usize::MAX, &mut |number, cells| {
-        let mut cells: Vec<Cell> = cells
+    rows(&mut book, &sheet, usize::MAX, &mut |row| {
+        let number = row.number;
+        let mut cells: Vec<Cell> = row
+            .cells
             .iter()
             .enumerate()
             .map(|(column, cell)| text(cell, timed.contains(&column)))
             .collect();
-        overlay.apply((number - 1) as u32, &mut cells, &table);
+        overlay.apply(row, &mut cells, &table);
         text_bytes += cells.iter().flatten().map(String::len).sum::<usize>();
         if text_bytes > MAX_UNPACKED_BYTES {
             return Err(ContentError::OverLimit {
@@ -89,8 +91,8 @@ fn read_checked(
 /// The columns that hold a date with a time of day. Only in those does a date without one mean midnight.
 fn columns_with_times(book: &mut Book<'_>, sheet: &str) -> Result<HashSet<usize>> {
     let mut columns = HashSet::new();
-    rows(book, sheet, SAMPLED_ROWS, &mut |_, cells| {
-        for (column, cell) in cells.iter().enumerate() {
+    rows(book, sheet, SAMPLED_ROWS, &mut |row| {
+        for (column, cell) in row.cells.iter().enumerate() {
             if let DataRef::DateTime(time) = cell
                 && time.as_f64().fract() != 0.0
             {
@@ -145,7 +147,8 @@ impl Overlay {
     }
 
     /// Adds a linked body's URL to its text, and gives a row the merged cells that reach into it.
-    fn apply(&mut self, row: u32, cells: &mut Vec<Cell>, table: &Table<'_>) {
+    fn apply(&mut self, read: &SheetRow<'_>, cells: &mut Vec<Cell>, table: &Table<'_>) {
+        let row = (read.number - 1) as u32;
         let mut has_a_field = false;
         for (column, cell) in cells.iter_mut().enumerate() {
             if cell.as_deref() == Ok("") {
@@ -157,7 +160,7 @@ impl Overlay {
             has_a_field = true;
             let position = (row, column as u32);
             if let Ok(text) = cell
-                && let Some(url) = self.links.get(&position)
+                && let Some(url) = read.links.get(&column).or(self.links.get(&position))
             {
                 match field {
                     "body" => *text = with_link(text, url),
@@ -233,8 +236,9 @@ fn find_sheet<'a>(names: &[&'a str], wanted: &str) -> Option<&'a str> {
 
 fn has_header(book: &mut Book<'_>, sheet: &str, layout: &Layout) -> Result<bool> {
     let mut found = false;
-    rows(book, sheet, MAX_ROWS_ABOVE_HEADER, &mut |_, cells| {
-        let texts: Vec<String> = cells
+    rows(book, sheet, MAX_ROWS_ABOVE_HEADER, &mut |row| {
+        let texts: Vec<String> = row
+            .cells
             .iter()
             .map(|cell| text(cell, false).unwrap_or_default())
             .collect();
@@ -248,19 +252,19 @@ fn has_header(book: &mut Book<'_>, sheet: &str, layout: &Layout) -> Result<bool>
     Ok(found)
 }
 
-type EachRow<'a> = dyn FnMut(usize, &[DataRef<'_>]) -> Result<ControlFlow<()>> + 'a;
+type EachRow<'a> = dyn FnMut(&SheetRow<'_>) -> Result<ControlFlow<()>> + 'a;
 
-/// Hands `each` at most `limit` rows that have a value, with their numbers.
+/// Hands `each` at most `limit` rows that have a value.
 fn rows(book: &mut Book<'_>, sheet: &str, limit: usize, each: &mut EachRow<'_>) -> Result<()> {
     let mut reader = book.worksheet_cells_reader(sheet).map_err(unreadable)?;
-    let mut row = PartialRow::default();
+    let mut row = SheetRow::default();
     let mut count = 0;
     while let Some(cell) = reader.next_cell_with_formula().map_err(unreadable)? {
         let (row_index, column) = cell.pos;
         let number = row_index as usize + 1;
         if number != row.number && !row.cells.is_empty() {
             let whole = std::mem::take(&mut row);
-            let flow = each(whole.number, &whole.cells)?;
+            let flow = each(&whole)?;
             count += 1;
             if flow.is_break() || count == limit {
                 return Ok(());
@@ -271,20 +275,22 @@ fn rows(book: &mut Book<'_>, sheet: &str, limit: usize, each: &mut EachRow<'_>) 
     }
     if !row.cells.is_empty() {
         // No row follows, so it does not matter whether `each` wants more.
-        let _ = each(row.number, &row.cells)?;
+        let _ = each(&row)?;
     }
     Ok(())
 }
 
 /// The cells of a row that have been read so far.
 #[derive(Default)]
-struct PartialRow<'a> {
+struct SheetRow<'a> {
     number: usize,
     cells: Vec<DataRef<'a>>,
+    /// The URLs in its `HYPERLINK` formulas, by column.
+    links: HashMap<usize, String>,
     bytes: usize,
 }
 
-impl<'a> PartialRow<'a> {
+impl<'a> SheetRow<'a> {
     fn set(&mut self, column: usize, value: DataRef<'a>, formula: Option<&str>) -> Result<()> {
         if column >= MAX_COLUMNS || value == DataRef::Empty {
             return Ok(());
@@ -299,11 +305,13 @@ impl<'a> PartialRow<'a> {
         }
         self.cells
             .resize(self.cells.len().max(column + 1), DataRef::Empty);
-        self.cells[column] = match (link, label) {
-            // With a quote in it, the link is an expression and not a URL.
-            (Some(url), Ok(label)) if !url.contains('"') => DataRef::String(with_link(&label, url)),
-            _ => value,
-        };
+        self.cells[column] = value;
+        if let Some(url) = link {
+            if label.as_deref() == Ok("") {
+                self.cells[column] = DataRef::String(url.to_owned());
+            }
+            self.links.insert(column, url.to_owned());
+        }
         Ok(())
     }
 }
@@ -311,7 +319,8 @@ impl<'a> PartialRow<'a> {
 /// The first argument of `HYPERLINK("…", …)`.
 fn link_in_formula(formula: &str) -> Option<&str> {
     let (url, _) = formula.strip_prefix("HYPERLINK(\"")?.split_once("\",")?;
-    Some(url)
+    // With a quote in it, the link is an expression and not a URL.
+    (!url.contains('"')).then_some(url)
 }
 
 fn text(cell: &DataRef<'_>, has_times: bool) -> Cell {

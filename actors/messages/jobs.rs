@@ -12,7 +12,7 @@ use crate::model::job::{Capacity, JobId, JobRecord, LogLine, Parked, Request, St
 use crate::model::json::Json;
 use crate::model::owner::{Lease, OwnerId};
 use crate::model::post::{NewPost, PostId};
-use crate::model::seen::Carried;
+use crate::model::seen::ItemChanges;
 
 /// To the registry: apply stored requests and deadlines, and take up due jobs if `as_daemon`.
 #[derive(Clone, Copy, Debug, Message)]
@@ -57,8 +57,8 @@ pub struct JobChange {
     pub log: Vec<LogLine>,
     /// Queued in the same transaction as the completion of the nodes that made them.
     pub posts: Vec<NewPost>,
-    /// The items of `unseen` nodes that those posts are about.
-    pub carried: Vec<Carried>,
+    /// What has become of the items of its `unseen` nodes.
+    pub items: ItemChanges,
     /// The stored requests that these changes answer.
     pub requests: Vec<i64>,
 }

@@ -21,6 +21,15 @@ pub struct Submit(pub NewPost);
 #[rtype("Result<Vec<Submitted>>")]
 pub struct SubmitAll(pub Vec<NewPost>);
 
+/// Queue several posts in one transaction, unless posts were queued under `key` before. Those must be the same ones,
+/// and are then the answer.
+#[derive(Debug, Message)]
+#[rtype("Result<Vec<Submitted>>")]
+pub struct SubmitBatch {
+    pub posts: Vec<NewPost>,
+    pub key: String,
+}
+
 /// Write something that changes nothing, to learn whether the store can be written.
 #[derive(Debug, Message)]
 #[rtype("Result<()>")]

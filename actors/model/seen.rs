@@ -33,6 +33,11 @@ pub(crate) fn posted_by(job: &JobId) -> String {
     format!("posted {job}")
 }
 
+/// The holder of the items for which a task of `job` has failed, until that job ends.
+pub(crate) fn missed_by(job: &JobId) -> String {
+    format!("missed {job}")
+}
+
 /// Which items count as new in a scope's first run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -66,6 +71,8 @@ pub struct Item {
     pub key: i64,
     /// What a later run may identify it by instead.
     pub alias: Option<i64>,
+    /// A second key, by which it is seen just as well.
+    pub second_key: Option<i64>,
     /// All of it, by which its post finds it.
     pub digest: i64,
     /// The keys that version 0.1 may have given it.
@@ -81,6 +88,28 @@ pub struct Carried {
     pub nodes: Vec<i64>,
     /// The digests of the items. If those nodes gave none of them, the post is taken to carry all that they gave.
     pub items: Vec<i64>,
+    /// The post comes after a step that leaves out the items that fail, so it carries none of those unless it names them.
+    pub lacks_missed_items: bool,
+}
+
+/// The items that a task was about when it failed. Unless a post carries them, they count as new after their job.
+#[derive(Clone, Debug)]
+pub struct Missed {
+    /// The digests of the `unseen` nodes that the task comes after.
+    pub nodes: Vec<i64>,
+    /// The digests of the items.
+    pub items: Vec<i64>,
+}
+
+/// What has become of the items that a job holds, since it was last saved.
+#[derive(Clone, Debug, Default)]
+pub struct ItemChanges {
+    /// One for each new post that is about items.
+    pub carried: Vec<Carried>,
+    /// One for each item's task that has failed.
+    pub missed: Vec<Missed>,
+    /// The job has `unseen` nodes, and has ended.
+    pub are_final: bool,
 }
 
 /// What an item has turned out to be.
@@ -166,7 +195,11 @@ impl Sighting {
     pub(crate) fn keys(&self) -> Vec<i64> {
         let keys = self.items.iter().map(|item| item.key);
         let aliases = self.items.iter().filter_map(|item| item.alias);
-        keys.chain(aliases).chain(MARKS).collect()
+        let second_keys = self.items.iter().filter_map(|item| item.second_key);
+        keys.chain(aliases)
+            .chain(second_keys)
+            .chain(MARKS)
+            .collect()
     }
 
     /// The keys to look up in its node's old memory.
@@ -292,8 +325,9 @@ impl Run<'_> {
 
     /// Who has had `item` before. A key of the old memory that this finds is marked as inherited.
     fn earlier_holder(&mut self, item: &Item) -> Option<String> {
-        if self.has_seen(item.key) {
-            return Some(self.own[&item.key].name.clone());
+        let mut keys = [Some(item.key), item.second_key].into_iter().flatten();
+        if let Some(key) = keys.find(|key| self.has_seen(*key)) {
+            return Some(self.own[&key].name.clone());
         }
         if self.inheritance == Inheritance::None {
             return None;
@@ -326,7 +360,10 @@ impl Run<'_> {
 
     /// Stores those of the item's keys that nobody else holds.
     fn note_item(&mut self, item: &Item, holder: &str) {
-        for key in [Some(item.key), item.alias].into_iter().flatten() {
+        for key in [Some(item.key), item.alias, item.second_key]
+            .into_iter()
+            .flatten()
+        {
             if self.has_seen(key) {
                 continue;
             }

@@ -7,9 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ak::model::job::{Job, JobId, JobRecord, LogLine};
-use ak::requests::{AwaitJob, DagSource, GetJob, JobSet, ListJobs, Placement, ReadLog, StartJob};
+use ak::requests::{
+    AwaitJob, DagSource, GetJob, JobSet, ListJobs, Placement, ReadLog, StartJob, StartJobOnce,
+    StartedJob,
+};
 use axum::Extension;
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tokio::time::timeout;
@@ -19,6 +22,7 @@ use utoipa_axum::routes;
 
 use self::showing::{answer_with_job, show};
 use super::paging::Limit;
+use super::publishing::idempotency_key;
 use super::reply;
 use crate::handling::{Answer, App, Door, HangUp, Json, Path, Problem, Query};
 
@@ -54,17 +58,19 @@ struct NewJob {
 
 /// Start a job
 #[utoipa::path(
-    post, path = "/v1/jobs", tag = "jobs", params(Wait),
+    post, path = "/v1/jobs", tag = "jobs",
+    params(Wait, ("Idempotency-Key" = Option<String>, Header, description = "A second request with this key starts nothing, and gets the first job.")),
     request_body = NewJob,
     responses(
         (status = 201, body = Job, description = "The job is on disk."),
-        (status = 200, body = Job, description = "The job has ended or been stopped."),
+        (status = 200, body = Job, description = "The job has ended or been stopped, or the key is taken and this is the earlier job."),
     )
 )]
 async fn start_job(
     door: Door,
     Query(query): Query<Wait>,
     Extension(hang_up): Extension<HangUp>,
+    headers: HeaderMap,
     Json(job): Json<NewJob>,
 ) -> Answer {
     let start = StartJob {
@@ -72,7 +78,13 @@ async fn start_job(
         context: job.context.unwrap_or_default(),
         placement: Placement::Here,
     };
-    let id = door.call(start).await?;
+    let StartedJob { id, is_new } = match idempotency_key(&headers) {
+        Some(key) => door.call(StartJobOnce { job: start, key }).await?,
+        None => StartedJob {
+            id: door.call(start).await?,
+            is_new: true,
+        },
+    };
     if query.wait {
         let ended = tokio::select! {
             ended = wait_for_end(&door, &id) => ended?,
@@ -83,7 +95,12 @@ async fn start_job(
         }
     }
     let job = door.call(GetJob(id)).await?;
-    answer_with_job(&door, StatusCode::CREATED, job).await
+    let status = if is_new {
+        StatusCode::CREATED
+    } else {
+        StatusCode::OK
+    };
+    answer_with_job(&door, status, job).await
 }
 
 /// Returns the job if it ends within [`LONGEST_WAIT`].

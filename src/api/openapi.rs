@@ -3,9 +3,12 @@
 use utoipa::OpenApi as _;
 use utoipa::openapi::path::Operation;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
+use utoipa::openapi::{Content, Object, OpenApi, Ref, RefOr, ResponseBuilder, Schema};
 
 use super::problem_details::{CONTENT_TYPE, ProblemDetails};
+
+/// The requests that also take `at` and `tz`. The derive does not know of a field's second name.
+const SCHEMAS_WITH_SHORT_NAMES: [&str; 3] = ["NewPost", "PostEdit", "NewSchedule"];
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
@@ -25,10 +28,13 @@ pub fn complete(document: &mut OpenApi) {
     let routes = std::mem::replace(document, Common::openapi());
     document.merge(routes);
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    document
-        .components
-        .get_or_insert_default()
-        .add_security_scheme("token", bearer);
+    let components = document.components.get_or_insert_default();
+    components.add_security_scheme("token", bearer);
+    for name in SCHEMAS_WITH_SHORT_NAMES {
+        if let Some(RefOr::T(Schema::Object(object))) = components.schemas.get_mut(name) {
+            add_short_names(object);
+        }
+    }
     for path in document.paths.paths.values_mut() {
         let operations = [
             &mut path.get,
@@ -38,6 +44,16 @@ pub fn complete(document: &mut OpenApi) {
         ];
         for operation in operations.into_iter().flatten() {
             add_error_reply(operation);
+        }
+    }
+}
+
+fn add_short_names(object: &mut Object) {
+    for (short, full) in [("at", "scheduled_at"), ("tz", "timezone")] {
+        if let Some(RefOr::T(Schema::Object(field))) = object.properties.get(full) {
+            let mut field = field.clone();
+            field.description = Some(format!("Another name for `{full}`."));
+            object.properties.insert(short.to_owned(), field.into());
         }
     }
 }

@@ -121,6 +121,7 @@ async fn get_post(door: Door, Path(id): Path<PostId>) -> Answer {
     responses((status = 200, body = Entry, description = "The post as it now is."))
 )]
 async fn edit_post(door: Door, Path(id): Path<PostId>, Json(edit): Json<PostEdit>) -> Answer {
+    edit.check()?;
     let post = door
         .call(EditPost {
             id,

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use ak::model::post::entry::{Entry, Secrets};
 use ak::model::request::Preview;
 use ak::requests::{
-    Interruption, PostRequest, PostView, Publication, PublishNow, QueuePosts, Queued, Submitted,
+    Interruption, PostRequest, PostView, Publication, PublishNow, QueuePosts, QueuePostsOnce,
+    Queued, Submitted,
 };
 use http::{HeaderMap, StatusCode};
 use serde::{Deserialize, Serialize};
@@ -120,7 +121,7 @@ async fn queue_post(
     reply::sized(results.status, results.bytes, results.entries.pop()).await
 }
 
-fn idempotency_key(headers: &HeaderMap) -> Option<String> {
+pub fn idempotency_key(headers: &HeaderMap) -> Option<String> {
     let header = headers
         .get("idempotency-key")
         .filter(|key| !key.is_empty())?;
@@ -171,7 +172,7 @@ struct QueueResults {
     post, path = "/v1/posts/batch", tag = "posts",
     params(
         DryRun,
-        ("Idempotency-Key" = Option<String>, Header, description = "Gives each entry without a `key` this one, followed by `#` and its number."),
+        ("Idempotency-Key" = Option<String>, Header, description = "Gives each entry without a `key` this one, followed by `#` and its number. Another batch with this key is refused."),
     ),
     request_body = NewPosts,
     responses(
@@ -186,18 +187,18 @@ async fn queue_posts(
     RawBody(body): RawBody,
 ) -> Answer {
     let mut posts = ak::work_on(body.len(), move || parse_batch(&body)).await??;
-    let batch_key = idempotency_key(&headers);
-    for (post, number) in posts.iter_mut().zip(1..) {
+    for post in &mut posts {
         post.dry_run |= query.dry_run;
-        if post.key.is_none() {
-            post.key = batch_key.as_ref().map(|key| format!("{key}#{number}"));
-        }
     }
+    let queued = match idempotency_key(&headers) {
+        Some(key) => door.call(QueuePostsOnce { posts, key }).await?,
+        None => door.call(QueuePosts(posts)).await?,
+    };
     let Results {
         status,
         bytes,
         entries,
-    } = door.call(QueuePosts(posts)).await?.into();
+    } = queued.into();
     reply::sized(status, bytes, QueueResults { entries }).await
 }
 

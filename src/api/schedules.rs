@@ -10,7 +10,7 @@ use ak::requests::{
     ResumeSchedule, TriggerSchedule,
 };
 use axum::response::IntoResponse;
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
@@ -18,7 +18,7 @@ use utoipa_axum::routes;
 
 use self::new_schedule::NewSchedule;
 use super::paging::Limit;
-use super::publishing::DryRun;
+use super::publishing::{DryRun, idempotency_key};
 use super::reply;
 use crate::handling::{Answer, App, Door, Path, Query, RawBody};
 
@@ -137,13 +137,18 @@ async fn resume_schedule(door: Door, Path(name): Path<String>) -> Answer {
 /// Fire a schedule once now
 #[utoipa::path(
     post, path = "/v1/schedules/{name}/trigger", tag = "schedules",
-    params(("name" = String, Path, description = "The schedule's name.")),
+    params(
+        ("name" = String, Path, description = "The schedule's name."),
+        ("Idempotency-Key" = Option<String>, Header, description = "A second request with this key fires nothing, and gets the first firing."),
+    ),
     responses((status = 200, body = FiringView, description = "What came of the firing."))
 )]
-async fn trigger_schedule(door: Door, Path(name): Path<String>) -> Answer {
-    reply::ok(FiringView::from(
-        door.call(TriggerSchedule::new(name)).await?,
-    ))
+async fn trigger_schedule(door: Door, Path(name): Path<String>, headers: HeaderMap) -> Answer {
+    let trigger = TriggerSchedule {
+        key: idempotency_key(&headers),
+        ..TriggerSchedule::new(name)
+    };
+    reply::ok(FiringView::from(door.call(trigger).await?))
 }
 
 #[derive(Deserialize, IntoParams)]

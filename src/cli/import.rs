@@ -170,11 +170,12 @@ fn warn_of_omissions(report: &ImportReport, session: &Session) {
     let Summary {
         left_over,
         too_late,
+        unknown_ids,
         ..
     } = report.summary;
     if !report.passed_over.is_empty() {
         session.out.warn(format!(
-            "these columns were passed over: {}; --map FIELD=HEADER uses one, and --ignore HEADER ends this warning",
+            "cells in these columns were passed over: {}; --map FIELD=HEADER uses one, and --ignore HEADER ends this warning",
             report.passed_over.join(", ")
         ));
     }
@@ -183,6 +184,13 @@ fn warn_of_omissions(report: &ImportReport, session: &Session) {
             "{} stayed queued, though the file no longer has or now skips their rows; `ak content queue cancel` \
              removes one, and --batch NAME keeps a queue matched to its file",
             count(left_over, "pending post")
+        ));
+    }
+    if unknown_ids > 0 {
+        session.out.warn(format!(
+            "{} had an id that no stored post has, and such a row counts as one without an id, even if its post was \
+             cancelled; if the ids are the file's own, --ignore id ends this warning",
+            count(unknown_ids, "row")
         ));
     }
     if too_late > 0 {

@@ -103,7 +103,7 @@ impl PostFlags {
             title: self.title,
             format: self.format.map(Into::into),
             overflow: self.overflow,
-            mentions: Some(self.mentions),
+            mentions: Some(self.mentions).filter(|mentions| !mentions.is_empty()),
             expires_after: self.expires_after,
             attachments,
             extras: Some(Json::of(&extras)),

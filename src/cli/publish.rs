@@ -71,6 +71,11 @@ pub async fn run(args: Args, session: &Session) -> Result {
     // The request is checked before the store is opened, so that a refusal leaves nothing behind.
     let previews = request.clone().preview(&channels, Local.reach(), now)?;
     if args.dry_run {
+        if request.key.is_some() {
+            session.out.note(
+                "A dry run does not look up the key. If it is taken, nothing would be added.",
+            );
+        }
         let receipts: Vec<_> = previews
             .iter()
             .map(|post| previewed(post, &zone, now))

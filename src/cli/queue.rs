@@ -86,45 +86,39 @@ pub enum Command {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  \
     ak content queue edit \"$ID\" --body 'Doors open at ten' --at '2027-03-01 10:00'")]
-#[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
 pub struct EditArgs {
     /// The post's id
     id: String,
     /// The new text
-    #[arg(
-        long,
-        value_name = "TEXT",
-        group = "change",
-        allow_hyphen_values = true
-    )]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     body: Option<String>,
     /// Read the new text from a file; - is standard input
-    #[arg(long, value_name = "FILE", group = "change", conflicts_with = "body")]
+    #[arg(long, value_name = "FILE", conflicts_with = "body")]
     body_file: Option<PathBuf>,
     /// The new title; an empty one removes it
-    #[arg(long, group = "change", allow_hyphen_values = true)]
+    #[arg(long, allow_hyphen_values = true)]
     title: Option<String>,
     /// The new time
-    #[arg(long, value_name = "WHEN", group = "change")]
+    #[arg(long, value_name = "WHEN")]
     at: Option<String>,
     /// The zone of a time that names none [default: the config's, else the system's]
-    #[arg(long, value_name = "ZONE", requires = "at")]
+    #[arg(long, value_name = "ZONE")]
     tz: Option<String>,
     /// Accept a local time that is more than a day ago
-    #[arg(long, requires = "at")]
+    #[arg(long)]
     allow_past: bool,
     /// The new channel
-    #[arg(long, group = "change")]
+    #[arg(long)]
     channel: Option<String>,
     /// The new URL, when the channel is a kind
-    #[arg(long, value_name = "URL", group = "change")]
+    #[arg(long, value_name = "URL")]
     webhook_url: Option<String>,
     /// What to do with text that is too long
-    #[arg(long, group = "change", ignore_case = true)]
+    #[arg(long, ignore_case = true)]
     #[arg(value_parser = choice::of::<Overflow>())]
     overflow: Option<Overflow>,
     /// Who may be pinged
-    #[arg(long, group = "change", value_delimiter = ',', ignore_case = true)]
+    #[arg(long, value_delimiter = ',', ignore_case = true)]
     #[arg(value_parser = choice::of::<Mention>())]
     mentions: Option<Vec<Mention>>,
 }
@@ -159,6 +153,7 @@ async fn edit(args: EditArgs, session: &Session) -> Result {
         overflow: args.overflow,
         mentions: args.mentions,
     };
+    edit.check()?;
     let id = PostId(args.id);
     let ak = session.open_with(settings).await?;
     let post = ak

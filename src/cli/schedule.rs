@@ -122,6 +122,7 @@ pub struct AddArgs {
     context: Option<String>,
     /// What to do when the last job has not ended
     #[arg(long, default_value = "skip", ignore_case = true)]
+    #[arg(conflicts_with_all = ["PostFlags", extra_flags::GROUP])]
     #[arg(value_parser = choice::of::<Overlap>())]
     overlap: Overlap,
     /// Check and show the schedule; store nothing

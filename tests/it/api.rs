@@ -2,6 +2,7 @@
 
 mod document;
 mod fields;
+mod repeats;
 mod tour;
 
 use std::net::TcpStream;

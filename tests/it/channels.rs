@@ -168,3 +168,13 @@ fn a_secret_in_a_url_shows_nowhere_even_when_echoed() {
         None
     );
 }
+
+#[test]
+fn a_channel_that_is_named_after_its_kind_is_suggested_once() {
+    let home = crate::home();
+    home.channel("slack", "slack", "http://127.0.0.1:9/", "");
+    let ran = home
+        .run("content publish --channel elsewhere --body Tea")
+        .failed(2, "use one of");
+    assert_eq!(ran.stderr.matches("slack").count(), 1, "{}", ran.stderr);
+}

@@ -113,3 +113,28 @@ fn a_row_with_a_key_follows_its_channels() {
     assert_eq!(import("news, team"), json!([1, 0, 1]));
     assert_eq!(column(&home.posts(), "channel"), json!(["team", "news"]));
 }
+
+#[test]
+fn a_rerun_names_the_earlier_post_that_has_not_gone_out() {
+    let receiver =
+        testkit::Receiver::script([testkit::Answer::new(400, ""), testkit::Answer::ok()]);
+    let home = crate::home_with("webhook", &receiver, "");
+    home.write(
+        "dag.yaml",
+        "nodes: { post: { publish: { channel: news, key: k, body: Tea } } }",
+    );
+    for _ in 0..2 {
+        let ran = home.run("dag run dag.yaml");
+        let id = home.posts()[0]["id"].as_str().unwrap().to_owned();
+        assert_eq!(ran.status, Some(1));
+        assert!(
+            ran.stderr.contains(&format!("post {id} stays queued")),
+            "{}",
+            ran.stderr
+        );
+    }
+
+    home.json("content queue run-pending");
+    home.json("dag run dag.yaml");
+    assert_eq!(receiver.hits.count(), 2);
+}

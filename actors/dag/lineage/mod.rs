@@ -58,7 +58,8 @@ pub fn faults(graph: &Graph) -> Vec<Fault> {
     let mut faults = Vec::new();
     for (node, vertex) in graph.nodes.iter().enumerate() {
         let mut problem = untraceable_source(graph, node);
-        for code in scan::templates(graph.node(node)) {
+        let spec = graph.node(node);
+        for code in scan::list(spec).chain(scan::templates(spec)) {
             problem = problem.or_else(|| pairing_across_gap(graph, node, &code, &mut gaps));
         }
         if let Some(problem) = problem {
@@ -98,7 +99,7 @@ fn pairing_across_gap(
     gaps: &mut Gaps<'_>,
 ) -> Option<String> {
     let name = &graph.nodes[node].name;
-    for pairing in code.pairings() {
+    for pairing in code.pairings(graph.node(node)) {
         let paired = gaps.of_results(&pairing.nodes);
         let counted = match &pairing.position {
             Position::Index => gaps.of_list(node),

@@ -112,8 +112,14 @@ impl<'a> Code<'a> {
         })
     }
 
-    pub fn pairings(&self) -> Vec<Pairing<'a>> {
+    /// The places where it pairs lists, as a template of `node`.
+    pub fn pairings(&self, node: &'a NodeSpec) -> Vec<Pairing<'a>> {
         let mut names = Names::default();
+        if let Some(Value::String(list)) = &node.for_each
+            && let [range] = &Code::of(list).tags[..]
+        {
+            names.note_item_of("item", range);
+        }
         let mut pairings = Vec::new();
         for tag in &self.tags {
             for (at, token) in tag.iter().enumerate() {
@@ -136,6 +142,10 @@ struct Names<'a> {
     indexes: Vec<&'a str>,
     /// Other variables that were set, with the nodes that they were made from.
     values: HashMap<&'a str, Vec<&'a str>>,
+    /// Variables that were set from the length of a list.
+    lengths: Vec<&'a str>,
+    /// Variables that count through the positions of a list, with the nodes that the list is made from.
+    counters: HashMap<&'a str, Vec<&'a str>>,
     /// For each loop that is open, the nodes that its list is made from.
     loops: Vec<Vec<&'a str>>,
 }
@@ -148,12 +158,36 @@ impl<'a> Names<'a> {
                     self.indexes.push(name);
                 } else if let Some(nodes) = self.origin(value) {
                     self.values.insert(name, nodes);
+                    if self.has_length(value) {
+                        self.lengths.push(name);
+                    }
                 }
             }
-            [Word("for"), head @ ..] => self.loops.push(self.origin(head).unwrap_or_default()),
+            [Word("for"), head @ ..] => {
+                self.loops.push(self.origin(head).unwrap_or_default());
+                if let [Word(name), Word("in"), list @ ..] = head {
+                    self.note_item_of(name, list);
+                }
+            }
             [Word("endfor")] => drop(self.loops.pop()),
             _ => {}
         }
+    }
+
+    /// Notes that the variable `name` takes each item of `list`. If that is a `range` over a length, it is a counter.
+    fn note_item_of(&mut self, name: &'a str, list: &[Token<'a>]) {
+        self.counters.remove(name);
+        if list.starts_with(&[Word("range"), Symbol("(")])
+            && self.has_length(list)
+            && let Some(nodes) = self.origin(list)
+        {
+            self.counters.insert(name, nodes);
+        }
+    }
+
+    fn has_length(&self, expression: &[Token<'a>]) -> bool {
+        variables(expression)
+            .any(|name| matches!(name, "length" | "count") || self.lengths.contains(&name))
     }
 
     /// The nodes that `expression` is made from. It is `None` if that reads neither a node nor the context.
@@ -185,7 +219,8 @@ impl<'a> Names<'a> {
             } else if reads(inside, "loop") {
                 Position::Within(self.loops.last()?.clone())
             } else {
-                return None;
+                let counted = variables(inside).find_map(|name| self.counters.get(name))?;
+                Position::Within(counted.clone())
             };
         let nodes = self.origin(last_operand(before))?;
         Some(Pairing { nodes, position })

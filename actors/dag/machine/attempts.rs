@@ -85,7 +85,7 @@ impl Machine {
         {
             self.posts.push(*post);
             if let Some(carried) = product.carried {
-                self.carried.push(*carried);
+                self.item_changes.carried.push(*carried);
             }
         }
         self.state_mut(task).result = Some(product.result);

@@ -2,7 +2,7 @@
 
 use super::Machine;
 use crate::dag::attempt::{TaskId, Verdict};
-use crate::dag::nodes::{Role, kind_of};
+use crate::dag::nodes::{Role, kind_of, missed_by};
 use crate::model::job::{NodeStatus, TaskState};
 use crate::model::time::clock::Moment;
 use crate::model::time::when::in_words;
@@ -94,6 +94,10 @@ impl Machine {
         self.set_status(task, status);
         self.note(Some(task), status.into(), detail, now);
         if task.item.is_some() {
+            if status == NodeStatus::Failed {
+                let missed = missed_by(&self.task_scope(task));
+                self.item_changes.missed.extend(missed);
+            }
             self.gather(task.node);
             return;
         }

@@ -24,7 +24,7 @@ use crate::model::job::{
 };
 use crate::model::json::{Elements, Json};
 use crate::model::post::NewPost;
-use crate::model::seen::Carried;
+use crate::model::seen::ItemChanges;
 
 /// About what a node or an item takes in memory, beside its result.
 const BYTES_PER_TASK: usize = 200;
@@ -35,7 +35,7 @@ pub struct Changes {
     pub tasks: Vec<TaskRow>,
     pub log: Vec<LogLine>,
     pub posts: Vec<NewPost>,
-    pub carried: Vec<Carried>,
+    pub items: ItemChanges,
 }
 
 /// Why a job has failed.
@@ -105,7 +105,7 @@ pub struct Machine {
     changed: BTreeSet<TaskId>,
     log: Vec<LogLine>,
     posts: Vec<NewPost>,
-    carried: Vec<Carried>,
+    item_changes: ItemChanges,
     now: Timestamp,
 }
 
@@ -150,7 +150,7 @@ impl Machine {
             changed: BTreeSet::new(),
             log: Vec::new(),
             posts: Vec::new(),
-            carried: Vec::new(),
+            item_changes: ItemChanges::default(),
             record,
             graph,
             nodes,
@@ -442,11 +442,12 @@ impl Machine {
                 self.changed.remove(&task);
             }
         }
+        self.item_changes.are_final = self.graph.holds_items && self.record.completed_at.is_some();
         Changes {
             tasks,
             log: std::mem::take(&mut self.log),
             posts: std::mem::take(&mut self.posts),
-            carried: std::mem::take(&mut self.carried),
+            items: std::mem::take(&mut self.item_changes),
         }
     }
 

@@ -7,7 +7,7 @@ use crate::dag::attempt::{TaskId, Wakeup};
 use crate::dag::graph::MAX_NAMES_TO_SUGGEST_FROM;
 use crate::model::error::{ContentError, Error, Result};
 use crate::model::job::{
-    Job, JobEvent, JobStatus, NodeStatus, Request, StoredJob, Suspension, TaskName, TaskState,
+    Job, JobEvent, JobStatus, Node, NodeStatus, Request, StoredJob, Suspension, TaskName, TaskState,
 };
 use crate::model::json::Json;
 use crate::model::json::size::JsonSize;
@@ -58,12 +58,20 @@ fn check_seen(task: &TaskName, message: &Json, seen: Option<Revision>) -> Result
 }
 
 fn not_waiting(job: &Job, task: &TaskName) -> Error {
+    let Some(node) = job.nodes.get(&*task.node) else {
+        let names = job.nodes.keys().take(MAX_NAMES_TO_SUGGEST_FROM);
+        let names: Vec<&str> = names.map(String::as_str).collect();
+        return Error::UnknownNode {
+            name: excerpt(&task.node, 60),
+            hint: suggest(&task.node, &names),
+        };
+    };
     let names: Vec<String> = job
         .approvals()
         .take(MAX_APPROVALS_NAMED)
         .map(|(name, _)| name.to_string())
         .collect();
-    let mut waiting = why_not_waiting(job, task);
+    let mut waiting = why_not_waiting(job, node, task);
     if !names.is_empty() {
         waiting += &format!("; these wait: {}", names.join(", "));
     }
@@ -74,16 +82,7 @@ fn not_waiting(job: &Job, task: &TaskName) -> Error {
     }
 }
 
-fn why_not_waiting(job: &Job, task: &TaskName) -> String {
-    let Some(node) = job.nodes.get(&*task.node) else {
-        let names: Vec<&str> = job
-            .nodes
-            .keys()
-            .take(MAX_NAMES_TO_SUGGEST_FROM)
-            .map(String::as_str)
-            .collect();
-        return format!("the job has no such node; {}", suggest(&task.node, &names));
-    };
+fn why_not_waiting(job: &Job, node: &Node, task: &TaskName) -> String {
     let item = task.item.and_then(|item| node.items.get(&item));
     let state = item.unwrap_or(&node.state);
     if state.is_rejected {

@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use self::kind::{AttemptResult, PLAIN};
 pub use self::kind::{NodeKind, Role};
-pub use self::unseen::carried_by;
+pub use self::unseen::{carried_by, missed_by};
 use super::attempt::Failure;
 use super::graph::{Graph, KindTraits};
 use crate::model::job::{NodeSpec, Spec};

@@ -16,6 +16,7 @@ use crate::messages::{KeyUse, ReserveKey};
 use crate::model::channel::Channels;
 use crate::model::draft::{Draft, Source};
 use crate::model::error::Error;
+use crate::model::job::JobEvent;
 use crate::model::json::Json;
 use crate::model::post::{Mention, NewPost, Origin, PostId, Status};
 use crate::model::request::{PostRequest, Reach, word};
@@ -208,7 +209,12 @@ async fn settle_key(mut post: NewPost, task: &Task) -> AttemptResult {
                 cause: first.last_error.unwrap_or_default(),
             }))
         }
-        KeyUse::Taken(first) => Ok(result(&first.given.id, true).into()),
+        KeyUse::Taken(first) => {
+            if first.status != Status::Published {
+                task.log(JobEvent::EarlierPost, first.given.id.to_string());
+            }
+            Ok(result(&first.given.id, true).into())
+        }
     }
 }
 

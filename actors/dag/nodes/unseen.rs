@@ -9,7 +9,7 @@ use std::collections::HashSet;
 
 use serde::Deserialize;
 
-pub use self::carried::carried_by;
+pub use self::carried::{carried_by, missed_by};
 use self::items::{Listed, keys_of};
 use self::scopes::{Scope, digest_of_node};
 use super::{AttemptResult, NodeKind, PLAIN, Role, settings};

@@ -7,6 +7,7 @@ mod check;
 mod compiled;
 mod environment;
 mod json_view;
+mod lookup;
 mod names;
 mod number_lists;
 mod numbers;

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use minijinja::value::{Rest, ValueKind, ValueOrKwargs};
-use minijinja::{Environment, Error, ErrorKind, State, Value as Jinja, filters};
+use minijinja::{Environment, Error, ErrorKind, State, Value as Jinja, filters, tests};
 
 use crate::model::text::excerpt;
 
@@ -48,6 +48,11 @@ pub fn add_to(jinja: &mut Environment<'static>) {
             },
         );
     }
+    jinja.add_test("odd", |value: Jinja| tests::is_odd(if_number(value)));
+    jinja.add_test("even", |value: Jinja| tests::is_even(if_number(value)));
+    jinja.add_test("divisibleby", |value: Jinja, divisor: Jinja| {
+        tests::is_divisibleby(&if_number(value), &if_number(divisor))
+    });
     let filesizeformat = minijinja_contrib::filters::filesizeformat;
     retry_with_numbers(jinja, "abs", Jinja::from_function(filters::abs));
     retry_with_numbers(jinja, "round", Jinja::from_function(filters::round));
@@ -75,6 +80,11 @@ fn as_number(value: &Jinja) -> Option<Jinja> {
     // An id such as `12e345` is no number, and neither is a whole number that would be rounded.
     let decimal: f64 = text.parse().ok().filter(|_| text.contains('.'))?;
     decimal.is_finite().then(|| decimal.into())
+}
+
+/// Such a value is true as text, and false as a number.
+pub fn is_zero_as_text(value: &Jinja) -> bool {
+    value.kind() == ValueKind::String && as_number(value).is_some_and(|number| !number.is_true())
 }
 
 fn if_number(value: Jinja) -> Jinja {
@@ -147,7 +157,7 @@ fn is_in(state: &State<'_, '_>, value: &Jinja, container: &Jinja) -> Result<bool
             }
             Ok(false)
         }
-        ValueKind::String | ValueKind::Map => minijinja::tests::is_in(state, value, container),
+        ValueKind::String | ValueKind::Map => tests::is_in(state, value, container),
         other => Err(Error::new(
             ErrorKind::InvalidOperation,
             format!("`in` needs a list, a map or text after it, and got {other}"),

@@ -10,6 +10,8 @@ use serde_json::{Map, Value};
 use super::compiled::{Cache, Compiled};
 use super::environment::{self, MARKDOWN, TEXT, URL};
 use super::json_view::to_json;
+use super::lookup::is_lookup;
+use super::numbers::is_zero_as_text;
 use super::operators::{rewrite_expression, rewrite_template};
 use super::simple::{is_simple, is_simple_expression};
 use super::variables::Variables;
@@ -154,6 +156,18 @@ impl Renderer {
         }
     }
 
+    /// Whether the expression `condition` holds.
+    pub fn decide(&self, condition: &str) -> Rendered<bool> {
+        let value = self.evaluate(condition)?;
+        if is_zero_as_text(&value) {
+            let problem = "it gives the text \"0\", which could mean yes or no; write `!= 0` to test the number, \
+                or `!= ''` to test for any text";
+            let error = Error::new(ErrorKind::InvalidOperation, problem);
+            return Err(self.place.explain(&error, condition));
+        }
+        Ok(value.is_true())
+    }
+
     pub fn text(&mut self, source: &str) -> Rendered<String> {
         self.render(TEXT, source)
     }
@@ -176,7 +190,7 @@ impl Renderer {
         Ok(text)
     }
 
-    /// Writes a text that is Markdown. A value that is all of it is Markdown too, and otherwise each value is literal.
+    /// Writes a text that is Markdown. A value that is looked up and is all of it is Markdown too. Any other is literal.
     fn write_markdown(&mut self, source: &str, whole: Shape, out: &mut String) -> Rendered<()> {
         let variables = self.variables.downcast_object_ref::<Variables>();
         let variables = variables
@@ -186,7 +200,15 @@ impl Renderer {
             variables: Jinja::from_object(variables),
             ..*self
         };
-        if sole_expression(source.trim()).is_some() {
+        let is_one_value = match sole_expression(source.trim()) {
+            Some(code) if is_lookup(code) => true,
+            // What is not text keeps its type, however it was built.
+            Some(code) if matches!(whole, Shape::Value) => {
+                renderer.evaluate(code)?.as_str().is_none()
+            }
+            Some(_) | None => false,
+        };
+        if is_one_value {
             renderer.write(&source.into(), whole, out)?;
         } else {
             push_json(out, &renderer.render(MARKDOWN, source)?);

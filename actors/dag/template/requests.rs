@@ -156,7 +156,7 @@ impl Query for Request<'_> {
                 let mut renderer = Renderer::new(place, variables.clone()).with_room(MAX_JOB_BYTES);
                 let mut plan = Plan::default();
                 if let Some(condition) = of_node {
-                    plan.is_skipped = !renderer.evaluate(condition)?.is_true();
+                    plan.is_skipped = !renderer.decide(condition)?;
                 }
                 if let Some(list) = for_each
                     && !plan.is_skipped
@@ -211,9 +211,9 @@ impl ForEachItem<'_> {
         self.begin(items)?;
         let mut excluded = Vec::new();
         for (index, item) in (0..).zip(items.iter()) {
-            match self.renderer(index, &item).evaluate(condition) {
-                Ok(value) if value.is_true() => {}
-                Ok(_) => excluded.push(Exclusion {
+            match self.renderer(index, &item).decide(condition) {
+                Ok(true) => {}
+                Ok(false) => excluded.push(Exclusion {
                     item: index,
                     error: None,
                 }),

@@ -49,7 +49,10 @@ pub fn heading(line: &str) -> Option<Heading<'_>> {
     let text = rest.strip_prefix(' ')?.trim();
     // A row of `#` is a decoration.
     let has_text = text.contains(|c| c != '#' && c != ' ');
-    ((1..=MAX_HEADING_LEVEL).contains(&level) && has_text).then_some(Heading { level, text })
+    // As in `# of tickets: 5`.
+    let means_number = level == 1 && text.starts_with("of ");
+    ((1..=MAX_HEADING_LEVEL).contains(&level) && has_text && !means_number)
+        .then_some(Heading { level, text })
 }
 
 /// Whether `line` starts a quote. `>5`, `>_<` and the prompt `>>> ` do not.

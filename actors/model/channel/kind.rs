@@ -79,6 +79,11 @@ pub trait Kind: Send + Sync + std::fmt::Debug {
         false
     }
 
+    /// Whether `url` leads to this kind's own service, which takes no other kind's messages there.
+    fn owns(&self, _url: &Url) -> bool {
+        false
+    }
+
     /// The URL to request, given the one that the user copied.
     fn endpoint(&self, url: Url) -> Url {
         url

@@ -165,7 +165,9 @@ impl Channels {
     fn unknown_channel(&self, channel: &str) -> Error {
         let mut names: Vec<&str> = self.settings.channels.keys().map(String::as_str).collect();
         for kind in self.kind_names() {
-            names.push(kind);
+            if !names.contains(&kind) {
+                names.push(kind);
+            }
         }
         Error::UnknownChannel {
             name: excerpt(&hide_urls(channel), 60),

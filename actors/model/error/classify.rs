@@ -36,6 +36,7 @@ impl Error {
             | Self::Changed(_)
             | Self::ScheduleExists(_)
             | Self::KeyTaken(_)
+            | Self::OtherBatch
             | Self::Superseded { .. }
             | Self::JobTakenOver(_) => Code::Conflict,
             Self::CannotRun { .. } => Code::CannotRun,

@@ -130,6 +130,10 @@ pub enum Error {
         task: String,
         waiting: String,
     },
+    #[error(
+        "this key was used for another batch, or that batch's posts have changed since, so nothing was added; give each batch its own key"
+    )]
+    OtherBatch,
     #[error("the job has no node {name:?}; {hint}")]
     UnknownNode { name: String, hint: String },
     #[error(
@@ -197,6 +201,7 @@ impl Error {
         match self {
             Self::Store(error) => error.clone().into(),
             Self::Fenced => Self::Fenced,
+            Self::OtherBatch => Self::OtherBatch,
             Self::Moved { from, to } => Self::Moved {
                 from: from.clone(),
                 to: to.clone(),

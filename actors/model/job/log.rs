@@ -59,6 +59,9 @@ pub enum JobEvent {
     NotModified,
     #[strum(serialize = "passed over")]
     PassedOver,
+    /// The post whose id is the line's text has the key of the node's post, and has not been published yet.
+    #[strum(serialize = "earlier post")]
+    EarlierPost,
     Stdout,
     Stderr,
     #[strum(serialize = "log full")]

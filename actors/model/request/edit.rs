@@ -41,12 +41,29 @@ pub struct PostEdit {
     /// What to do with text that is too long.
     #[serde(default, deserialize_with = "fields::optional_word")]
     pub overflow: Option<Overflow>,
-    /// Who may be pinged.
+    /// Who may be pinged. An empty list means nobody.
     #[serde(default, deserialize_with = "fields::optional_words")]
     pub mentions: Option<Vec<Mention>>,
 }
 
 impl PostEdit {
+    /// Refuses an edit that names no change, or that says how to read a time and gives none.
+    pub fn check(&self) -> Result<()> {
+        let has_time = self.scheduled_at.is_some();
+        if !has_time && (self.timezone.is_some() || self.allow_past) {
+            let problem =
+                "a zone, or allowing the past, applies only to a new time; give the time too";
+            return Err(Error::BadRequest(problem.to_owned()));
+        }
+        let texts = [&self.channel, &self.webhook_url, &self.body, &self.title];
+        let has_text = texts.iter().any(|text| text.is_some());
+        if has_time || has_text || self.overflow.is_some() || self.mentions.is_some() {
+            return Ok(());
+        }
+        let problem = "the edit changes nothing; give a new text, title, time or channel";
+        Err(Error::BadRequest(problem.to_owned()))
+    }
+
     /// `post` as it would be after this edit, checked like a new one.
     pub fn apply(
         mut self,
@@ -115,7 +132,7 @@ impl PostEdit {
             details.title = Some(title).filter(|title| !title.trim().is_empty());
         }
         if let Some(mentions) = self.mentions {
-            details.mentions = mentions;
+            details.mentions = fields::mentions_to_store(mentions);
         }
         details.limit = channels.max_length(target);
         let kept_overflow = if details.split {

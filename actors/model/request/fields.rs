@@ -11,6 +11,7 @@ use utoipa::openapi::schema::{ArrayBuilder, OneOfBuilder};
 use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
+use crate::model::post::Mention;
 use crate::model::post::attachment::Attachment;
 use crate::model::text::{excerpt, suggest};
 
@@ -59,6 +60,16 @@ where
     };
     let words: Result<_, _> = names.iter().map(|name| word(name)).collect();
     words.map(Some).map_err(de::Error::custom)
+}
+
+/// The mentions to store for those that were `given`. Whoever lists none means nobody, but a stored post that lists none
+/// leaves it to the destination.
+pub(super) fn mentions_to_store(given: Vec<Mention>) -> Vec<Mention> {
+    if given.is_empty() {
+        vec![Mention::None]
+    } else {
+        given
+    }
 }
 
 /// For `deserialize_with`: text, a whole number such as an order's, or null.

@@ -19,7 +19,7 @@ use crate::model::json::size::JsonSize;
 use crate::model::post::attachment::Attachment;
 use crate::model::post::{Mention, NewPost, Origin};
 use crate::model::time::clock::Moment;
-use crate::model::time::when;
+use crate::model::time::when::{self, TimeError};
 
 /// A post to one or more channels.
 #[derive(Clone, Debug, Default, Deserialize, ToSchema)]
@@ -69,7 +69,7 @@ pub struct PostRequest {
     /// What to do with text that is too long. The default is to refuse it.
     #[serde(default, deserialize_with = "fields::optional_word")]
     pub overflow: Option<Overflow>,
-    /// Who may be pinged. By default the destination decides.
+    /// Who may be pinged. An empty list means nobody. By default the destination decides.
     #[serde(default, deserialize_with = "fields::optional_words")]
     pub mentions: Option<Vec<Mention>>,
     /// What only some kinds of channel take, such as Discord's `embeds`, `username` or `thread_id`.
@@ -156,7 +156,10 @@ impl PostRequest {
             expires_after: self.expires_after,
             key: self.key,
             overflow: self.overflow,
-            mentions: self.mentions.unwrap_or_default(),
+            mentions: self
+                .mentions
+                .map(fields::mentions_to_store)
+                .unwrap_or_default(),
             origin: self.origin,
             public_only: reach == Reach::PublicOnly,
             attachments: self.attachments,
@@ -186,7 +189,11 @@ impl PostRequest {
                 return Err(not_both("`expires_at`", "`expires_after`"));
             }
             let due_at = draft.at.unwrap_or(now);
-            draft.expires_after = Some(times.read(expiry)?.at.after(due_at));
+            let expires_at = times.read(expiry)?.at;
+            if expires_at < due_at || expires_at <= now {
+                return Err(TimeError::EarlyExpiry.into());
+            }
+            draft.expires_after = Some(expires_at.after(due_at));
         }
         Ok(draft)
     }

@@ -48,6 +48,8 @@ pub enum TimeError {
         "{0:?} is no zone's abbreviation on that day, or that of several; use a name like Europe/Berlin or an offset like +01:00"
     )]
     UnclearZone(String),
+    #[error("the post would expire before it can go out; give a later `expires_at`")]
+    EarlyExpiry,
     #[error("{0:?} is not a duration; write it like 30s, 15m, 2h or 7d")]
     BadDuration(String),
     #[error(

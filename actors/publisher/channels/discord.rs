@@ -134,6 +134,11 @@ impl Kind for Discord {
         Ok(hook.into())
     }
 
+    fn owns(&self, url: &Url) -> bool {
+        // There, a webhook takes Slack's messages.
+        self.recognises(url) && segments(url).last() != Some(&"slack")
+    }
+
     fn recognises(&self, url: &Url) -> bool {
         ["discord.com", "discordapp.com", "discord.gg"]
             .iter()

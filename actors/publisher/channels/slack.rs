@@ -71,6 +71,10 @@ impl Kind for Slack {
         Ok(IncomingWebhook { endpoint, spacing }.into())
     }
 
+    fn owns(&self, url: &Url) -> bool {
+        self.recognises(url)
+    }
+
     fn recognises(&self, url: &Url) -> bool {
         is_under(url, "slack.com")
     }

@@ -45,6 +45,10 @@ impl Kind for Teams {
         Ok(Workflow { endpoint }.into())
     }
 
+    fn owns(&self, url: &Url) -> bool {
+        self.recognises(url)
+    }
+
     fn recognises(&self, url: &Url) -> bool {
         is_workflow(url) || is_app(url)
     }

@@ -104,11 +104,19 @@ impl Kind for Telegram {
             let chat = corrected_chat(chat)?;
             pasted.set(&CHAT_ID, chat);
         }
-        correct_path(pasted)
+        correct_path(pasted)?;
+        if pasted.url.host_str() == Some(API_HOST) {
+            check_token(pasted)?;
+        }
+        Ok(())
     }
 
     fn check(&self, _: &Details, payload: Option<&Value>) -> Result<(), ContentError> {
         check_is_object(payload)
+    }
+
+    fn owns(&self, url: &Url) -> bool {
+        self.recognises(url)
     }
 
     fn recognises(&self, url: &Url) -> bool {
@@ -127,6 +135,24 @@ impl Kind for Telegram {
 /// Whether `text` has the form of a bot's token, such as `123456:ABC`.
 fn is_token(text: &str) -> bool {
     text.split_once(':').is_some_and(|(bot, _)| is_number(bot))
+}
+
+/// Refuses a token of which only the part after the colon was copied.
+fn check_token(pasted: &Setup) -> Result<(), SecretError> {
+    const PROBLEM: &str =
+        "a bot's token starts with digits and a colon, as in 123456:ABC; copy all of it";
+    if pasted.get(&TOKEN).is_some_and(|token| !is_token(token)) {
+        return Err(TOKEN.unusable(PROBLEM));
+    }
+    if pasted
+        .url
+        .path()
+        .strip_prefix("/bot")
+        .is_some_and(|token| !is_token(token))
+    {
+        return Err(unusable_url(PROBLEM));
+    }
+    Ok(())
 }
 
 /// Makes a path that holds a token end in `/botTOKEN`, or in `sendMessage` after that.

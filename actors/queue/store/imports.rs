@@ -145,26 +145,40 @@ impl Tx<'_> {
     fn land_change(&mut self, change: &Change, batch: Option<i64>) -> StoreResult {
         match change {
             Change::Add(post) => self.insert_post(post, Placing::in_batch(batch)),
-            Change::Update(post) => self.update_if_unsent(post, batch),
-            Change::Adopt(id) => self.db.write_row(
-                "UPDATE contents SET batch = ?2 WHERE id = ?1",
-                params![id, batch],
-            ),
+            Change::Update(post) => {
+                let Some(seq) = self.replace_if_unsent(post)? else {
+                    return Ok(());
+                };
+                let sql = "UPDATE contents SET fingerprint = ?2, batch = ?3 WHERE seq = ?1";
+                self.db.write(sql, params![seq, post.fingerprint(), batch])
+            }
+            Change::Edit { post, joins_batch } => {
+                self.replace_if_unsent(post)?;
+                if *joins_batch {
+                    self.adopt(&post.id, batch)?;
+                }
+                Ok(())
+            }
+            Change::Adopt(id) => self.adopt(id, batch),
             Change::Remove(id, _) => self.remove_if_pending(id),
         }
     }
 
-    fn update_if_unsent(&mut self, post: &NewPost, batch: Option<i64>) -> StoreResult {
-        if let Some(old) = self.find_post(&post.id)?
-            && old.post.status == Status::Pending
-            && old.post.parts_sent == 0
-        {
-            self.replace_post(&old, post)?;
-            let sql = "UPDATE contents SET fingerprint = ?2, batch = ?3 WHERE seq = ?1";
-            self.db
-                .write(sql, params![old.seq, post.fingerprint(), batch])?;
+    fn adopt(&mut self, id: &PostId, batch: Option<i64>) -> StoreResult {
+        let sql = "UPDATE contents SET batch = ?2 WHERE id = ?1";
+        self.db.write_row(sql, params![id, batch])
+    }
+
+    /// Returns the row number of the post, if it was replaced.
+    fn replace_if_unsent(&mut self, post: &NewPost) -> StoreResult<Option<i64>> {
+        let Some(old) = self.find_post(&post.id)? else {
+            return Ok(None);
+        };
+        if old.post.status != Status::Pending || old.post.parts_sent > 0 {
+            return Ok(None);
         }
-        Ok(())
+        self.replace_post(&old, post)?;
+        Ok(Some(old.seq))
     }
 
     fn remove_if_pending(&mut self, id: &PostId) -> StoreResult {
@@ -216,7 +230,7 @@ impl Write for StageImport {
             first_seq.get_or_insert(seq);
         }
         for change in &self.rest.others {
-            if let Change::Update(post) = change {
+            if let Change::Update(post) | Change::Edit { post, .. } = change {
                 tx.hold_files(HOLDER, &post.content.details.attachments)?;
             }
         }

@@ -207,6 +207,22 @@ impl Read for UnpublishedPostsOf {
             WHERE p.seq = c.seq AND c.batch = ?1 AND +p.status <> {POST_PUBLISHED} AND +p.scheduled_at <= ?2
             ORDER BY p.last_error IS NULL, c.seq LIMIT {MOST_UNPUBLISHED_POSTS}"
         );
-        Ok(tx.values(sql, params![batch_of(&self.0), tx.now])?)
+        let batch = batch_of(&self.0);
+        let mut ids: Vec<PostId> = tx.values(sql, params![batch, tx.now])?;
+
+        // The job relies just as much on the earlier posts that had its keys.
+        let sql = sql!(
+            "SELECT DISTINCT c.id FROM jobs j CROSS JOIN job_logs l CROSS JOIN contents c CROSS JOIN posts p
+            WHERE j.id = ?1 AND l.job = j.seq AND l.event = ?2 AND c.id = l.text AND p.seq = c.seq
+                AND +p.status <> {POST_PUBLISHED} AND +p.scheduled_at <= ?3
+            LIMIT {MOST_UNPUBLISHED_POSTS}"
+        );
+        let event = JobEvent::EarlierPost.name();
+        for id in tx.values(sql, params![&self.0, event, tx.now])? {
+            if !ids.contains(&id) {
+                ids.push(id);
+            }
+        }
+        Ok(ids)
     }
 }

@@ -294,9 +294,7 @@ impl Tx<'_> {
         for post in &change.posts {
             self.submit(post, Placing::in_batch(Some(batch_of(&change.record.id))))?;
         }
-        for carried in &change.carried {
-            self.keep_carried_items(&change.record.id, carried)?;
-        }
+        self.save_item_changes(&change.record, &change.items)?;
         for number in &change.requests {
             self.db
                 .write_row("DELETE FROM requests WHERE number = ?1", params![*number])?;

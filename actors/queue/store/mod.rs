@@ -1,6 +1,7 @@
 //! Every statement, written once for all drivers, and split by subject.
 
 mod attachments;
+mod batches;
 mod claims;
 mod clock_repair;
 mod codes;

@@ -36,7 +36,7 @@ impl Tx<'_> {
     }
 
     /// Refuses `posts` if the posts that their keys stand for are too large to answer with.
-    fn check_size_of_answer(&mut self, posts: &[NewPost]) -> Result<()> {
+    pub(super) fn check_size_of_answer(&mut self, posts: &[NewPost]) -> Result<()> {
         let keys: Vec<String> = posts.iter().filter_map(|post| post.key.clone()).collect();
         if keys.len() < 2 {
             return Ok(());

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use super::{Read, Tx, Write};
 use crate::messages::{MayInherit, NoteSeenKeys};
 use crate::model::error::Result;
-use crate::model::job::JobId;
+use crate::model::job::{JobId, JobRecord, JobStatus};
 use crate::model::seen::{
-    Carried, Holder, IS_HELD, MARKS, Memory, Note, Sifted, Sighting, UPGRADE, may_inherit,
-    posted_by,
+    Carried, Holder, IS_HELD, ItemChanges, MARKS, Memory, Missed, Note, Sifted, Sighting, UPGRADE,
+    may_inherit, missed_by, posted_by,
 };
 use crate::queue::drivers::{StoreResult, params};
 
@@ -58,22 +58,68 @@ impl Tx<'_> {
         Ok(decision.sifted)
     }
 
+    pub(super) fn save_item_changes(
+        &mut self,
+        job: &JobRecord,
+        changes: &ItemChanges,
+    ) -> StoreResult {
+        for missed in &changes.missed {
+            self.set_missed_items_apart(&job.id, missed)?;
+        }
+        for carried in &changes.carried {
+            self.keep_carried_items(&job.id, carried)?;
+        }
+        if changes.are_final {
+            self.give_back_missed_items(job)?;
+        }
+        Ok(())
+    }
+
+    /// They stay seen while the job lives, because another of its nodes may still post them.
+    fn set_missed_items_apart(&mut self, job: &JobId, missed: &Missed) -> StoreResult {
+        let sql =
+            "UPDATE seen SET job = ?2 WHERE job = ?1 AND node IN LIST(?3) AND item IN LIST(?4)";
+        self.db.write(
+            sql,
+            params![job, &missed_by(job), &missed.nodes[..], &missed.items[..]],
+        )
+    }
+
+    fn give_back_missed_items(&mut self, job: &JobRecord) -> StoreResult {
+        let missed = missed_by(&job.id);
+        if job.status == JobStatus::Done {
+            return self
+                .db
+                .write("DELETE FROM seen WHERE job = ?1", params![&missed]);
+        }
+        // Any other job gives back all that it holds, and holds it again if it is retried.
+        self.db.write(
+            "UPDATE seen SET job = ?2 WHERE job = ?1",
+            params![&missed, &job.id],
+        )
+    }
+
     /// Makes the items that a post of `job` carries seen for good.
-    pub(super) fn keep_carried_items(&mut self, job: &JobId, carried: &Carried) -> StoreResult {
+    fn keep_carried_items(&mut self, job: &JobId, carried: &Carried) -> StoreResult {
         let posted = posted_by(job);
+        let missed = missed_by(job);
         let nodes = &carried.nodes[..];
         let items = &carried.items[..];
-        let sql = "SELECT key FROM seen WHERE job IN (?1, ?2) AND node IN LIST(?3) AND item IN LIST(?4) LIMIT 1";
-        let matching = self.value::<i64>(sql, params![job, &posted, nodes, items])?;
+        let sql = "SELECT key FROM seen WHERE job IN (?1, ?2, ?3) AND node IN LIST(?4) AND item IN LIST(?5) LIMIT 1";
+        let matching = self.value::<i64>(sql, params![job, &missed, &posted, nodes, items])?;
         if matching.is_some() {
-            let sql =
-                "UPDATE seen SET job = ?2 WHERE job = ?1 AND node IN LIST(?3) AND item IN LIST(?4)";
-            self.db.write(sql, params![job, &posted, nodes, items])
-        } else {
-            let sql =
-                "UPDATE seen SET job = ?2 WHERE job = ?1 AND node IN LIST(?3) AND item IS NOT NULL";
-            self.db.write(sql, params![job, &posted, nodes])
+            let sql = "UPDATE seen SET job = ?3 WHERE job IN (?1, ?2) AND node IN LIST(?4) AND item IN LIST(?5)";
+            return self
+                .db
+                .write(sql, params![job, &missed, &posted, nodes, items]);
         }
+        let sql =
+            "UPDATE seen SET job = ?2 WHERE job = ?1 AND node IN LIST(?3) AND item IS NOT NULL";
+        self.db.write(sql, params![job, &posted, nodes])?;
+        if !carried.lacks_missed_items {
+            self.db.write(sql, params![&missed, &posted, nodes])?;
+        }
+        Ok(())
     }
 
     pub(super) fn release_held_items(&mut self, job: &JobId) -> StoreResult {

@@ -11,7 +11,8 @@ use crate::service::{Caller, Request, Service};
 /// Show the posts of a job that are due and have not been published. A job is `done` once it has queued its posts, so
 /// only this tells whether they arrived.
 ///
-/// It gives at most 100, and those that have an error come first.
+/// It gives at most 100, and those that have an error come first. After them come up to 100 earlier posts that had the
+/// job's keys.
 #[derive(Debug)]
 pub struct ListUnpublishedPosts {
     pub job: JobId,
@@ -51,9 +52,12 @@ impl Request for ListUnpublishedPosts {
 
 /// Whether a retry has run the node that made `post` again.
 fn was_made_again(post: &NewPost, job: &Job) -> bool {
-    let Some(Origin::Job { node, .. }) = &post.content.details.origin else {
+    let Some(Origin::Job { id, node }) = &post.content.details.origin else {
         return false;
     };
+    if *id != job.record.id {
+        return false;
+    }
     let name = TaskName::from(node.as_str()).node;
     let node = job.nodes.get(&*name).or(job.on_complete.as_ref());
     node.is_some_and(|node| node.state.round > 0 && node.state.started_at > Some(post.created_at))

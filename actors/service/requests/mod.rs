@@ -30,7 +30,7 @@ pub use self::post_lists::{
     CountPosts, ListPostPage, ListPostsByPeriod, PostPages, PostView, ReadAllPosts,
 };
 pub use self::publishing::{
-    Interruption, Publication, PublishNow, QueuePosts, Queued, TestChannel,
+    Interruption, Publication, PublishNow, QueuePosts, QueuePostsOnce, Queued, TestChannel,
 };
 pub use self::schedules::{
     AddNewSchedule, AddSchedule, CronTimes, EditSchedule, PauseSchedule, RemoveSchedule,

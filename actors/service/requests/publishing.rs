@@ -3,7 +3,7 @@
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, join_all};
 
-use crate::messages::{PostReport, Submit, SubmitAll, Submitted};
+use crate::messages::{PostReport, Submit, SubmitAll, SubmitBatch, Submitted};
 use crate::model::draft::{self, Draft};
 use crate::model::error::{Error, Result};
 use crate::model::post::{NewPost, Origin};
@@ -26,10 +26,44 @@ impl Request for QueuePosts {
     type Reply = Queued;
 
     async fn run(self, ak: &Service, caller: Caller) -> Result<Queued> {
-        let Self(requests) = self;
+        ak.queue_posts(self.0, None, caller).await
+    }
+}
+
+/// Queue posts as [`QueuePosts`] does, but only once for each `key`.
+///
+/// A post without a key of its own gets this one, followed by `#` and its number. A repeat gives the earlier posts, and
+/// another batch under the same key is refused.
+#[derive(Debug)]
+pub struct QueuePostsOnce {
+    pub posts: Vec<PostRequest>,
+    pub key: String,
+}
+
+impl Request for QueuePostsOnce {
+    type Reply = Queued;
+
+    async fn run(self, ak: &Service, caller: Caller) -> Result<Queued> {
+        let Self { mut posts, key } = self;
+        for (post, number) in posts.iter_mut().zip(1..) {
+            if post.key.as_ref().is_none_or(String::is_empty) {
+                post.key = Some(format!("{key}#{number}"));
+            }
+        }
+        ak.queue_posts(posts, Some(key), caller).await
+    }
+}
+
+impl Service {
+    async fn queue_posts(
+        &self,
+        requests: Vec<PostRequest>,
+        batch_key: Option<String>,
+        caller: Caller,
+    ) -> Result<Queued> {
         let bytes = requests.iter().map(PostRequest::bytes_to_check).sum();
-        let channels = ak.channels();
-        let now = ak.clock.now();
+        let channels = self.channels();
+        let now = self.clock.now();
         if is_dry_run(&requests)? {
             let preview =
                 move |request: PostRequest| request.preview(&channels, caller.reach(), now);
@@ -41,7 +75,11 @@ impl Request for QueuePosts {
         let weight =
             |post: &NewPost| draft::weight(&post.content.body, &post.content.details.extras);
         let posts = work_on(bytes, move || check_each(requests, admit, weight)).await??;
-        Ok(Queued::Stored(ak.queue.send(SubmitAll(posts)).await??))
+        let submitted = match batch_key {
+            Some(key) => self.queue.send(SubmitBatch { posts, key }).await??,
+            None => self.queue.send(SubmitAll(posts)).await??,
+        };
+        Ok(Queued::Stored(submitted))
     }
 }
 

@@ -44,8 +44,8 @@ struct OwnFields {
     #[serde(default, deserialize_with = "ak::model::request::context")]
     #[schema(value_type = Option<HashMap<String, Value>>)]
     context: Option<Map<String, Value>>,
-    #[serde(default)]
-    overlap: Overlap,
+    /// What to do when the last job has not ended. It goes only with `dag`.
+    overlap: Option<Overlap>,
     /// Checks the schedule and shows it, but stores nothing.
     #[serde(default)]
     dry_run: bool,
@@ -66,10 +66,12 @@ impl NewSchedule {
                 dag: DagFile::Named(name),
                 context: own.context.unwrap_or_default(),
             },
-            None if own.context.is_none() => ScheduledWork::Post(parse_fields(&post)?),
+            None if own.context.is_none() && own.overlap.is_none() => {
+                ScheduledWork::Post(parse_fields(&post)?)
+            }
             Some(_) | None => {
                 return Err(Problem::invalid(
-                    "give `dag` with its `context`, or the fields of a post, not both",
+                    "give `dag` with its `context` and `overlap`, or the fields of a post, not both",
                 ));
             }
         };
@@ -78,7 +80,7 @@ impl NewSchedule {
             cron: own.cron,
             timezone: own.timezone,
             catch_up: own.catch_up,
-            overlap: own.overlap,
+            overlap: own.overlap.unwrap_or_default(),
             work,
             dry_run: own.dry_run,
         }))

@@ -15,6 +15,11 @@ use crate::cli::{Session, input};
 use crate::config::IfExists;
 use crate::failure::{Failure, Result};
 
+/// The characters of no width that chats and web pages put into what is copied from them.
+const INVISIBLE: [char; 8] = [
+    '\u{ad}', '\u{200b}', '\u{200c}', '\u{200d}', '\u{200e}', '\u{200f}', '\u{2060}', '\u{feff}',
+];
+
 #[derive(clap::Args)]
 pub struct AddArgs {
     /// The channel's name, as --channel takes it
@@ -82,7 +87,7 @@ impl clap::FromArgMatches for KeyFlags {
         let mut given = IndexMap::new();
         for name in kinds_by_key().into_keys() {
             if let Some(value) = matches.get_one::<String>(name) {
-                given.insert(name, value.trim().to_owned());
+                given.insert(name, value.replace(INVISIBLE, "").trim().to_owned());
             }
         }
         Ok(Self(given))
@@ -101,11 +106,12 @@ pub fn run(args: AddArgs, session: &Session) -> Result {
     } else {
         args.url.clone()
     };
-    let url_text = without_wrapping(&pasted_url);
+    let url_text = without_wrapping(once(pasted_url.replace(INVISIBLE, "").trim()));
     let url = parse_for_any_kind(&url_text)
         .map_err(|problem| Failure::Usage(format!("the URL is not usable: {problem}")))?;
     let kinds = ak::channels(Settings::default())?;
     let kind = choose_kind(&args, &url, &kinds, session);
+    check_is_no_other_kinds(&url, &kind)?;
     // An unknown kind is reported with the other flaws of the edited config.
     let new_kind = kinds.kind(&kind);
 
@@ -165,6 +171,28 @@ fn parse_for_any_kind(text: &str) -> Result<SecretUrl, &'static str> {
         }
     }
     SecretUrl::parse_for(text, DEFAULT_KIND.profile().schemes)
+}
+
+/// One copy of `url`, if it was pasted twice.
+fn once(url: &str) -> &str {
+    match url.split_at_checked(url.len() / 2) {
+        Some((first, second)) if first.trim() == second.trim() => first.trim(),
+        _ => url,
+    }
+}
+
+/// Refuses the URL of one service for the `kind` of another. The default kind sends a payload to any URL.
+fn check_is_no_other_kinds(url: &SecretUrl, kind: &str) -> Result {
+    let Some(owner) = KINDS.iter().find(|owner| owner.owns(url.expose())) else {
+        return Ok(());
+    };
+    let owner = owner.profile().name;
+    if kind == owner || kind == DEFAULT_KIND.profile().name {
+        return Ok(());
+    }
+    Err(Failure::Usage(format!(
+        "the URL is one of {owner}, and not of {kind}; leave --kind out, or give another URL"
+    )))
 }
 
 /// A URL without the brackets, quotes and escapes that it gets in a chat, a mail or a web page.

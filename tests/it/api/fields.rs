@@ -262,3 +262,64 @@ fn a_context_keeps_the_spelling_of_its_numbers() {
         "{reply}"
     );
 }
+
+#[test]
+fn an_empty_list_of_mentions_pings_nobody() {
+    let receiver = Receiver::ok();
+    let home = home_with("discord", &receiver, "");
+    let api = Client::start(&home);
+    api.call(
+        "POST /v1/posts",
+        json!({ "channel": "news", "body": "@everyone", "mentions": [] }),
+        201,
+    );
+    let later = api.call(
+        "POST /v1/posts",
+        json!({ "channel": "news", "body": "@here", "at": "in 2h" }),
+        201,
+    );
+    let edit = format!("PATCH /v1/posts/{}", later["id"].as_str().unwrap());
+    api.call(&edit, json!({ "mentions": [], "at": "now" }), 200);
+    for hit in receiver.wait_for(2) {
+        assert_eq!(hit.json()["allowed_mentions"], json!({ "parse": [] }));
+    }
+}
+
+#[test]
+fn a_field_that_could_have_no_effect_is_refused() {
+    let home = home_with("discord", &Receiver::ok(), "");
+    home.write("dags/one.yaml", "nodes: { a: { approval: Well? } }");
+    let api = CheckedClient::start(&home);
+    for (at, expires_at) in [
+        ("in 2h", "in 1h"),
+        ("2020-01-01T09:00:00Z", "2020-01-01T10:00:00Z"),
+    ] {
+        let post = json!({ "channel": "news", "body": "Tea", "at": at, "expires_at": expires_at });
+        assert_eq!(api.call("POST /v1/posts", post, 422)["code"], "bad_time");
+    }
+
+    let post = json!({ "channel": "news", "body": "Tea", "at": "in 2h", "tz": "UTC" });
+    let post = api.call("POST /v1/posts", post, 201);
+    let id = post["id"].as_str().unwrap();
+    for edit in [json!({}), json!({ "timezone": "UTC" })] {
+        api.call(&format!("PATCH /v1/posts/{id}"), edit, 422);
+    }
+    home.run(&format!("content queue edit {id}"))
+        .failed(2, "changes nothing");
+
+    let schedule = json!({ "name": "tea", "cron": "@daily", "channel": "news", "body": "Tea", "overlap": "queue" });
+    api.call("POST /v1/schedules", schedule, 422);
+    home.run("content schedule add tea --cron @daily --channel news --body Tea --overlap queue")
+        .failed(2, "--overlap");
+
+    let job = api.call("POST /v1/jobs", json!({ "dag": "one" }), 201);
+    let approve = format!("POST /v1/jobs/{}/approve", job["id"].as_str().unwrap());
+    assert_eq!(
+        api.call(&approve, json!({ "node": "b" }), 422)["code"],
+        "unknown_node"
+    );
+
+    let document = Client::start(&home).get("/openapi.json");
+    let fields = &document["components"]["schemas"]["NewPost"]["properties"];
+    assert!(fields["at"].is_object() && fields["tz"].is_object());
+}

@@ -161,7 +161,7 @@ fn a_refused_decision_says_how_far_its_node_is() {
     );
     let approve = |node: &str| home.run(&format!("dag approve {job} {node}"));
     approve("ask").failed(1, "the job has not got that far yet");
-    approve("frist").failed(1, "did you mean `first`?");
+    approve("frist").failed(2, "did you mean `first`?");
     let daemon = home.daemon("");
     daemon.wait_for("job waiting");
     approve("first").failed(1, "it is done already; these wait: ask, more");

@@ -261,7 +261,7 @@ fn an_entry_has_the_link_of_its_story_and_a_stable_id() {
     assert_eq!(
         entries(&job, 0)[0],
         json!({ "id": link, "title": "Tea", "link": link, "summary": "a <b>b</b> c", "content": null,
-            "author": "Ann", "published": "2027-01-04T14:00:00Z" })
+            "author": "Ann", "published": "2027-01-04T14:00:00Z", "id_is_link": true })
     );
     let links = |number| {
         Value::from_iter(
@@ -348,4 +348,15 @@ fn a_304_gives_the_entries_again_so_that_none_is_lost() {
     let hits = server.hits.all();
     let dates = Vec::from_iter(hits.iter().map(|hit| hit.header("if-modified-since")));
     assert_eq!(dates, ["", "", "", DATE, "", DATE]);
+}
+
+#[test]
+fn an_atom_entrys_link_is_its_web_page() {
+    let job = fetch_all(vec![ok(
+        "<feed xmlns='http://www.w3.org/2005/Atom'><entry><id>1</id>\
+        <link rel='alternate' type='application/pdf' href='https://example.com/a.pdf'/>\
+        <link rel='alternate' type='text/html' href='https://example.com/a'/>\
+        <link rel='alternate' type='text/plain' href='https://example.com/a.txt'/></entry></feed>",
+    )]);
+    assert_eq!(entries(&job, 0)[0]["link"], "https://example.com/a");
 }

@@ -83,15 +83,18 @@ nodes:
     needs: [new, after, copy, some, shaky]
 "#;
 
+const BY_INDEX: &str = "{{ nodes.all.result[index] }}";
+
+/// Validates [`STEPS`] with a last node that renders `template` for each item of `list`.
+fn validate(list: &str, template: &str) -> testkit::Ran {
+    let last = format!("    for_each: \"{{{{ {list} }}}}\"\n    value: \"{template}\"\n");
+    home()
+        .write("dag.yaml", format!("{STEPS}{last}"))
+        .run("dag validate dag.yaml")
+}
+
 #[test]
-fn pairing_by_position_is_refused_only_across_a_possible_gap() {
-    let home = home();
-    let validate = |list: &str, template: &str| {
-        let last = format!("    for_each: \"{{{{ {list} }}}}\"\n    value: \"{template}\"\n");
-        home.write("dag.yaml", format!("{STEPS}{last}"))
-            .run("dag validate dag.yaml")
-    };
-    const BY_INDEX: &str = "{{ nodes.all.result[index] }}";
+fn pairing_by_position_is_refused_across_a_possible_gap() {
     for (list, template, dropper) in [
         ("nodes.review.result", BY_INDEX, "review"),
         ("nodes.after.result", BY_INDEX, "review"),
@@ -127,6 +130,26 @@ fn pairing_by_position_is_refused_only_across_a_possible_gap() {
             "review",
         ),
         (
+            "context.links | zip(nodes.review.result)",
+            "{{ item }}",
+            "review",
+        ),
+        (
+            "range(nodes.review.result | length)",
+            "{{ context.links[item] }}",
+            "review",
+        ),
+        (
+            "range(context.links | length)",
+            "{{ nodes.review.result[item] }}",
+            "review",
+        ),
+        (
+            "[1]",
+            "{% set n = nodes.review.result | length %}{% for i in range(n) %}{{ context.links[i] }}{% endfor %}",
+            "review",
+        ),
+        (
             "[1]",
             "{{ nodes.review.result | zip(nodes.all.result) | list }}",
             "review",
@@ -134,8 +157,18 @@ fn pairing_by_position_is_refused_only_across_a_possible_gap() {
     ] {
         validate(list, template).failed(3, &format!("`{dropper}` can drop or move items"));
     }
+}
+
+#[test]
+fn pairing_by_position_is_allowed_without_a_gap() {
     for (list, template) in [
         ("nodes.kept.result", BY_INDEX),
+        ("context.links | zip(nodes.kept.result)", "{{ item }}"),
+        (
+            "range(nodes.review.result | length)",
+            "{{ nodes.after.result[item] }}",
+        ),
+        ("range(context.top)", "{{ nodes.review.result[item] }}"),
         ("nodes.after.result", "{{ nodes.review.result[index] }}"),
         (
             "nodes.review.result",
@@ -150,7 +183,8 @@ fn pairing_by_position_is_refused_only_across_a_possible_gap() {
         validate(list, template).succeeded();
     }
     validate("nodes.review.result | reverse | list", "{{ source }}").failed(3, "cannot be traced");
-    home.write("dag.yaml", "nodes: { a: { value: '{{ source }}' } }")
+    home()
+        .write("dag.yaml", "nodes: { a: { value: '{{ source }}' } }")
         .run("dag validate dag.yaml")
         .failed(3, "`source` exists only");
 }

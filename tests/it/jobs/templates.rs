@@ -45,6 +45,8 @@ fn text_that_is_a_number_works_as_that_number() {
         ),
         ("context.nine * 2 - 1", json!(17)),
         ("context.nine + 1", json!(10)),
+        ("context.nine is odd and context.ten is even", json!(true)),
+        ("context.nine is divisibleby(3)", json!(true)),
         ("context.nine + context.word", json!("9abc")),
         ("'-' * 2 ~ 1.5e-1", json!("--0.15")),
         (
@@ -79,6 +81,7 @@ fn a_comparison_in_a_condition_or_a_statement_is_right_or_says_how_to_convert() 
 nodes:
   count: { shell: echo 0 }
   none: { needs: count, when: nodes.count.result > 0, value: 1 }
+  bare: { needs: count, when: nodes.count.result, value: 1 }
   loop:
     needs: count
     value: '{% for n in [0, 1] if n > nodes.count.result -%} {{ n }} {%- endfor %}{% raw %}{{ a > b }}{% endraw %}'
@@ -91,6 +94,7 @@ nodes:
     assert_eq!(job["nodes"]["none"]["status"], "skipped");
     assert_eq!(results["loop"], "1{{ a > b }}");
     assert_eq!(results["versions"], json!(["v3.9", "v3.10"]));
+    assert!(error(&job, "bare").contains("write `!= 0`"));
     assert!(error(&job, "word").contains("| int(0)"));
     assert!(error(&job, "list").contains("| length"));
 }
@@ -142,6 +146,39 @@ fn a_value_in_a_body_is_text_unless_it_is_marked_or_is_the_whole_body() {
         ),
         ("- {{ context.title | markdown }}", format!("• {MARKDOWN}")),
         ("{{ context.title }}", MARKDOWN.to_owned()),
+        (
+            "{{ context.note | default(context['title']) | trim }}",
+            MARKDOWN.to_owned(),
+        ),
+        (
+            "{{ '' or (context.title if context.link | length > 1 else 'None') }}",
+            MARKDOWN.to_owned(),
+        ),
+        ("{{ 'PR: ' ~ context.title }}", format!("PR: {TITLE}")),
+        (
+            "{{ 'PR: %s' | format(context.title) }}",
+            format!("PR: {TITLE}"),
+        ),
+        (
+            "{{ ['PR:', context.title] | join(' ') }}",
+            format!("PR: {TITLE}"),
+        ),
+        (
+            "{{ 'PR: X'.replace('X', context.title) }}",
+            format!("PR: {TITLE}"),
+        ),
+        (
+            "{{ 'None' if false else 'PR: ' + context.title }}",
+            format!("PR: {TITLE}"),
+        ),
+        (
+            "{{ context.note | default('PR: ' ~ context.title) }}",
+            format!("PR: {TITLE}"),
+        ),
+        (
+            "{{ ('PR: ' ~ context.title) | markdown }}",
+            format!("PR: {MARKDOWN}"),
+        ),
         ("{{ context.title | literal }}", TITLE.to_owned()),
     ];
     let receiver = Receiver::ok();

@@ -366,3 +366,61 @@ fn the_upgrade_goes_on_from_the_last_run_even_if_that_failed() {
     assert_eq!(world.poll("/", &items), "another,unposted");
     assert_eq!(world.poll("/", &items), "");
 }
+
+/// It fails for an entry with the title `bad`, until the file `mended` exists.
+const OPTIONAL_STEP: &str = r#"
+  step:
+    needs: new
+    optional: true
+    for_each: "{{ nodes.new.result }}"
+    when: item.title != "dull"
+    shell: test "$TITLE" != bad -o -e mended && echo "$TITLE"
+    env: { TITLE: "{{ item.title }}" }
+"#;
+
+#[test]
+fn an_item_whose_optional_step_failed_comes_back_unless_it_was_posted() {
+    let each = |list: &str, body: &str| {
+        format!(
+            "  post: {{ needs: step, for_each: '{{{{ {list} }}}}', publish: {{ channel: chat, body: '{body}' }} }}"
+        )
+    };
+    let digest = "  post: { needs: step, when: nodes.step.result, publish: { channel: chat, body: '{{ nodes.step.result | join }}' } }";
+    for (post, first, mended) in [
+        (each("nodes.step.result", "{{ item }}"), "good", "bad"),
+        (digest.to_owned(), "good", "bad"),
+        (
+            each("nodes.new.result", "{{ item.title }}"),
+            "bad,dull,good",
+            "",
+        ),
+    ] {
+        let world = World::new(&[FETCH, SIFT, OPTIONAL_STEP, &post]);
+        let items = [&*item(1, "good"), &item(2, "bad"), &item(3, "dull")];
+        assert_eq!(world.poll("/a", &[]), "");
+        assert_eq!(world.poll("/a", &items), first, "{post}");
+        assert_eq!(world.poll("/a", &items), "", "{post}");
+        world.home.write("mended", "");
+        assert_eq!(world.poll("/a", &items), mended, "{post}");
+        assert_eq!(world.poll("/a", &items), "", "{post}");
+    }
+}
+
+#[test]
+fn an_entry_with_only_a_link_is_new_once_both_its_title_and_its_date_are() {
+    let world = World::new(&[FETCH, SIFT, POST_EACH]);
+    let poll = |path: &str, guid: &str, title: &str, day: u32| {
+        let entry = format!(
+            "{guid}<link>https://example.com/status</link><title>{title}</title><pubDate>{day} Jan 2027 10:00:00 GMT</pubDate>"
+        );
+        world.poll(path, &[&entry])
+    };
+    assert_eq!(poll("/a", "", "Closed", 11), "");
+    assert_eq!(poll("/a", "", "Opne", 12), "Opne");
+    assert_eq!(poll("/a", "", "Open", 12), "");
+    assert_eq!(poll("/a", "", "Open", 13), "");
+
+    let guid = "<guid>https://example.com/status</guid>";
+    assert_eq!(poll("/b", guid, "Closed", 11), "");
+    assert_eq!(poll("/b", guid, "Open", 12), "");
+}

@@ -87,6 +87,29 @@ fn one_body_reads_right_everywhere() {
 }
 
 #[test]
+fn every_kind_sends_a_title_once() {
+    for service in ALL {
+        let (home, receiver) = strict(service);
+        home.json(&format!("{PUBLISH} --title Headline --body Text"));
+        let shown = posted(service, &receiver).concat();
+        assert_eq!(
+            shown.matches("Headline").count(),
+            1,
+            "{} must send `message.title`",
+            service.kind
+        );
+    }
+}
+
+#[test]
+fn a_number_sign_before_of_is_no_heading() {
+    let service = stand_in("slack");
+    let (home, receiver) = strict(service);
+    home.json(&format!("{PUBLISH} --body '# of tickets: 5'"));
+    assert_eq!(posted(service, &receiver), ["# of tickets: 5"]);
+}
+
+#[test]
 fn long_and_awkward_text_is_split_into_messages_that_the_service_takes() {
     let pieces = [
         "Ω ",

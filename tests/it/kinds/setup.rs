@@ -72,6 +72,21 @@ fn every_kind_can_be_added_with_its_examples_and_is_in_the_manual() {
 /// What is given to `channel add`, a key, and the value that is saved for it.
 const CORRECTED: &[[&str; 3]] = &[
     [
+        "https://discord.com/api/webhooks/1/a\u{200b}",
+        "url",
+        "https://discord.com/api/webhooks/1/a",
+    ],
+    [
+        "https://ntfy.sh/teahttps://ntfy.sh/tea",
+        "url",
+        "https://ntfy.sh/tea",
+    ],
+    [
+        "https://discord.com/api/webhooks/1/a/slack --kind slack",
+        "kind",
+        "slack",
+    ],
+    [
         "'<https://discord.com/api/webhooks/1/a>'",
         "url",
         "https://discord.com/api/webhooks/1/a",
@@ -141,6 +156,18 @@ const CORRECTED: &[[&str; 3]] = &[
 
 /// What is given to `channel add`, and a part of the refusal.
 const REFUSED: &[[&str; 2]] = &[
+    [
+        "https://hooks.slack.com/services/T/B/x --kind discord",
+        "one of slack",
+    ],
+    [
+        "https://api.telegram.org --token ABC --chat-id 1",
+        "digits and a colon",
+    ],
+    [
+        "https://api.telegram.org/botABC --chat-id 1",
+        "digits and a colon",
+    ],
     ["https://discord.com/channels/1/2", "not a webhook"],
     ["https://discord.gg/invite", "not a webhook"],
     ["https://discord.com/api/webhooks/1", "token is missing"],
@@ -164,7 +191,7 @@ const REFUSED: &[[&str; 2]] = &[
         "another token",
     ],
     [
-        "https://api.telegram.org --token t --chat-id 1 --thread-id abc",
+        "https://api.telegram.org --token 1:t --chat-id 1 --thread-id abc",
         "number",
     ],
     [

@@ -155,3 +155,40 @@ fn hidden_rows_are_skipped_and_counted() {
         [1, 1, 1]
     );
 }
+
+#[test]
+fn a_formula_in_a_link_column_gives_its_url_and_a_flat_row_is_hidden() {
+    let mut book = Workbook::new();
+    let sheet = book.add_worksheet();
+    sheet.write_row(0, 0, ["When", "Text", "Link"]).unwrap();
+    sheet.write_row(1, 0, ["2099-03-14 14:30", "Tea"]).unwrap();
+    let formula = rust_xlsxwriter::Formula::new(r#"=HYPERLINK("https://example.com/f","Open")"#);
+    sheet.write(1, 2, formula.set_result("Open")).unwrap();
+    sheet.write_row(2, 0, ["2099-03-14 14:30", "Flat"]).unwrap();
+    sheet.set_row_height(2, 30).unwrap();
+
+    // The writer marks a row of height 0 as hidden too, so the height is changed afterwards.
+    let saved = std::io::Cursor::new(book.save_to_buffer().unwrap());
+    let mut parts = zip::ZipArchive::new(saved).unwrap();
+    let mut flat = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for index in 0..parts.len() {
+        let mut part = parts.by_index(index).unwrap();
+        let text = std::io::read_to_string(&mut part)
+            .unwrap()
+            .replace(r#"ht="30""#, r#"ht="0""#);
+        flat.start_file(
+            part.name().unwrap(),
+            zip::write::SimpleFileOptions::default(),
+        )
+        .unwrap();
+        std::io::Write::write_all(&mut flat, text.as_bytes()).unwrap();
+    }
+    assert_eq!(
+        read(
+            &home(),
+            flat.finish().unwrap().into_inner(),
+            "--channel news"
+        ),
+        one_post("Tea\nhttps://example.com/f")
+    );
+}

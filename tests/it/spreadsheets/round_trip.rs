@@ -115,3 +115,51 @@ fn a_copied_row_and_a_post_that_has_gone_out_are_not_changed_in_silence() {
     assert_eq!([&report["existing"], &report["too_late"]], [1, 1]);
     assert_eq!(column(&home.posts(), "body"), json!(["Tea"]));
 }
+
+#[test]
+fn a_post_that_was_edited_through_an_export_still_stands_for_its_row() {
+    for batch in ["", "--batch spring"] {
+        let home = home();
+        let original = format!("content queue import first.csv --channel news {batch}");
+        home.write("first.csv", "when,text\n2099-03-14T14:30Z,Tea\n")
+            .json(&original);
+        let id = home.posts()[0]["id"].as_str().unwrap().to_uppercase();
+        let edited = format!("id,when,text\n {id} ,2099-03-15T09:00Z,Coffee\n");
+        assert_eq!(import(&home, &edited), json!([0, 1, 0]));
+
+        assert_eq!(home.json(&original)["existing"], 1);
+        assert_eq!(column(&home.posts(), "body"), json!(["Coffee"]));
+    }
+}
+
+#[test]
+fn a_row_whose_post_was_cancelled_is_reported() {
+    let home = home();
+    let ran = home
+        .write(
+            "old.csv",
+            "id,when,text\ngone,2099-03-14T14:30Z,Tea\n,2099-03-15T14:30Z,Cake\n",
+        )
+        .run("content queue import old.csv --channel news --json");
+    assert_eq!([&ran.data()["added"], &ran.data()["unknown_ids"]], [2, 1]);
+}
+
+#[test]
+fn a_row_may_have_expires_after_but_not_dry_run() {
+    let home = home();
+    let mut row = json!({ "channel": "news", "body": "Tea", "at": "2099-03-01T09:00Z", "expires_after": "30m", "dry_run": true });
+    home.write("row.json", row.to_string())
+        .run("content queue import row.json")
+        .failed(3, "`dry_run`");
+    row["dry_run"] = false.into();
+    assert_eq!(import(&home, &row.to_string()), json!([1, 0, 0]));
+    let post = home.posts().remove(0);
+    assert_eq!(post["metadata"]["expires_at"], "2099-03-01T09:30:00Z");
+
+    let edit = json!({ "id": post["id"], "body": "Tea", "expires_after": "1h" });
+    assert_eq!(import(&home, &edit.to_string()), json!([0, 1, 0]));
+    assert_eq!(
+        home.posts()[0]["metadata"]["expires_at"],
+        "2099-03-01T10:00:00Z"
+    );
+}

@@ -18,6 +18,9 @@ pub(super) struct Entry {
     pub content: Option<String>,
     pub author: Option<String>,
     pub published: Option<Timestamp>,
+    /// The feed gives it no id, so its link stands in. `unseen` needs to know, since a later entry may have that link too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub id_is_link: bool,
 }
 
 impl Entry {
@@ -36,6 +39,7 @@ impl Entry {
             content: original.content.first().map(|part| part.value.clone()),
             author: author_of(original),
             published: published.and_then(|time| Timestamp::from_second(time.timestamp()).ok()),
+            id_is_link: own_id(original).is_none() && page.is_some(),
         };
         entry.id = match (own_id(original), page) {
             (Some(id), _) => id.to_owned(),

@@ -3,7 +3,7 @@
 //! The parser blanks a link to a private address, which suits a program that fetches links, but empties the links of an
 //! intranet's feed. It lets a link with an unknown scheme pass, so each link gets one, which is taken off afterwards.
 
-use feedparser_rs::{Entry, FeedVersion};
+use feedparser_rs::{Entry, FeedVersion, Link};
 use quick_xml::escape::unescape;
 
 /// What is put before each link of an entry.
@@ -37,7 +37,22 @@ pub(super) fn restore(entry: &mut Entry, version: FeedVersion) {
     for link in &mut entry.links {
         link.href = restored(&link.href).into();
     }
+    if matches!(version, FeedVersion::Atom10 | FeedVersion::Atom03)
+        && let Some(page) = entry.links.iter().find(|link| is_web_page(link))
+    {
+        entry.link = Some(page.href.to_string());
+    }
     for enclosure in &mut entry.enclosures {
         enclosure.url = restored(&enclosure.url).into();
     }
+}
+
+/// An Atom entry may have an alternate link for each of several formats.
+fn is_web_page(link: &Link) -> bool {
+    let is_alternate = link.rel.as_deref().is_none_or(|rel| rel == "alternate");
+    let is_html = link
+        .link_type
+        .as_deref()
+        .is_some_and(|kind| kind.starts_with("text/html"));
+    is_alternate && is_html && !link.href.is_empty()
 }

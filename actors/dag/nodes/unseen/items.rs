@@ -17,6 +17,8 @@ pub(super) struct Listed {
     pub digest: i64,
     /// Tells it from another entry to which its feed has given the same id.
     variant: Option<i64>,
+    /// Its link with its date, if it has a date and its feed has given it no id.
+    dated_link: Option<i64>,
 }
 
 /// The parts of a feed's entry that tell it from others.
@@ -26,6 +28,9 @@ pub(super) struct Entry {
     pub title: Option<String>,
     pub link: Option<String>,
     pub summary: Option<String>,
+    published: Option<String>,
+    #[serde(default)]
+    id_is_link: bool,
 }
 
 impl Listed {
@@ -34,12 +39,22 @@ impl Listed {
             key,
             digest: digest_of_item(item),
             variant: None,
+            dated_link: None,
         };
         if is_entry_keyed_by_id && let Ok(entry) = item.read::<Entry>() {
             let other_link = entry.link.filter(|link| *link != entry.id);
             let detail = other_link.or(entry.title).or(entry.summary);
             let detail = detail.unwrap_or_default();
             listed.variant = Some(fingerprint(&[entry.id.as_bytes(), detail.as_bytes()]));
+            if entry.id_is_link
+                && let Some(date) = entry.published
+            {
+                listed.dated_link = Some(fingerprint(&[
+                    b"dated",
+                    entry.id.as_bytes(),
+                    date.as_bytes(),
+                ]));
+            }
         }
         listed
     }
@@ -67,6 +82,9 @@ pub(super) async fn keys_of(
 ///
 /// An entry goes by its id, so that an edit does not make it new. Different entries with one id go by their variants.
 /// Both are always remembered, since the next fetch may have more or fewer of them.
+///
+/// A link that stands in for an id may be used again, as by a status page. Such an entry is new if both its variant and
+/// its date are. Either alone may change through an edit, or because the feed stamps each entry with the present time.
 pub(super) fn identify(listed: &[Listed], positions: &[usize]) -> Vec<Item> {
     let mut variants: HashMap<i64, HashSet<i64>> = HashMap::new();
     for position in positions {
@@ -82,11 +100,16 @@ pub(super) fn identify(listed: &[Listed], positions: &[usize]) -> Vec<Item> {
             digest: listed.digest,
             ..Item::default()
         };
-        if let Some(variant) = listed.variant
-            && variants[&listed.key].len() > 1
-        {
+        let Some(variant) = listed.variant else {
+            return item;
+        };
+        let shares_its_id = variants[&listed.key].len() > 1;
+        if shares_its_id || listed.dated_link.is_some() {
             item.key = variant;
             item.alias = Some(listed.key);
+        }
+        if !shares_its_id {
+            item.second_key = listed.dated_link;
         }
         item
     };

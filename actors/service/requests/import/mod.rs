@@ -144,6 +144,7 @@ impl Service {
             }
             plan.summary.skipped += chunk.skipped;
             plan.summary.hidden += chunk.hidden;
+            plan.summary.unknown_ids += chunk.unknown_ids;
             skipped_pending.extend(chunk.skipped_pending);
             passed_over.extend(chunk.passed_over);
             let questions = plan.questions(&chunk.posts);

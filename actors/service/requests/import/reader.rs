@@ -38,6 +38,8 @@ pub struct Chunk {
     /// How many rows are hidden, or marked as not to go.
     pub skipped: u64,
     pub hidden: u64,
+    /// How many rows that are to go have an id which no stored post has.
+    pub unknown_ids: u64,
     /// The pending posts whose ids are in skipped rows.
     pub skipped_pending: Vec<PostId>,
     /// The headers of unused cells that no earlier chunk has named.
@@ -106,6 +108,13 @@ struct HeldRow {
     date_order: Option<DateOrder>,
 }
 
+/// The ids that a cell may stand for, since a spreadsheet can change its letter case.
+fn spellings(id: &str) -> Vec<String> {
+    let mut spellings = vec![id.to_owned(), id.to_lowercase(), id.to_uppercase()];
+    spellings.dedup();
+    spellings
+}
+
 impl Reader {
     fn read_all(mut self, source: Source) -> Result<()> {
         let given_order = self.options.date_order;
@@ -156,13 +165,16 @@ impl Reader {
             .iter()
             .filter_map(|held| held.row.id())
             .filter(|id| !id.contains(char::is_control));
-        let finding = self.queue.send(FindPosts(ids.map(String::from).collect()));
+        let finding = self
+            .queue
+            .send(FindPosts(ids.flat_map(spellings).collect()));
         let mut stored = HashMap::new();
         for post in futures_executor::block_on(finding)?? {
             stored.insert(post.given.id.to_string(), post);
         }
         for held in held {
-            let post = held.row.id().and_then(|id| stored.get(id));
+            let mut ids = held.row.id().into_iter().flat_map(spellings);
+            let post = ids.find_map(|id| stored.get(&id));
             self.admit(held, post)?;
         }
         Ok(())
@@ -181,6 +193,9 @@ impl Reader {
         if !row.is_wanted() {
             self.count_skipped(&row, stored);
             return Ok(());
+        }
+        if row.id().is_some() && stored.is_none() {
+            self.chunk.unknown_ids += 1;
         }
         self.note_passed_over(&mut row);
         self.options.date_order = date_order;

@@ -66,7 +66,7 @@ impl ImportReport {
                 Change::Add(post) if rows.len() < PREVIEW_ROWS => {
                     rows.push(PreviewRow::new(PreviewAction::Add, post))
                 }
-                Change::Update(post) if rows.len() < PREVIEW_ROWS => {
+                Change::Update(post) | Change::Edit { post, .. } if rows.len() < PREVIEW_ROWS => {
                     rows.push(PreviewRow::new(PreviewAction::Update, post))
                 }
                 // A new post that replaces a removed one is shown as an update.
