@@ -21,6 +21,40 @@ pub struct Browser {
 
 struct Driver(Child, tempfile::TempDir);
 
+impl Driver {
+    /// Starts `chromedriver`, and returns it with its port. `None`, and says so, if it is not installed.
+    fn start() -> Option<(Self, u16)> {
+        // It picks a port that is free for IPv6, and gives up if that one is taken for IPv4.
+        const TRIES: usize = 5;
+        for _ in 0..TRIES {
+            let profile = tempfile::tempdir().unwrap();
+            let started = Command::new("chromedriver")
+                .arg("--port=0")
+                .env("TMPDIR", profile.path())
+                .stdout(Stdio::piped())
+                .process_group(0)
+                .spawn();
+            let Ok(child) = started else {
+                testkit::skip("the dashboard in a browser", "chromedriver");
+                return None;
+            };
+            let mut driver = Self(child, profile);
+            if let Some(port) = driver.announced_port() {
+                return Some((driver, port));
+            }
+        }
+        panic!("chromedriver does not start");
+    }
+
+    fn announced_port(&mut self) -> Option<u16> {
+        let lines = BufReader::new(self.0.stdout.as_mut()?).lines();
+        lines.map_while(Result::ok).find_map(|line| {
+            let (_, port) = line.split_once("successfully on port ")?;
+            port.trim_end_matches('.').parse().ok()
+        })
+    }
+}
+
 impl Drop for Driver {
     fn drop(&mut self) {
         let _ = rustix::process::kill_process_group(
@@ -63,32 +97,7 @@ impl Browser {
     }
 
     pub fn signed_in_at(address: &str, token: &str, path: &str) -> Option<Self> {
-        let profile = tempfile::tempdir().unwrap();
-        let started = Command::new("chromedriver")
-            .arg("--port=0")
-            .env("TMPDIR", profile.path())
-            .stdout(Stdio::piped())
-            .process_group(0)
-            .spawn();
-        let mut driver = Driver(
-            started
-                .inspect_err(|_| testkit::skip("the dashboard in a browser", "chromedriver"))
-                .ok()?,
-            profile,
-        );
-        let mut lines = BufReader::new(driver.0.stdout.as_mut().unwrap())
-            .lines()
-            .map_while(Result::ok);
-        let port = lines
-            .find_map(|line| {
-                Some(
-                    line.split_once("successfully on port ")?
-                        .1
-                        .trim_end_matches('.')
-                        .to_owned(),
-                )
-            })
-            .unwrap();
+        let (driver, port) = Driver::start()?;
         let flags = "--headless --disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync \
             --disable-dev-shm-usage --no-proxy-server --window-size=1280,1000";
         let mut flags: Vec<String> = flags.split_whitespace().map(Into::into).collect();
