@@ -80,13 +80,13 @@ pub async fn show(door: Door, uri: Uri) -> Answer {
             (span.navigation(&calendar.filters, today))
             (filters::form(&query, &["month", "week"], controls))
         }
+        (legend(&calendar.times))
         .calendar.card.week[matches!(span, Span::Week(_))] {
             @for day in days.iter().take(DAYS_PER_WEEK) {
                 .weekday aria-hidden="true" { (day.date.strftime("%a")) }
             }
             @for (day, posts) in days.iter().zip(&posts_by_day) { (calendar.cell(day, posts)) }
         }
-        (legend(&calendar.times))
         (calendar.upcoming.caveat())
     };
     Ok(Page::new(Section::Calendar, span.title())

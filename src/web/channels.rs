@@ -126,7 +126,7 @@ fn timing_facts(lane: &LaneSummary, times: &Times) -> Markup {
 pub async fn test(door: Door, Path(name): Path<String>, fields: Fields) -> Answer {
     let test = TestChannel {
         name,
-        key: fields.key(&[]),
+        key: fields.key(),
         interruption: Interruption::never(),
     };
     let id = match door.try_call(test).await {

@@ -9,7 +9,7 @@ use ak::Error;
 use ak::model::post::PostId;
 use ak::model::post::actions::PostAction;
 use ak::model::revision::Revision;
-use ak::requests::{EditPost, GetPost, QueuePosts, Queued, RetryPost};
+use ak::requests::{EditPost, GetPost, QueuePosts, Queued, RetryPost, Submitted};
 use http::{StatusCode, Uri};
 
 use self::form::Form;
@@ -59,21 +59,26 @@ async fn preview(form: Form) -> Answer {
 }
 
 pub async fn queue(door: Door, fields: Fields) -> Answer {
-    let form = Form::new(&door, fields, None)?;
-    match submit(&door, &form).await {
+    let mut form = Form::new(&door, fields, None)?;
+    match submit(&door, &mut form).await {
         Ok(response) => Ok(response),
         Err(problem) => show(form, Some(problem.into())).await,
     }
 }
 
 /// Queues the form's posts, and leads to the page that shows them.
-async fn submit(door: &Door, form: &Form) -> Answer {
+async fn submit(door: &Door, form: &mut Form) -> Answer {
     let mut request = form.request(form.overflow())?;
     // A key holds for one channel, so adding a channel and sending the form again posts only there.
-    request.key = form.fields.key(&["channel"]);
+    request.key = form.fields.key();
     let Queued::Stored(submitted) = door.call(QueuePosts(vec![request])).await? else {
         unreachable!("the form asks for no dry run");
     };
+    if let Some(earlier) = submitted.iter().find(|post| !post.is_new)
+        && !form.is_same_as(&earlier.post.given)?
+    {
+        return Err(refuse_second_post(form, &submitted));
+    }
     let has_new_post = submitted.iter().any(|post| post.is_new);
     let done = if has_new_post {
         Done::Queued
@@ -84,6 +89,31 @@ async fn submit(door: &Door, form: &Form) -> Answer {
         [only] => done.on_page(&path("posts", &only.post.given.id)),
         several => done.on_page(&confirmation::address(several)),
     }
+}
+
+/// The user has gone Back or has lost an answer, and has then changed the form. They may mean a correction, so a second
+/// post takes a second press.
+fn refuse_second_post(form: &mut Form, submitted: &[Submitted]) -> Problem {
+    let channels = |is_new: bool| {
+        let posts = submitted.iter().filter(|post| post.is_new == is_new);
+        posts
+            .map(|post| post.post.given.target.channel.as_str())
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    let mut detail = format!(
+        "this form has already queued a post to {}, and that post stays as it is; you will find it under Posts. \
+         To queue this there as a second post, press the button again",
+        channels(false)
+    );
+    if submitted.iter().any(|post| post.is_new) {
+        detail += &format!(
+            ". It has just been queued to {}, so untick that first",
+            channels(true)
+        );
+    }
+    form.fields.set("nonce", new_nonce());
+    Problem::new(StatusCode::CONFLICT, detail)
 }
 
 pub async fn save(door: Door, Path(id): Path<PostId>, mut fields: Fields) -> Answer {

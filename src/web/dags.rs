@@ -114,7 +114,7 @@ async fn start_once(door: &Door, name: &str, fields: &Fields) -> Answer {
         context: inputs::context(fields)?,
         placement: Placement::Here,
     };
-    let key = format!("{name} {}", fields.key(&[]).unwrap_or_else(new_nonce));
+    let key = format!("{name} {}", fields.key().unwrap_or_else(new_nonce));
     let started = door.call(StartJobOnce { job, key }).await?;
     let done = if started.is_new {
         Done::JobStarted

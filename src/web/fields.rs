@@ -111,16 +111,10 @@ impl Fields {
         conflicts
     }
 
-    /// The key for what this use of the form makes. It depends on every field but those that are `ignored`.
-    pub fn key(&self, ignored: &[&str]) -> Option<String> {
-        self.get("nonce")?;
-        let texts: Vec<&[u8]> = self
-            .0
-            .iter()
-            .filter(|(name, _)| !ignored.contains(&name.as_str()))
-            .flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()])
-            .collect();
-        Some(format!("form-{:x}", fingerprint(&texts)))
+    /// The key for whatever this use of the form makes.
+    pub fn key(&self) -> Option<String> {
+        let nonce = self.get("nonce")?;
+        Some(format!("form-{}", Revision::of(nonce)))
     }
 
     /// The revision of what the form was shown for.

@@ -9,7 +9,7 @@ use maud::{DOCTYPE, Markup, html};
 use super::assets;
 use super::fields::Fields;
 use super::outcome::{Done, problem_notice};
-use super::parts::{aria_current, sentence};
+use super::parts::{aria_current, whole_sentence};
 use super::times::Times;
 use crate::handling::{Answer, Problem};
 
@@ -222,7 +222,7 @@ pub fn problem_page_with(problem: &Problem, more: Markup) -> Response {
         ..Page::new(Section::Overview, title)
     };
     page.show(html! {
-        p #problem .notice.bad role="alert" { (sentence(problem.detail.trim_end_matches('.'))) "." }
+        p #problem .notice.bad role="alert" { (whole_sentence(&problem.detail)) }
         (more)
     })
 }

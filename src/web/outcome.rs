@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use super::fields::Fields;
 use super::layout::go_to;
-use super::parts::sentence;
+use super::parts::whole_sentence;
 use crate::handling::{Answer, Problem};
 
 /// It travels in the query as a word, so that a link cannot put any other text on a page.
@@ -68,7 +68,9 @@ impl Done {
             Self::Approved => "It was approved.",
             Self::Rejected => "It was rejected.",
             Self::JobStarted => "The job was started.",
-            Self::JobStartedBefore => "You had started this job already, so no other was started.",
+            Self::JobStartedBefore => {
+                "That form had started this job already, so no other was started. To run it again, choose Start a job under Jobs."
+            }
             Self::JobRetried => "The job was retried.",
             Self::JobCancelled => "The job was cancelled.",
             Self::JobDismissed => "The job was dismissed. It stays in the history.",
@@ -106,8 +108,7 @@ impl Done {
 }
 
 pub fn problem_notice(problem: &Problem) -> Markup {
-    let detail = problem.detail.trim_end_matches('.');
-    notice("bad", "alert", html! { (sentence(detail)) "." })
+    notice("bad", "alert", whole_sentence(&problem.detail))
 }
 
 /// An open dialog, because the browser can close one without a script.

@@ -56,6 +56,11 @@ pub fn sentence(message: &str) -> Markup {
     }
 }
 
+/// The same with a full stop, unless it ends with a mark of its own.
+pub fn whole_sentence(message: &str) -> Markup {
+    html! { (sentence(message)) @if !message.ends_with(['.', '?']) { "." } }
+}
+
 fn capitalised(text: &str) -> String {
     let mut letters = text.chars();
     match letters.next() {

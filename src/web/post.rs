@@ -25,7 +25,7 @@ pub async fn show(door: Door, Path(id): Path<PostId>, uri: Uri) -> Answer {
     let content = &post.given.content;
     let details = &content.details;
     let body = html! {
-        @if let Some(error) = current_error(post) { p.notice.bad { (error) } }
+        @if let Some(error) = current_error(post) { p.notice.bad { "The last error: " (error) } }
         (wait_notice(&report, &times))
         .halves {
             section.card.padded {
@@ -41,7 +41,7 @@ pub async fn show(door: Door, Path(id): Path<PostId>, uri: Uri) -> Answer {
     };
     let title = format!("Post to {}", post.given.target.channel);
     Ok(Page::new(Section::Posts, title)
-        .with_badge(post_badge(post))
+        .with_badge(post_badge(post, &times))
         .with_actions(actions::buttons(&report, times.now))
         .live(&uri, &times, refresh)
         .show(body))

@@ -34,7 +34,20 @@ pub async fn list(door: Door, uri: Uri) -> Answer {
         .get("day")
         .map(|text| Day::parse(text, &times))
         .transpose()?;
-    let filter = filter(&query, day.as_ref(), &times)?;
+    let controls = html! {
+        (filters::search(&query))
+        (filters::channel(&door, &query))
+        @if day.is_none() { (filters::dates(&query)) }
+    };
+    let filter_form = filters::form(&query, &["status", "day"], controls);
+    let filter = match filter(&query, day.as_ref(), &times) {
+        Ok(filter) => filter,
+        Err(problem) => {
+            return Ok(Page::new(Section::Posts, "Posts")
+                .with_problem(Some(&problem))
+                .show(filter_form));
+        }
+    };
     let page = Slice::read(&door, &filter, &query).await?;
     // The counts know nothing of a search, so they are left out beside one.
     let counts = match filter.search {
@@ -58,14 +71,9 @@ pub async fn list(door: Door, uri: Uri) -> Answer {
     let link = |name, cursor: Option<Cursor>| {
         cursor.map(|cursor| query.query_with(name, &cursor.to_string()))
     };
-    let controls = html! {
-        (filters::search(&query))
-        (filters::channel(&door, &query))
-        @if day.is_none() { (filters::dates(&query)) }
-    };
     let content = html! {
         .toolbar { (status_tabs(&query, &filter, counts)) }
-        (filters::form(&query, &["status", "day"], controls))
+        (filter_form)
         @if !page.posts.is_empty() {
             .card { ul.rows { @for post in &page.posts { (post_row(post, &times)) } } }
         } @else if firings.is_none() {

@@ -27,8 +27,9 @@ pub fn headline(post: &Post) -> String {
     }
 }
 
-fn is_retrying(post: &Post) -> bool {
-    post.status == Status::Pending && post.last_error.is_some()
+fn is_retrying(post: &Post, times: &Times) -> bool {
+    let is_due = post.given.scheduled_at <= times.now;
+    post.status == Status::Pending && post.last_error.is_some() && is_due
 }
 
 /// The post's last error, unless the post has been published since.
@@ -48,7 +49,7 @@ pub fn post_row(post: &Post, times: &Times) -> Markup {
                     span.channel { (post.given.target.channel) }
                     (times.at(post.given.scheduled_at))
                 }
-                (post_badge(post))
+                (post_badge(post, times))
                 @if let Some(error) = current_error(post) {
                     span.why { (excerpt(error, ERROR_EXCERPT_CHARS)) }
                 }
@@ -57,8 +58,8 @@ pub fn post_row(post: &Post, times: &Times) -> Markup {
     }
 }
 
-pub fn post_badge(post: &Post) -> Markup {
-    if is_retrying(post) {
+pub fn post_badge(post: &Post, times: &Times) -> Markup {
+    if is_retrying(post, times) {
         badge("retrying")
     } else {
         badge(post.status)

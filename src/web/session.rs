@@ -53,7 +53,7 @@ pub fn ask_for_token(request: &Request) -> Response {
     // After signing in, the browser returns to the page of a form, but does not send it again.
     let referrer = request.headers().get(header::REFERER);
     let referrer = referrer.and_then(|link| Uri::try_from(link.as_bytes()).ok());
-    let error = "Your session had ended, so nothing was done.";
+    let error = "Your session had ended, so nothing was done. What you typed is still on the page before this one.";
     page(
         StatusCode::UNAUTHORIZED,
         referrer.as_ref().map_or("/", path_and_query),

@@ -88,13 +88,14 @@ function succeed(form, reply) {
 function fail(form, reply) {
   form.removeAttribute("aria-busy");
   if (reply.kind === "silent") {
-    const advice = "It is safe to press again, because nothing is done twice.";
+    const advice = "You can press again on this page, and it will not be done twice.";
     showOutcome("bad", `No answer came from ak, so this may or may not have been done. ${advice}`);
   } else if (reply.kind === "signed-out") {
     showOutcome("bad", "Your session has ended, so nothing was done. What you have typed is kept. ", signInLink());
   } else {
     // A form that comes back may have more to show, such as what someone else has changed.
     if (form.id && reply.page.getElementById(form.id)) {
+      form.querySelector("[name=nonce]")?.setAttribute("data-used", "");
       updatePage(reply.page);
       document.getElementById("conflicts")?.scrollIntoView({ block: "nearest" });
     }

@@ -34,13 +34,13 @@ export function keepDrafts() {
 }
 
 /** @param {HTMLFormElement} form */
-function nonceOf(form) {
-  return new FormData(form).get("nonce");
+function keyOf(form) {
+  return `draft ${form.action} ${form.dataset.draft}`;
 }
 
-/** @param {HTMLFormElement} form */
-function keyOf(form) {
-  return `draft ${form.action} ${form.id} ${nonceOf(form)}`;
+/** Where the draft of this page's form is kept once it has been sent. Only the Back button leads here again. */
+function keyOfSent() {
+  return `sent ${location.href}`;
 }
 
 /**
@@ -48,7 +48,7 @@ function keyOf(form) {
  * @returns {Draft}
  */
 function load(form) {
-  return JSON.parse(sessionStorage.getItem(keyOf(form)) ?? "{}");
+  return JSON.parse(sessionStorage.getItem(keyOf(form)) ?? sessionStorage.getItem(keyOfSent()) ?? "{}");
 }
 
 /**
@@ -58,7 +58,8 @@ function load(form) {
 function save(form, name) {
   const draft = load(form);
   const values = new FormData(form);
-  for (const kept of [name, name + ORIGINAL_SUFFIX]) {
+  // The nonce goes with the text, so that a draft whose answer was lost is not sent as a new post.
+  for (const kept of [name, name + ORIGINAL_SUFFIX, "nonce"]) {
     draft[kept] = values.getAll(kept).map(String);
   }
   try {
@@ -82,20 +83,23 @@ function restore(form) {
   }
   if (draft.length > 0) {
     form.dispatchEvent(new Event("input", { bubbles: true }));
-    if (nonceOf(form) === null) {
-      showOutcome("warning", "What you typed here earlier has been put back. It has not been saved yet.");
+    if (sessionStorage.getItem(keyOf(form)) !== null) {
+      showOutcome("warning", "What you typed here earlier has been put back.");
     }
   }
 }
 
 /**
- * Forgets the draft of a form that has had its effect. A form with a nonce keeps it: going Back then shows the same
- * text, and sending that again adds nothing.
+ * Ends the draft of a form that has had its effect. For a form with a nonce, going Back then shows the same text, and
+ * sending that again adds nothing.
  *
  * @param {HTMLFormElement} form
  */
 export function finishDraft(form) {
-  if (nonceOf(form) === null) {
-    sessionStorage.removeItem(keyOf(form));
+  const draft = sessionStorage.getItem(keyOf(form));
+  sessionStorage.removeItem(keyOf(form));
+  if (draft !== null && new FormData(form).has("nonce")) {
+    const nonce = new FormData(form).getAll("nonce");
+    sessionStorage.setItem(keyOfSent(), JSON.stringify({ ...JSON.parse(draft), nonce }));
   }
 }

@@ -9,6 +9,7 @@ import { guardControls } from "./steady.js";
 
 // The sign-in page has nothing for them to do.
 if (document.getElementById("main")) {
+  document.documentElement.classList.add("scripted");
   takeOverOutcome();
   guardControls();
   handleForms();

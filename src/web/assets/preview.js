@@ -10,16 +10,30 @@ const TIMEOUT_MS = 8000;
 const RETRY_MS = 3000;
 
 let timer = 0;
-/** Counts the previews that were asked for, so that a late answer does not replace a newer one. */
+/** Counts the changes and the requests, so that a late answer does not replace a newer one. */
 let latest = 0;
 
 export function showPreviews() {
   addEventListener("input", (event) => {
     const form = event.target instanceof Element ? event.target.closest("form[data-preview]") : null;
     if (form instanceof HTMLFormElement) {
+      latest += 1;
+      warnOfSendingNow(form);
       plan(form, PAUSE_MS);
     }
   });
+}
+
+/**
+ * Once the time is cleared, the button must say that the post goes at once. That cannot wait for a slow network.
+ *
+ * @param {HTMLFormElement} form
+ */
+function warnOfSendingNow(form) {
+  const button = form.querySelector("button[data-without-time]");
+  if (button instanceof HTMLElement && new FormData(form).get("at") === "") {
+    button.textContent = button.dataset.withoutTime ?? "";
+  }
 }
 
 /**

@@ -6,7 +6,7 @@ const CONTROL = `${PRESSABLE}, summary, input, select, textarea`;
 const HOLD_MS = 800;
 /** A pointer that has not moved for this long is not about to press, so the page is no longer scrolled to suit it. */
 const POINTER_IDLE_MS = 60_000;
-/** Where the pointer was when an action led to another page. */
+/** Where the pointer was when a press led to another page. */
 const ARRIVAL_KEY = "arrival";
 
 /** @type {{ x: number, y: number, at: number } | null} */
@@ -34,6 +34,8 @@ function ignoreUnmeantPress(event) {
   const isSecondClick = event.detail > 1 && control instanceof HTMLButtonElement;
   if (isSecondClick || control?.ariaDisabled === "true") {
     event.preventDefault();
+  } else if (control instanceof HTMLAnchorElement) {
+    noteDeparture("link");
   }
 }
 
@@ -182,19 +184,28 @@ export function settleAfterAction() {
  * @param {URL} url
  */
 export function leaveFor(url) {
+  noteDeparture("action");
+  location.assign(url);
+}
+
+/** @param {"action" | "link"} cause */
+function noteDeparture(cause) {
   try {
-    sessionStorage.setItem(ARRIVAL_KEY, JSON.stringify(pointer));
-  } finally {
-    location.assign(url);
+    sessionStorage.setItem(ARRIVAL_KEY, JSON.stringify({ cause, pointer }));
+  } catch {
+    // Drafts have filled the storage. The next page still ignores the second click of a double click.
   }
 }
 
 function settleAfterArrival() {
-  const arrival = sessionStorage.getItem(ARRIVAL_KEY);
-  if (arrival !== null) {
-    sessionStorage.removeItem(ARRIVAL_KEY);
-    pointer = JSON.parse(arrival);
+  const arrival = JSON.parse(sessionStorage.getItem(ARRIVAL_KEY) ?? "null");
+  sessionStorage.removeItem(ARRIVAL_KEY);
+  pointer = arrival?.pointer ?? null;
+  if (arrival?.cause === "action") {
     focus(document.getElementById("heading"));
     settleAfterAction();
+  } else if (controlUnderPointer() instanceof HTMLButtonElement) {
+    // A link is not held, so that a list can be paged through quickly.
+    hold(controlUnderPointer());
   }
 }

@@ -1,5 +1,6 @@
 // Bringing the page up to date without disturbing what the user has typed, opened or is about to press.
 
+import { showOutcome } from "./messages.js";
 import { steadily } from "./steady.js";
 import { Idiomorph } from "./vendor/idiomorph.js";
 
@@ -15,7 +16,11 @@ export function updatePage(page) {
   const main = page.getElementById("main");
   if (main) {
     document.title = page.title;
+    const question = document.querySelector("[popover]:popover-open");
     updateParts([main]);
+    if (question && !question.isConnected) {
+      showOutcome("warning", "This has changed while you were being asked, so nothing was done. Look at it again.");
+    }
   }
 }
 

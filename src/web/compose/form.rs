@@ -50,8 +50,13 @@ impl Form {
         let post = &old.given;
         let details = &post.content.details;
         let at = self.times.format(post.scheduled_at, LOCAL_TIME_FORMAT);
-        if self.repeated_hour(&at).is_some() {
-            fields.prefill("offset", self.times.format(post.scheduled_at, "%:z"));
+        for offset in self.repeated_hour(&at).into_iter().flatten() {
+            let minute = when::parse(&format!("{at}{offset}"), &self.times.zone, self.times.now);
+            if minute.is_ok_and(|minute| {
+                (minute..minute.plus(Duration::from_mins(1))).contains(&post.scheduled_at)
+            }) {
+                fields.prefill("offset", offset);
+            }
         }
         fields.prefill("channel", &post.target.channel);
         fields.prefill("title", details.title.as_deref().unwrap_or_default());
@@ -171,6 +176,17 @@ impl Form {
             overflow: Some(overflow),
             ..PostRequest::default()
         })
+    }
+
+    /// Whether `earlier`, which this use of the form has queued, is what the form would queue now.
+    pub fn is_same_as(&self, earlier: &NewPost) -> Result<bool, Problem> {
+        let now = self.times.now;
+        let is_same = |post: &NewPost| {
+            let are_both_due = post.scheduled_at <= now && earlier.scheduled_at <= now;
+            let has_same_time = are_both_due || post.scheduled_at == earlier.scheduled_at;
+            post.target == earlier.target && post.content == earlier.content && has_same_time
+        };
+        Ok(self.posts(self.overflow())?.iter().any(is_same))
     }
 
     /// The posts as they would be stored: the edited one, or a new one for each channel.

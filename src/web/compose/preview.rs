@@ -7,6 +7,9 @@ use maud::{Markup, html};
 use super::form::Form;
 use crate::web::parts::{BodyFormat, empty, message, number, sentence};
 
+const SEND: &str = "Send now";
+const SAVE_AND_SEND: &str = "Save and send now";
+
 pub struct Preview {
     /// The post as its readers will see it, with its length at each channel.
     pub message: Markup,
@@ -58,11 +61,16 @@ impl Preview {
                 @if let Some(gauge) = tightest { (gauge.text) }
             }
         };
+        let label_without_time = if form.old.is_some() {
+            SAVE_AND_SEND
+        } else {
+            SEND
+        };
         Self {
             message: shown,
             length,
             offset_choice: offset_choice(form),
-            submit_button: html! { button #submit .primary { (submit_label(form)) } },
+            submit_button: html! { button #submit .primary data-without-time=(label_without_time) { (submit_label(form)) } },
         }
     }
 
@@ -125,13 +133,13 @@ fn body_format(form: &Form) -> BodyFormat {
 fn submit_label(form: &Form) -> &'static str {
     let is_due = form.due_at().is_ok_and(|at| at <= form.times.now);
     if form.old.is_none() {
-        return if is_due { "Send now" } else { "Queue post" };
+        return if is_due { SEND } else { "Queue post" };
     }
     let stays_failed = form.has_failed_post() && !form.requeues_failed_post();
     if stays_failed {
         "Save"
     } else if is_due {
-        "Save and send now"
+        SAVE_AND_SEND
     } else if form.has_failed_post() {
         "Save and queue"
     } else {

@@ -80,6 +80,7 @@ fn fields(form: &Form, channel_names: &[&str], wording: &Wording, preview: &Prev
                 span { "When " span.hint { "in " (form.times.zone_name()) "; empty is now" } }
                 input #field-at type="datetime-local" name="at" value=(fields.text("at"));
             }
+            noscript { p.hint { "With a time, the post waits until then, whatever the button says." } }
             (preview.offset_choice)
             div {
                 (inputs::tick_box(fields, "split", SPLIT_LABEL))

@@ -59,7 +59,7 @@ fn card(job_path: &str, approval: &Approval, times: &Times) -> Markup {
                 @if let Some(at) = expires_at { " It expires on " (times.at(*at)) "." }
             }
             form id={ (id) "-approve" } .stack method="post" action={ (job_path) "/approve" }
-                data-draft data-decision="Approved."
+                data-draft=(id) data-decision="Approved."
             {
                 (hidden_fields)
                 @for (name, value) in fields.digests() { input type="hidden" name=(name) value=(value); }
@@ -67,7 +67,7 @@ fn card(job_path: &str, approval: &Approval, times: &Times) -> Markup {
                 button.primary { "Approve" }
             }
             form id={ (id) "-reject" } .filter method="post" action={ (job_path) "/reject" }
-                data-draft data-decision="Rejected."
+                data-draft=(id) data-decision="Rejected."
             {
                 (hidden_fields)
                 input name="reason" placeholder="Reason, if any" autocomplete="off"

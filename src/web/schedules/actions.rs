@@ -51,7 +51,7 @@ pub async fn trigger(door: Door, Path(name): Path<String>, fields: Fields) -> An
     let here = path("schedules", &name);
     let trigger = TriggerSchedule {
         name,
-        key: fields.key(&[]),
+        key: fields.key(),
         seen: fields.seen()?,
     };
     let done = match door.call(trigger).await?.outcome {

@@ -174,6 +174,13 @@ impl Browser {
         self
     }
 
+    pub fn run_in_each_page(&self, script: &str) {
+        self.devtools(
+            "Page.addScriptToEvaluateOnNewDocument",
+            json!({ "source": script }),
+        );
+    }
+
     /// The value of a script, which may be a promise.
     pub fn run(&self, script: &str) -> Value {
         let params = json!({ "expression": script, "awaitPromise": true, "returnByValue": true });
@@ -208,7 +215,7 @@ impl Browser {
     pub fn place_of(&self, selector: &str) -> Value {
         let script = format!(
             "(found => {{
-                if (!found || found.ariaDisabled) return null;
+                if (!found || found.ariaDisabled || found.getAnimations().length > 0) return null;
                 found.scrollIntoView({{ block: 'nearest' }});
                 const box = found.getBoundingClientRect();
                 return {{ x: Math.round(box.x + box.width / 2), y: Math.round(box.y + box.height / 2) }};

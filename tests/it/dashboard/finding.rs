@@ -82,6 +82,10 @@ fn posts_are_searched_counted_and_paged_alike_in_every_interface() {
         .fill("search", "grüsse\n")
         .sees("3 posts")
         .sees("«2207»");
+    browser
+        .open("/posts?from=2099-03-05&to=2099-03-01")
+        .sees("swap the two dates");
+    assert_eq!(browser.value_of("from"), "2099-03-05");
     gate.open();
 }
 
@@ -298,6 +302,12 @@ fn a_repeated_hour_can_be_chosen_and_several_posts_are_confirmed() {
     );
     browser
         .click("Twice")
+        .click("Edit")
+        .fill("title", "Same hour")
+        .click("Save")
+        .sees("were saved")
+        .sees("02:30 CET");
+    browser
         .click("Edit")
         .click("The first")
         .click("Save")

@@ -48,6 +48,41 @@ fn a_second_click_on_a_decision_reaches_no_other_item() {
 }
 
 #[test]
+fn a_page_that_has_just_loaded_takes_no_second_click() {
+    let home = home();
+    let job = submit_job(
+        &home,
+        "nodes: { ask: { for_each: [a, b], approval: '{{ item }}' } }",
+    );
+    let site = Client::start(&home);
+    let page = format!("/jobs/{job}");
+    let Some(browser) = Browser::signed_in(&site, &page) else {
+        return;
+    };
+    // Each page notes whether its first button could be pressed when it appeared.
+    browser.run_in_each_page(
+        "addEventListener('DOMContentLoaded', () => {
+            const button = document.querySelector('.approval button');
+            window.wasHeld = button.ariaDisabled == 'true' || getComputedStyle(button).pointerEvents == 'none';
+        })",
+    );
+    let place = browser.place_of(".approval button");
+    browser.run(&format!(
+        "{{
+            const link = Object.assign(document.createElement('a'), {{ href: '{page}?again' }});
+            link.style.cssText = 'position: fixed; inset: 0';
+            document.body.append(link);
+        }}"
+    ));
+    browser.click_at(&place, 1).until("window.wasHeld");
+    browser.block_scripts().open(&page).until("window.wasHeld");
+    browser
+        .click("Approve")
+        .sees("It was approved")
+        .until("window.wasHeld");
+}
+
+#[test]
 fn a_double_click_neither_retries_a_dismissed_job_nor_fires_twice() {
     let receiver = Receiver::ok();
     let home = home_with("webhook", &receiver, "");
@@ -207,6 +242,29 @@ fn neither_enter_nor_back_nor_a_lost_answer_sends_a_post_that_was_not_meant() {
     browser
         .click("Send now")
         .sees("You had queued this already");
+    browser
+        .back()
+        .until("document.querySelector('textarea')?.value == 'Lost'");
+    browser
+        .fill("body", "Mended")
+        .click("Send now")
+        .sees("has already queued a post to news");
+    assert_eq!(home.posts().len(), 2);
+    browser.click("Send now").sees("The post was queued");
+
+    browser
+        .open("/compose")
+        .fill("body", "Unsent")
+        .set("at", "2099-01-01T09:00")
+        .sees("Queue post");
+    proxy.set(Mode::Stalled);
+    browser.set("at", "").sees("Send now");
+    proxy.set(Mode::Working);
+    browser
+        .click("Calendar")
+        .click("New post")
+        .sees("has been put back");
+    assert_eq!(browser.value_of("body"), "Unsent");
 
     browser
         .block_scripts()
@@ -222,7 +280,7 @@ fn neither_enter_nor_back_nor_a_lost_answer_sends_a_post_that_was_not_meant() {
         .sees("You had queued this already");
     assert_eq!(
         crate::column(&home.posts(), "body"),
-        json!(["Whole", "Lost", "No script"])
+        json!(["Whole", "Lost", "Mended", "No script"])
     );
 }
 

@@ -97,6 +97,9 @@ fn a_post_goes_out_when_its_page_says_that_it_will() {
         .open(&format!("/posts/{two}"))
         .click("Queue for its time")
         .sees("It waits for its time");
+    browser.click("Cancel post").sees("never sent");
+    home.json(&format!("content queue edit {two} --body changed"));
+    browser.sees("changed while you were being asked");
     assert_eq!(receiver.hits.count(), 3);
 }
 
