@@ -1,4 +1,4 @@
-.PHONY: build run dist demo axe test test-clients faults lint lint-scripts bench bench-peers
+.PHONY: build run dist demo axe test test-pooler test-clients faults lint lint-scripts bench bench-peers
 
 PROFILE ?= dev
 POSTGRES := $(shell command -v initdb) $(wildcard /usr/lib/postgresql/*/bin/initdb)
@@ -30,6 +30,12 @@ test:
 		echo 'SKIPPED: every test on PostgreSQL, because initdb is not installed'; \
 	fi
 
+# The tests and the fault suite behind PgBouncer in transaction mode. It needs PgBouncer 1.24.
+test-pooler: export AK_TEST_PGBOUNCER ?= $(or $(shell command -v pgbouncer),/usr/sbin/pgbouncer)
+test-pooler:
+	AK_TEST_STORE=postgres cargo test --locked --test it -- --skip embedded_ --skip rules:: --skip cluster::
+	cargo test --locked --test faults -- postgres
+
 # Generated Python and TypeScript clients against the API. It needs python3, npm and curl.
 test-clients:
 	cargo build --locked --bin ak
@@ -55,6 +61,7 @@ lint-scripts:
 
 # Pick workloads with ONLY: make bench ONLY='drain ontime'
 bench:
+	cargo build --locked --profile bench --example slow_disk
 	cargo bench --locked --bench speed -- $(ONLY)
 
 # Beside the fastest other tools. It needs PostgreSQL, redis-server, python3, Node 22.19, unshare and ip.

@@ -126,21 +126,25 @@ pub fn with_backslashes(
         .unwrap_or_default();
     let word_end = text.len() - unindented.len() + word.len();
     let mut out = String::with_capacity(text.len());
-    for (at, c) in text.char_indices() {
-        if c.is_ascii_punctuation() {
-            let spot = Spot {
-                c,
-                before: &text[..at],
-                after: &text[at + 1..],
-                place,
-                first_word: (place.previous.is_none() && at < word_end).then_some(word),
-                has_risky_brackets,
-            };
-            if is_markup(&spot) {
-                out.push('\\');
-            }
+    let mut copied = 0;
+    for (at, byte) in text.bytes().enumerate() {
+        if !byte.is_ascii_punctuation() {
+            continue;
         }
-        out.push(c);
+        let spot = Spot {
+            c: char::from(byte),
+            before: &text[..at],
+            after: &text[at + 1..],
+            place,
+            first_word: (place.previous.is_none() && at < word_end).then_some(word),
+            has_risky_brackets,
+        };
+        if is_markup(&spot) {
+            out.push_str(&text[copied..at]);
+            out.push('\\');
+            copied = at;
+        }
     }
+    out.push_str(&text[copied..]);
     out
 }

@@ -98,6 +98,9 @@ pub fn without_guards(text: &str) -> Cow<'_, str> {
 
 /// `text` for the reader: its lines end in `\n`, and each guarded character is hidden behind a mask.
 pub(super) fn masked(text: &str) -> String {
+    if text.is_ascii() && !text.contains('\r') {
+        return text.to_owned();
+    }
     let mut out = String::with_capacity(text.len());
     let mut characters = text.chars().peekable();
     // A post that was split after a line break in a value starts with that break's guard.
@@ -136,5 +139,8 @@ pub(super) fn unmask(c: char) -> char {
 }
 
 pub(super) fn unmasked(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_owned();
+    }
     text.chars().map(unmask).collect()
 }

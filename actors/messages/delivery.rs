@@ -116,6 +116,8 @@ pub struct Deliver {
     pub claims: Vec<Claim>,
     /// Why some of the claims could not be read from the store, by row. Those fail.
     pub unreadable: HashMap<i64, String>,
+    /// Another post has turned out to come first, so the claims whose requests have not started are to be given back.
+    pub is_recall: bool,
 }
 
 /// To the queue: what became of some claims. It is never refused.

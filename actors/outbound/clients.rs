@@ -1,16 +1,19 @@
 //! hyper-util's clients, and how far a request through one of them has come.
 
 use std::error::Error as _;
+use std::io;
 use std::time::Duration;
 
-use http::{Extensions, Request, Response};
+use bytes::Bytes;
+use http::{Extensions, Request, Response, Uri};
 use hyper::body::Incoming;
+use hyper_util::client::legacy;
 use hyper_util::client::legacy::connect::{CaptureConnection, capture_connection};
-use hyper_util::client::legacy::{self, Client};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 
 use super::body::Pieces;
-use super::connector::Connector;
+use super::connector::{Client, Connector};
+use super::habits::{A_MOMENT, Habits};
 use super::link::LinkHandle;
 
 /// This limit also bounds one read, so a server that floods us cannot hold the thread for long.
@@ -20,29 +23,74 @@ const IDLE_TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// The clients for one address policy. Two policies share no connection.
 pub struct Clients {
-    pub pooled: Client<Connector, Pieces>,
-    /// It opens a connection for each request.
-    pub unpooled: Client<Connector, Pieces>,
+    connector: Connector,
+    pub pooled: Client,
+    /// It keeps a connection only for [`A_MOMENT`].
+    pub briefly_pooled: Client,
+    /// It has a new connection for each request, which may have been opened ahead.
+    pub unpooled: Client,
+    /// It opens a connection only when it has a request.
+    pub last_resort: Client,
+    pub habits: Habits,
+}
+
+fn builder() -> legacy::Builder {
+    let mut builder = legacy::Client::builder(TokioExecutor::new());
+    builder.http1_max_buf_size(MAX_HEAD_BYTES);
+    builder
 }
 
 impl Clients {
     pub fn new(connector: Connector) -> Self {
-        let mut builder = Client::builder(TokioExecutor::new());
-        builder
-            .http1_max_buf_size(MAX_HEAD_BYTES)
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(IDLE_TIMEOUT);
         Self {
-            pooled: builder.build(connector.clone()),
-            unpooled: builder.pool_max_idle_per_host(0).build(connector),
+            pooled: builder()
+                .pool_timer(TokioTimer::new())
+                .pool_idle_timeout(IDLE_TIMEOUT)
+                .build(connector.clone()),
+            unpooled: builder().pool_max_idle_per_host(0).build(connector.clone()),
+            briefly_pooled: builder()
+                .pool_timer(TokioTimer::new())
+                .pool_idle_timeout(A_MOMENT)
+                .build(connector.clone()),
+            last_resort: builder()
+                .pool_max_idle_per_host(0)
+                .build(connector.without_spares()),
+            habits: Habits::default(),
+            connector,
+        }
+    }
+
+    /// A client that keeps its connection for as long as it lives, and shares it with no other.
+    pub fn separate(&self) -> Client {
+        builder().build(self.connector.clone())
+    }
+
+    /// Opens a connection for a request that will be made in a moment, unless it is likely to find a used one.
+    pub fn connect_ahead(&self, origin: Uri) {
+        if !self.habits.is_busy(&origin) {
+            self.connector.connect_ahead(origin);
         }
     }
 }
 
 /// Whether the request was handed back before any of it was written.
-pub fn was_never_written(error: &legacy::Error) -> bool {
+fn was_never_written(error: &legacy::Error) -> bool {
     let cause = error.source().and_then(|cause| cause.downcast_ref());
     cause.is_some_and(hyper::Error::is_canceled)
+}
+
+/// Whether the server closed the connection in good order, with no reply.
+fn is_orderly_close(error: &legacy::Error) -> bool {
+    std::iter::successors(error.source(), |&cause| cause.source()).any(|cause| {
+        // TLS takes it for an error if the connection ends without its own notice.
+        let is_end_of_tls = cause
+            .downcast_ref::<io::Error>()
+            .is_some_and(|cause| cause.kind() == io::ErrorKind::UnexpectedEof);
+        is_end_of_tls
+            || cause
+                .downcast_ref()
+                .is_some_and(hyper::Error::is_incomplete_message)
+    })
 }
 
 /// The writing of one request. If that is unfinished when this is dropped, its connection is cut. Otherwise the
@@ -53,11 +101,13 @@ pub struct Upload {
 }
 
 impl Upload {
-    pub fn of(request: &mut Request<Pieces>) -> Self {
-        Self {
-            connection: capture_connection(request),
+    pub fn start(client: &Client, request: Request<Bytes>) -> (Self, legacy::ResponseFuture) {
+        let mut request = Pieces::of(request);
+        let upload = Self {
+            connection: capture_connection(&mut request),
             is_finished: false,
-        }
+        };
+        (upload, client.request(request))
     }
 
     /// Until the request has a connection, none of it has left.
@@ -84,10 +134,17 @@ impl Upload {
         }
     }
 
+    /// Whether `error` came of a close that the server had sent before the request reached it.
+    pub fn has_crossed_a_close(&self, error: &legacy::Error) -> bool {
+        let has_crossed = self.link().is_some_and(|link| link.has_crossed());
+        was_never_written(error) || (has_crossed && is_orderly_close(error))
+    }
+
     fn unfinished_link(&self) -> Option<LinkHandle> {
-        if self.is_finished {
-            return None;
-        }
+        if self.is_finished { None } else { self.link() }
+    }
+
+    pub fn link(&self) -> Option<LinkHandle> {
         let mut extras = Extensions::new();
         self.connection
             .connection_metadata()

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
 use http::uri::Scheme;
 use http::{HeaderValue, Uri};
@@ -16,8 +17,10 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tower_service::Service;
 
+use super::body::Pieces;
 use super::link::{Link, Peer};
 use super::resources::check_spare_files;
+use super::spares::Spares;
 use super::tls::Trust;
 use crate::model::config::address;
 use crate::model::error::{Error, Result};
@@ -25,11 +28,15 @@ use crate::model::error::{Error, Result};
 /// A client goes on connecting in the background if its request has found another connection. This ends that.
 const LONGEST_CONNECT: Duration = Duration::from_secs(300);
 
-type Stream = MaybeHttpsStream<Link>;
+pub type Client = hyper_util::client::legacy::Client<Connector, Pieces>;
+type Stream = MaybeHttpsStream<TokioIo<Link>>;
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Clone)]
-pub struct Connector(Route);
+pub struct Connector {
+    route: Route,
+    spares: Spares<Result<Stream, BoxError>>,
+}
 
 /// What all connections share.
 struct Config {
@@ -46,31 +53,57 @@ impl Connector {
         tcp.set_nodelay(true);
         tcp.enforce_http(false);
         let proxies = proxies_from_environment()?;
-        Ok(Self(Route {
-            config: Arc::new(Config {
-                tcp,
-                proxies,
-                trust,
-                allowed,
-            }),
-            public_only: false,
-        }))
+        let config = Arc::new(Config {
+            tcp,
+            proxies,
+            trust,
+            allowed,
+        });
+        Ok(Self {
+            route: Route {
+                config,
+                public_only: false,
+            },
+            spares: Spares::new(),
+        })
     }
 
     pub fn trust(&self) -> &Trust {
-        &self.0.config.trust
+        &self.route.config.trust
     }
 
     /// A copy of this connector that may reach only public addresses, or any.
     pub fn reaching(&self, public_only: bool) -> Self {
-        Self(Route {
-            public_only,
-            ..self.0.clone()
-        })
+        Self {
+            route: Route {
+                public_only,
+                ..self.route.clone()
+            },
+            spares: Spares::new(),
+        }
+    }
+
+    pub fn without_spares(&self) -> Self {
+        self.reaching(self.route.public_only)
+    }
+
+    /// Opens a connection for a request to `uri` that is about to be made.
+    pub fn connect_ahead(&self, uri: Uri) {
+        self.spares.add(&uri, self.clone().connect(uri.clone()));
+    }
+
+    async fn spare_or_new(self, uri: Uri) -> Result<Stream, BoxError> {
+        // Whatever kept a spare from connecting may have passed, so only the request's own attempt counts.
+        if let Some(spare) = self.spares.take(&uri)
+            && let Some(Ok(stream)) = spare.ready().await
+        {
+            return Ok(stream);
+        }
+        self.connect(uri).await
     }
 
     pub fn is_proxied(&self, uri: &Uri) -> bool {
-        self.0.config.proxies.intercept(uri).is_some()
+        self.route.config.proxies.intercept(uri).is_some()
     }
 
     /// The credentials that a plain HTTP request shows its proxy. For HTTPS, the tunnel carries them.
@@ -78,13 +111,13 @@ impl Connector {
         if uri.scheme() != Some(&Scheme::HTTP) {
             return None;
         }
-        let proxy = self.0.config.proxies.intercept(uri)?;
+        let proxy = self.route.config.proxies.intercept(uri)?;
         proxy.basic_auth().cloned()
     }
 
     async fn connect(self, uri: Uri) -> Result<Stream, BoxError> {
         check_spare_files()?;
-        let mut route = self.0;
+        let mut route = self.route;
         if uri.scheme() != Some(&Scheme::HTTPS) {
             return route.call(uri).await.map(MaybeHttpsStream::Http);
         }
@@ -105,7 +138,7 @@ impl Service<Uri> for Connector {
     }
 
     fn call(&mut self, uri: Uri) -> Self::Future {
-        let connecting = self.clone().connect(uri);
+        let connecting = self.clone().spare_or_new(uri);
         Box::pin(async { tokio::time::timeout(LONGEST_CONNECT, connecting).await? })
     }
 }
@@ -157,7 +190,7 @@ impl Route {
             None => self.config.tcp.clone().call(uri).await?,
         };
         stream.inner().set_nodelay(true)?;
-        Ok(Link::new(stream, Peer::Server))
+        Ok(Link::new(stream.into_inner(), Peer::Server))
     }
 
     /// Those addresses of the host of `uri` that an API caller may reach. It is an error if there are none.
@@ -180,7 +213,7 @@ impl Route {
         let stream = match proxy.uri().scheme_str().unwrap_or_default() {
             "http" if uri.scheme() == Some(&Scheme::HTTP) => {
                 let stream = tcp.call(address).await?;
-                return Ok(Link::new(stream, Peer::ForwardingProxy));
+                return Ok(Link::new(stream.into_inner(), Peer::ForwardingProxy));
             }
             "http" => {
                 let mut tunnel = Tunnel::new(address, tcp);
@@ -202,20 +235,20 @@ impl Route {
                 return Err(problem.into());
             }
         };
-        Ok(Link::new(stream, Peer::Server))
+        Ok(Link::new(stream.into_inner(), Peer::Server))
     }
 }
 
 impl Service<Uri> for Route {
-    type Response = Link;
+    type Response = TokioIo<Link>;
     type Error = BoxError;
-    type Future = BoxFuture<'static, Result<Link, BoxError>>;
+    type Future = BoxFuture<'static, Result<TokioIo<Link>, BoxError>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
         Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, uri: Uri) -> Self::Future {
-        Box::pin(self.clone().connect(uri))
+        Box::pin(self.clone().connect(uri).map_ok(TokioIo::new))
     }
 }

@@ -1,15 +1,15 @@
 //! The TCP stream beneath a connection.
 
 use std::io::{self, IoSlice};
+use std::os::fd::AsRawFd;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 
 use futures_util::task::AtomicWaker;
-use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_util::client::legacy::connect::{Connected, Connection};
-use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
 
@@ -18,20 +18,35 @@ use super::resources::Counted;
 /// A server that never stops talking must not keep the thread from other requests, or from its own deadline.
 const MAX_READS_WITHOUT_WAITING: u8 = 4;
 
-/// How a request follows and ends the writing that its connection's task does.
+/// A close is no bytes at all, or the short notice of TLS.
+const MAX_CLOSE_BYTES: usize = 48;
+
+/// How a request follows and ends the work that its connection's task does.
 #[derive(Clone, Default)]
-pub struct LinkHandle(Arc<Writing>);
+pub struct LinkHandle(Arc<State>);
 
 #[derive(Default)]
-struct Writing {
+struct State {
     /// A write had to wait, and no flush has ended since. So part of a request may still be unsent.
     is_blocked: AtomicBool,
     unblocked: Notify,
     is_cut: AtomicBool,
     blocked_task: AtomicWaker,
+    /// The server sent the last thing that was read before it had received all that was written.
+    has_crossed: AtomicBool,
+    is_closed: AtomicBool,
 }
 
 impl LinkHandle {
+    pub fn is_open(&self) -> bool {
+        !self.0.is_closed.load(Ordering::SeqCst)
+    }
+
+    /// Whether the server's last words, such as its close, left before all of the request had reached it.
+    pub fn has_crossed(&self) -> bool {
+        self.0.has_crossed.load(Ordering::SeqCst)
+    }
+
     pub fn is_writing(&self) -> bool {
         self.0.is_blocked.load(Ordering::SeqCst)
     }
@@ -67,7 +82,7 @@ pub enum Peer {
 }
 
 pub struct Link {
-    stream: TokioIo<TcpStream>,
+    stream: TcpStream,
     peer: Peer,
     reads_without_waiting: u8,
     handle: LinkHandle,
@@ -75,7 +90,7 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(stream: TokioIo<TcpStream>, peer: Peer) -> Self {
+    pub fn new(stream: TcpStream, peer: Peer) -> Self {
         Self {
             stream,
             peer,
@@ -91,10 +106,10 @@ impl Link {
         cx: &Context<'_>,
     ) -> Poll<io::Result<usize>> {
         if written.is_pending() {
-            let writing = &self.handle.0;
-            writing.is_blocked.store(true, Ordering::SeqCst);
-            writing.blocked_task.register(cx.waker());
-            if writing.is_cut.load(Ordering::SeqCst) {
+            let state = &self.handle.0;
+            state.is_blocked.store(true, Ordering::SeqCst);
+            state.blocked_task.register(cx.waker());
+            if state.is_cut.load(Ordering::SeqCst) {
                 return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
             }
         }
@@ -102,8 +117,17 @@ impl Link {
     }
 }
 
+/// Every TCP segment acknowledges all that its sender has received. Where the system does not tell, the answer is no.
+fn has_unacknowledged_bytes(stream: &TcpStream) -> bool {
+    let mut bytes: libc::c_int = 0;
+    // SAFETY: the socket is open, and this request writes one `int` to the address that it is given.
+    let status = unsafe { libc::ioctl(stream.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) };
+    status == 0 && bytes > 0
+}
+
 impl Drop for Link {
     fn drop(&mut self) {
+        self.handle.0.is_closed.store(true, Ordering::SeqCst);
         self.handle.unblock();
     }
 }
@@ -120,28 +144,37 @@ impl Connection for Link {
     }
 }
 
-impl Read for Link {
+impl AsyncRead for Link {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-        buffer: ReadBufCursor<'_>,
+        buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         if self.reads_without_waiting == MAX_READS_WITHOUT_WAITING {
             self.reads_without_waiting = 0;
             // Unlike a plain wake-up, this lets timers and other sockets go first.
             ready!(pin!(tokio::task::yield_now()).poll(cx));
         }
+        let room = buffer.remaining();
         let read = Pin::new(&mut self.stream).poll_read(cx, buffer);
-        self.reads_without_waiting = if read.is_ready() {
-            self.reads_without_waiting + 1
-        } else {
-            0
-        };
+        match &read {
+            Poll::Pending => self.reads_without_waiting = 0,
+            Poll::Ready(result) => {
+                self.reads_without_waiting += 1;
+                // A reset proves nothing, because it need not acknowledge what came before it.
+                let may_be_close = result.is_ok() && room - buffer.remaining() <= MAX_CLOSE_BYTES;
+                let has_crossed = may_be_close && has_unacknowledged_bytes(&self.stream);
+                self.handle
+                    .0
+                    .has_crossed
+                    .store(has_crossed, Ordering::SeqCst);
+            }
+        }
         read
     }
 }
 
-impl Write for Link {
+impl AsyncWrite for Link {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,

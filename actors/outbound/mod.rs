@@ -3,8 +3,10 @@
 mod body;
 mod clients;
 mod connector;
+mod habits;
 mod link;
 mod resources;
+mod spares;
 mod target;
 pub(crate) mod tls;
 mod waits;
@@ -23,10 +25,10 @@ use hyper::body::{Body, Incoming};
 use hyper_util::client::legacy;
 use tokio::time::Sleep;
 
-use self::body::Pieces;
 pub use self::body::RestOfBody;
-use self::clients::{Clients, Upload, was_never_written};
-use self::connector::Connector;
+use self::clients::{Clients, Upload};
+use self::connector::{Client, Connector};
+use self::habits::Choice;
 pub use self::resources::connection_limit;
 pub use self::target::request_target;
 pub use self::waits::{budget_reset, retry_after, seconds};
@@ -50,11 +52,20 @@ pub struct Limits {
     /// The time for the whole exchange, from connecting to the reply's last byte.
     pub timeout: Duration,
     pub max_reply_bytes: usize,
-    /// A server may close a kept connection just as a request leaves, which makes the outcome unknown.
-    /// So only a request that is safe to repeat should reuse one.
-    pub reuse_connection: bool,
+    pub reuse: Reuse,
     /// Only public addresses may be reached, because the URL came from an API caller.
     pub public_only: bool,
+}
+
+/// Whether a request may take a connection that has carried another. A server may close such a connection just as the
+/// request arrives, which leaves the outcome unknown.
+#[derive(Clone, Copy, Debug)]
+pub enum Reuse {
+    /// For a request that is safe to repeat.
+    Always,
+    /// Only a connection that has just been answered on, to a server that is known to keep it open.
+    WithCare,
+    Never,
 }
 
 #[derive(Debug)]
@@ -77,6 +88,18 @@ pub enum SendError {
     NoReply(String),
 }
 
+/// A request whose reply has begun.
+struct Answered {
+    response: Response<Incoming>,
+    upload: Upload,
+}
+
+enum Unanswered {
+    /// The server had closed the connection before the request reached it, so it can be sent again.
+    CrossedAClose,
+    Failed(SendError),
+}
+
 impl Outbound {
     /// Reads the proxy variables and `ca_file`. The system's roots are read at the first HTTPS request.
     pub fn new(settings: &Settings) -> Result<Self> {
@@ -94,16 +117,91 @@ impl Outbound {
         self.connector.trust().config().map(drop)
     }
 
-    fn client(&self, limits: Limits) -> &legacy::Client<Connector, Pieces> {
-        let clients = if limits.public_only {
+    fn clients(&self, public_only: bool) -> &Clients {
+        if public_only {
             &self.to_public_addresses
         } else {
             &self.to_any_address
+        }
+    }
+
+    /// Opens a connection to the server of `url`, for a request that will be made in a moment. It sends nothing.
+    pub fn connect_ahead(&self, url: &url::Url, public_only: bool) {
+        if matches!(url.scheme(), "http" | "https")
+            && let Ok(origin) = url.origin().ascii_serialization().parse()
+        {
+            self.clients(public_only).connect_ahead(origin);
+        }
+    }
+
+    /// Sends `request` on a fitting connection, and waits for the head of its reply.
+    async fn start(
+        &self,
+        request: &Request<Bytes>,
+        limits: Limits,
+        deadline: &mut Deadline<'_>,
+    ) -> Result<Answered, SendError> {
+        let clients = self.clients(limits.public_only);
+        let choice = match limits.reuse {
+            Reuse::Always => Choice::Used,
+            Reuse::WithCare => clients.habits.choose(request.uri(), || clients.separate()),
+            Reuse::Never => Choice::New,
         };
-        if limits.reuse_connection {
-            &clients.pooled
-        } else {
-            &clients.unpooled
+        let client = match (&choice, limits.reuse) {
+            (Choice::Used, Reuse::Always) => &clients.pooled,
+            (Choice::Used, _) => &clients.briefly_pooled,
+            (Choice::New, _) => &clients.unpooled,
+            (Choice::Trial(trial), _) => &trial.client,
+        };
+        let result = match self.ask(client, request, deadline).await {
+            Err(Unanswered::CrossedAClose) => {
+                Box::pin(self.ask(&clients.last_resort, request, deadline)).await
+            }
+            result => result,
+        };
+        match result {
+            Ok(answered) => {
+                if let Choice::Trial(trial) = choice
+                    && let Some(link) = answered.upload.link()
+                {
+                    trial.watch(link);
+                }
+                Ok(answered)
+            }
+            Err(Unanswered::CrossedAClose) => Err(SendError::NotSent(
+                "cannot connect: the server closed the connection before the request reached it"
+                    .to_owned(),
+            )),
+            Err(Unanswered::Failed(error)) => {
+                if let (Choice::Used, Reuse::WithCare, SendError::NoReply(_)) =
+                    (choice, limits.reuse, &error)
+                {
+                    clients.habits.distrust(request.uri());
+                }
+                Err(error)
+            }
+        }
+    }
+
+    async fn ask(
+        &self,
+        client: &Client,
+        request: &Request<Bytes>,
+        deadline: &mut Deadline<'_>,
+    ) -> Result<Answered, Unanswered> {
+        let (mut upload, replying) = Upload::start(client, request.clone());
+        match deadline.run(replying).await {
+            Some(Ok(response)) => {
+                upload.note_reply(&response);
+                Ok(Answered { response, upload })
+            }
+            Some(Err(error)) if upload.has_crossed_a_close(&error) => {
+                Err(Unanswered::CrossedAClose)
+            }
+            Some(Err(error)) => Err(Unanswered::Failed(
+                Box::pin(self.explain(error, request.uri())).await,
+            )),
+            None => Err(Unanswered::Failed(timed_out(&upload, deadline.timeout))),
         }
     }
 
@@ -117,7 +215,7 @@ impl Outbound {
         };
         if error.is_connect() && resources::has_run_out(&error, direct).await {
             SendError::Exhausted(format!("ak has run out of files, memory or ports: {cause}"))
-        } else if error.is_connect() || was_never_written(&error) {
+        } else if error.is_connect() {
             SendError::NotSent(format!("cannot connect: {cause}"))
         } else {
             SendError::NoReply(cause)
@@ -133,27 +231,25 @@ impl Outbound {
     /// Before the rest of such a reply is read, `make_room` is awaited with the most bytes that the reply can have.
     pub async fn send_with_room(
         &self,
-        request: Request<Bytes>,
+        mut request: Request<Bytes>,
         limits: Limits,
         make_room: impl AsyncFnOnce(usize),
     ) -> Result<Reply, SendError> {
         let timer = pin!(tokio::time::sleep(limits.timeout.min(LONGEST_TIMEOUT)));
-        let mut deadline = Deadline { timer };
+        let mut deadline = Deadline {
+            timer,
+            timeout: limits.timeout,
+        };
 
-        let mut request = Pieces::of(request);
         if let Some(credentials) = self.connector.proxy_authorization(request.uri()) {
             request
                 .headers_mut()
                 .insert(PROXY_AUTHORIZATION, credentials);
         }
-        let uri = request.uri().clone();
-        let mut upload = Upload::of(&mut request);
-        let response = match deadline.run(self.client(limits).request(request)).await {
-            Some(Ok(response)) => response,
-            Some(Err(error)) => return Err(Box::pin(self.explain(error, &uri)).await),
-            None => return Err(timed_out(&upload, limits.timeout)),
-        };
-        upload.note_reply(&response);
+        let Answered {
+            response,
+            mut upload,
+        } = self.start(&request, limits, &mut deadline).await?;
 
         let (head, body) = response.into_parts();
         let mut bytes = Vec::new();
@@ -195,6 +291,7 @@ fn timed_out(upload: &Upload, timeout: Duration) -> SendError {
 /// The one timer that all steps of an exchange share.
 struct Deadline<'a> {
     timer: Pin<&'a mut Sleep>,
+    timeout: Duration,
 }
 
 impl Deadline<'_> {

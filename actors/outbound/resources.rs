@@ -1,7 +1,7 @@
 //! This process's own limits: how many connections it may open, and whether it has run out of files, memory or ports.
 
+use std::fs::File;
 use std::io;
-use std::os::unix::net::UnixDatagram;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use http::Uri;
@@ -48,7 +48,7 @@ impl Drop for Counted {
 ///
 /// Name lookups and the loading of TLS roots need this check, because they report a lack of files as "not found".
 pub fn check_spare_files() -> io::Result<()> {
-    match UnixDatagram::pair() {
+    match File::open("/").and_then(|file| file.try_clone()) {
         Err(error) if is_shortage(&error) => Err(error),
         _ => Ok(()),
     }

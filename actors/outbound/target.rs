@@ -1,5 +1,6 @@
 //! A URL as the target of a request.
 
+use http::uri::{Authority, Scheme};
 use http::{HeaderValue, Uri};
 use url::Url;
 
@@ -19,4 +20,14 @@ pub fn request_target(mut url: Url) -> Result<(Uri, Option<HeaderValue>), &'stat
 fn basic_authorization(url: &Url) -> Option<HeaderValue> {
     let credentials = crate::model::secret::basic_credentials(url)?;
     HeaderValue::try_from(format!("Basic {credentials}")).ok()
+}
+
+/// The scheme, host and port of a URL. Requests to one origin can share connections.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Origin(Option<Scheme>, Option<Authority>);
+
+impl Origin {
+    pub fn of(uri: &Uri) -> Self {
+        Self(uri.scheme().cloned(), uri.authority().cloned())
+    }
 }

@@ -127,7 +127,19 @@ impl Lane {
             }
             self.is_probing = self.pacing.outage.is_some();
         }
+        if deliver.is_recall {
+            self.release_waiting();
+        }
         let now = shared.clock.now();
+        if !self.is_busy()
+            && let Some(first) = deliver.claims.first()
+            && first.due_at > now
+        {
+            shared.outbound.connect_ahead(
+                self.destination.url.expose(),
+                first.content.details.public_only,
+            );
+        }
         for mut claim in deliver.claims {
             if claim.interrupted {
                 // A step that readers could not see is simply done again.

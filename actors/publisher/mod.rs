@@ -10,7 +10,7 @@ mod preparing;
 pub(crate) mod rehearsal;
 mod reporting;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll};
@@ -18,9 +18,10 @@ use std::time::Duration;
 
 use actix::prelude::*;
 use foldhash::HashMap;
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 
 use self::alarm::Alarm;
 use self::driver::Finished;
@@ -37,6 +38,10 @@ use crate::outbound::Outbound;
 const REPORT_DELAY: Duration = Duration::from_millis(50);
 /// After this many replies, the other actors of this thread get to run.
 const MAX_REPLIES_PER_POLL: usize = 256;
+
+/// After this many lanes have started, the sockets are looked at. A quick server's first answers then free
+/// connections for the lanes behind, which would otherwise all open their own.
+const MAX_STARTS_PER_TURN: usize = 64;
 
 /// A lane as one owner holds it. The owner is part of the key, so that the claims of an owner that was fenced off do not
 /// mix with its successor's.
@@ -58,6 +63,10 @@ pub struct PublisherActor {
     queue: Recipient<Settled>,
     lanes: HashMap<LaneKey, Lane>,
     sleepers: BTreeSet<Sleeper>,
+    /// The lanes that have got new claims, or whose time has come.
+    ready: VecDeque<LaneKey>,
+    /// It ends once the runtime has looked at the sockets. No more of the ready lanes start until then.
+    turn_of_sockets: Option<JoinHandle<()>>,
     alarm: Alarm,
     /// The time that the alarm is set for.
     alarm_at: Option<Timestamp>,
@@ -89,6 +98,7 @@ impl ActorFuture<PublisherActor> for Pump {
         cx: &mut task::Context<'_>,
     ) -> Poll<()> {
         publisher.wake_sleepers(cx);
+        publisher.start_ready_lanes(cx);
         publisher.take_replies(cx);
         publisher.set_alarm(cx);
         if publisher.is_report_urgent {
@@ -96,7 +106,10 @@ impl ActorFuture<PublisherActor> for Pump {
         } else {
             publisher.report_later(ctx);
         }
-        if publisher.shared.requests.is_empty() && publisher.sleepers.is_empty() {
+        if publisher.shared.requests.is_empty()
+            && publisher.sleepers.is_empty()
+            && publisher.ready.is_empty()
+        {
             publisher.is_pump_running = false;
             return Poll::Ready(());
         }
@@ -122,6 +135,8 @@ impl PublisherActor {
             queue,
             lanes: HashMap::default(),
             sleepers: BTreeSet::new(),
+            ready: VecDeque::new(),
+            turn_of_sockets: None,
             alarm: Alarm::new().expect("a process that has just started can open a timer"),
             alarm_at: None,
             is_pump_running: false,
@@ -152,6 +167,23 @@ impl PublisherActor {
         self.advance(key);
     }
 
+    fn start_ready_lanes(&mut self, cx: &mut task::Context<'_>) {
+        if let Some(turn) = &mut self.turn_of_sockets
+            && turn.poll_unpin(cx).is_pending()
+        {
+            return;
+        }
+        self.turn_of_sockets = None;
+        for _ in 0..MAX_STARTS_PER_TURN {
+            let Some(key) = self.ready.pop_front() else {
+                return;
+            };
+            self.advance(key);
+        }
+        self.turn_of_sockets = Some(tokio::spawn(tokio::task::yield_now()));
+        cx.waker().wake_by_ref();
+    }
+
     fn take_replies(&mut self, cx: &mut task::Context<'_>) {
         for _ in 0..MAX_REPLIES_PER_POLL {
             let Poll::Ready(Some((request, result))) = self.shared.requests.poll_next_unpin(cx)
@@ -179,7 +211,7 @@ impl PublisherActor {
             let now = self.shared.clock.now();
             let due_by = self.alarm_at.take().map_or(now, |at| at.max(now));
             for sleeper in self.take_sleepers(due_by) {
-                self.advance(sleeper.key);
+                self.ready.push_back(sleeper.key);
             }
         }
     }
@@ -258,7 +290,7 @@ impl Handler<Deliver> for PublisherActor {
             .entry(key)
             .or_insert_with(|| Lane::new(&deliver))
             .accept(deliver, &mut self.shared);
-        self.advance(key);
+        self.ready.push_back(key);
         if !self.is_pump_running {
             self.is_pump_running = true;
             ctx.spawn(Pump);

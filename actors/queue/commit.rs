@@ -3,16 +3,18 @@
 use std::time::{Duration, Instant};
 
 use actix::prelude::*;
+use jiff::Timestamp;
 use tracing::{error, info, warn};
 
 use super::dispatch::Round;
 use super::drivers::{Access, NudgeKind};
 use super::replies::PendingWrite;
-use super::store::{Tx, transact};
+use super::store::{Needs, Tx, transact};
 use super::{Chore, QueueActor};
 use crate::messages::{Idle, LandImport, Scope, TickCause};
 use crate::model::error::{Error, Result, StoreError};
 use crate::model::owner::Lease;
+use crate::model::time::clock::Moment;
 
 /// How soon a round that could not be committed is tried again.
 pub(super) const RETRY_AFTER: Duration = Duration::from_millis(250);
@@ -25,6 +27,8 @@ const DAEMON_RECONNECT_PATIENCE: Duration = Duration::from_secs(1);
 /// A single pass takes no posts that come due later, so one that only waits for replies lets go of the lock.
 const STALLED_AFTER: Duration = Duration::from_secs(3);
 
+const UNHURRIED_NUDGE_GAP: Duration = Duration::from_millis(250);
+
 /// What a transaction is to contain.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Include {
@@ -36,13 +40,56 @@ enum Include {
 /// What a transaction leaves to be done once it is on disk.
 #[derive(Default)]
 struct Committed {
-    /// Something has changed that other processes should look at.
-    should_nudge: bool,
+    news: News,
+    /// When the first of the posts that were added is to be claimed, if that is later.
+    claim_at: Option<Timestamp>,
     /// Another process watches a post or a job.
     others_watch: bool,
     round: Option<Round>,
     /// An import is unfinished, and its process is gone.
     has_orphaned_import: bool,
+}
+
+/// What a transaction is to do besides the waiting writes.
+struct Work {
+    /// It is there if this process acts as an owner.
+    lease: Option<Lease>,
+    is_claiming: bool,
+    wants_round: bool,
+    tick: Option<TickCause>,
+}
+
+/// How soon other processes should look at what a transaction has changed.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum News {
+    #[default]
+    None,
+    /// Posts were added, and none is due before the others have heard of them.
+    ForLater,
+    Urgent,
+}
+
+impl News {
+    fn of(tx: &Tx<'_>) -> Self {
+        match tx.first_due_added {
+            _ if tx.posts_changed || tx.jobs_changed => Self::Urgent,
+            Some(due_at) if due_at > tx.now.plus(4 * UNHURRIED_NUDGE_GAP) => Self::ForLater,
+            Some(_) => Self::Urgent,
+            None => Self::None,
+        }
+    }
+}
+
+/// What `writes` will look up, or `None` unless all of them can share their transaction with other processes.
+fn needs_of(writes: &[Box<dyn PendingWrite>]) -> Option<Needs<'_>> {
+    let mut needs = Needs::default();
+    for write in writes {
+        let can_share = write.declare(&mut needs);
+        if !can_share {
+            return None;
+        }
+    }
+    Some(needs)
 }
 
 fn has_orphaned_import(tx: &mut Tx<'_>) -> Result<bool> {
@@ -108,7 +155,7 @@ impl QueueActor {
         // The writes may have added posts, so a round and a nudge follow in any case.
         self.tick = tick.max(Some(TickCause::Deadline));
         let mut committed = self.attempt(&mut [], Include::WritesAndRound)?;
-        committed.should_nudge = true;
+        committed.news = News::Urgent;
         Ok(committed)
     }
 
@@ -163,23 +210,61 @@ impl QueueActor {
             None
         };
 
+        let work = Work {
+            lease: owner_lease,
+            is_claiming,
+            wants_round,
+            tick,
+        };
+        let could_have_round = is_claiming || wants_round;
+        if !could_have_round || self.dispatcher.can_share(self.clock.now()) {
+            match self.run(writes, &work, Access::Shared) {
+                Err(Error::Store(StoreError::MustRunAlone)) => {}
+                result => return result,
+            }
+        }
+        self.run(writes, &work, Access::Write)
+    }
+
+    /// One transaction. It runs alone whatever `access` says, unless all the `writes` can share.
+    fn run(
+        &mut self,
+        writes: &mut [Box<dyn PendingWrite>],
+        work: &Work,
+        access: Access,
+    ) -> Result<Committed> {
+        let access = if needs_of(writes).is_some() {
+            access
+        } else {
+            Access::Write
+        };
         transact(
             &mut *self.db,
-            Access::Write,
+            access,
             &self.clock,
             self.lease.as_ref(),
             |tx| {
-                tx.check_fence(owner_lease.as_ref().map(|lease| lease.owner))?;
-                if owner_lease.as_ref().is_some_and(Lease::is_revoked) {
+                let owner = work.lease.as_ref().map(|lease| lease.owner);
+                tx.check_fence_and_read_ahead(owner, needs_of(writes).unwrap_or_default())?;
+                if work.lease.as_ref().is_some_and(Lease::is_revoked) {
                     return Err(Error::Fenced);
                 }
                 for write in writes {
                     write.apply(tx)?;
                 }
-                let mut committed = Committed::default();
-                let has_round = wants_round || (is_claiming && tx.posts_changed);
-                if has_round && let Some(lease) = &owner_lease {
-                    if matches!(tick, Some(TickCause::Nudge | TickCause::Poll)) {
+                // Posts that were only added for later need no round, just a timer.
+                let claim_at = tx
+                    .first_due_added
+                    .and_then(|due_at| self.dispatcher.time_to_claim(due_at, tx.now));
+                let mut committed = Committed {
+                    claim_at,
+                    ..Committed::default()
+                };
+                let is_any_due = tx.posts_changed
+                    || (tx.first_due_added.is_some() && committed.claim_at.is_none());
+                let has_round = work.wants_round || (work.is_claiming && is_any_due);
+                if has_round && let Some(lease) = &work.lease {
+                    if matches!(work.tick, Some(TickCause::Nudge | TickCause::Poll)) {
                         tx.reap()?;
                         committed.has_orphaned_import = has_orphaned_import(tx)?;
                     }
@@ -187,7 +272,7 @@ impl QueueActor {
                     committed.round = Some(self.dispatcher.plan(tx, lease, may_claim)?);
                 }
                 committed.others_watch = tx.others_watch;
-                committed.should_nudge = tx.posts_changed || tx.jobs_changed;
+                committed.news = News::of(tx);
                 Ok(committed)
             },
         )
@@ -211,11 +296,15 @@ impl QueueActor {
     }
 
     fn act_on(&mut self, committed: Committed, ctx: &mut Context<Self>) {
-        let mut should_nudge = committed.should_nudge;
+        let mut news = committed.news;
         if let Some(round) = committed.round {
             // What a short-lived process leaves behind, such as a retry, is for the daemons.
-            should_nudge |= round.released_any() && self.daemon.is_none();
+            if round.released_any() && self.daemon.is_none() {
+                news = News::Urgent;
+            }
             self.hand_over(round);
+        } else if let Some(claim_at) = committed.claim_at {
+            self.check_by(claim_at);
         }
         self.tick = None;
         if self.dispatcher.needs_round() {
@@ -227,14 +316,41 @@ impl QueueActor {
             self.answer_idle_waiters();
         }
         self.restart_stall_timer(ctx);
-        if should_nudge {
-            self.db.nudge_others(NudgeKind::Work);
-        } else if committed.others_watch {
+        match news {
+            News::ForLater if self.daemon.is_some() => self.nudge_unhurriedly(ctx),
+            News::ForLater | News::Urgent => self.db.nudge_others(NudgeKind::Work),
+            News::None => {}
+        }
+        if news != News::Urgent && committed.others_watch {
             self.nudge_watchers(ctx);
         }
         self.compare_versions(ctx);
         if committed.has_orphaned_import {
             self.land_orphaned_import(ctx);
+        }
+    }
+
+    /// Each nudge costs every other daemon a transaction, so a stream of posts for later shares its nudges.
+    fn nudge_unhurriedly(&mut self, ctx: &mut Context<Self>) {
+        if self.unhurried_nudge == Chore::Running {
+            return;
+        }
+        self.unhurried_nudge = Chore::Running;
+        ctx.run_later(UNHURRIED_NUDGE_GAP, |this, _| {
+            this.unhurried_nudge = Chore::Idle;
+            this.db.nudge_others(NudgeKind::Work);
+        });
+    }
+
+    /// Has the scheduler ask for a round at `time` at the latest.
+    fn check_by(&mut self, time: Timestamp) {
+        let is_earlier = self
+            .next_check
+            .next_due
+            .is_none_or(|planned| time < planned);
+        if is_earlier && self.daemon.is_some() {
+            self.next_check.next_due = Some(time);
+            self.neighbours.scheduler.do_send(self.next_check);
         }
     }
 

@@ -8,6 +8,7 @@ mod planning;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -18,10 +19,12 @@ use crate::messages::{Deliver, LaneReport, NextCheck, Scope, Tally};
 use crate::model::channel::{Channels, Destination};
 use crate::model::delivery::lane::{ClaimCapacity, LaneId, Next, Pacing, Window};
 use crate::model::post::{Outcome, PostId};
+use crate::model::time::clock::Moment;
 use crate::outbound::connection_limit;
 
 /// One in this many connections is kept for lanes that have no request under way.
 const RESERVED_ONE_IN: usize = 4;
+const LONGEST_SKIPPING: Duration = Duration::from_millis(500);
 
 pub struct Dispatcher {
     pub channels: Arc<Channels>,
@@ -45,6 +48,8 @@ pub struct Dispatcher {
     last_round_at: Option<Timestamp>,
     /// The config has changed, which may have mended channels that are down.
     is_reconfigured: bool,
+    /// Since when every round has had to skip some lane.
+    skipping_since: Option<Timestamp>,
 }
 
 /// A lane in which this process is sending posts.
@@ -58,6 +63,8 @@ struct OwnedLane {
     costs: HashMap<i64, Cost>,
     window: Window,
     pacing: Pacing,
+    /// When the post that was claimed last is due.
+    claimed_for: Timestamp,
 }
 
 /// The posts of one lane that a round claims.
@@ -74,12 +81,15 @@ struct Delivery {
 pub struct Round {
     planned_at: Timestamp,
     deliveries: Vec<Delivery>,
+    recalls: Vec<Deliver>,
     released: Vec<LaneId>,
     short_of_memory: HashSet<LaneId>,
     giving_up: Vec<GivingUp>,
     /// One for each of `giving_up`.
     steps: Vec<Step>,
     has_work_left: bool,
+    /// Another process had locked a due lane, which it may not take after all.
+    has_skipped_lanes: bool,
     pub next_check: NextCheck,
 }
 
@@ -99,6 +109,7 @@ impl Dispatcher {
             has_work_left: false,
             last_round_at: None,
             is_reconfigured: false,
+            skipping_since: None,
         }
     }
 
@@ -109,6 +120,20 @@ impl Dispatcher {
     /// Whether a round is needed even if nothing comes due.
     pub fn needs_round(&self) -> bool {
         !self.unsaved.is_empty() || self.has_work_left
+    }
+
+    /// Whether the next round is likely to need no step that must run alone. Trying it shared would only cost time.
+    pub fn can_share(&self, now: Timestamp) -> bool {
+        let is_daemon = matches!(self.scope, Some(Scope::Everything { .. }));
+        // Running alone waits for whoever keeps a lane locked, and evicts it if it has stalled.
+        let is_kept_out = self
+            .skipping_since
+            .is_some_and(|since| now.after(since) > LONGEST_SKIPPING);
+        is_daemon
+            && self.last_round_at.is_some()
+            && !self.is_reconfigured
+            && self.giving_up.is_empty()
+            && !is_kept_out
     }
 
     pub fn begin_pass(&mut self) {
@@ -222,10 +247,15 @@ impl Dispatcher {
         self.short_of_memory = round.short_of_memory;
         self.last_round_at = Some(round.planned_at);
         self.is_reconfigured = false;
+        if round.has_skipped_lanes {
+            self.skipping_since.get_or_insert(round.planned_at);
+        } else {
+            self.skipping_since = None;
+        }
         for lane in &round.released {
             self.owned.remove(lane);
         }
-        let mut to_publish = Vec::with_capacity(round.deliveries.len());
+        let mut to_publish = round.recalls;
         for delivery in round.deliveries {
             to_publish.push(self.note_claims(delivery));
         }
@@ -264,7 +294,11 @@ impl Dispatcher {
             costs: HashMap::new(),
             window: Window::default(),
             pacing: deliver.pacing,
+            claimed_for: Timestamp::MIN,
         });
+        if let Some(last) = deliver.claims.last() {
+            lane.claimed_for = last.due_at;
+        }
         lane.destination = deliver.destination.clone();
         lane.resolved_at = resolved_at;
         lane.pacing = deliver.pacing;

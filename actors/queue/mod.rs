@@ -91,6 +91,7 @@ pub struct QueueActor {
     /// The landing of an import whose process has died.
     landing: Chore,
     pruning: Chore,
+    unhurried_nudge: Chore,
     /// The clock that pruning goes by. It is made at its first use.
     cautious_clock: Option<CautiousClock>,
     is_winding_down: bool,
@@ -123,6 +124,7 @@ impl QueueActor {
             last_store_error: None,
             landing: Chore::Idle,
             pruning: Chore::Idle,
+            unhurried_nudge: Chore::Idle,
             cautious_clock: None,
             is_winding_down: false,
         }

@@ -10,7 +10,7 @@ use actix::prelude::*;
 
 pub use self::readers::Readers;
 use super::QueueActor;
-use super::store::{Read, Tx, Write};
+use super::store::{Needs, Read, Tx, Write};
 use crate::model::error::{Error, Result};
 
 type Asker<R> = Option<OneshotSender<R>>;
@@ -27,6 +27,7 @@ impl<M: Message> MessageResponse<QueueActor, M> for Later<M::Result> {
 /// A write that waits for the next commit.
 pub trait PendingWrite {
     fn needs_owner(&self) -> bool;
+    fn declare<'a>(&'a self, needs: &mut Needs<'a>) -> bool;
     /// Fails only if the store did; a refusal is kept as the answer.
     fn apply(&mut self, tx: &mut Tx<'_>) -> Result<()>;
     fn answer(self: Box<Self>, commit_error: Option<&Error>);
@@ -54,6 +55,10 @@ impl<M: Write, F: FnOnce(M, Result<M::Answer>) + 'static> Pending<M, F> {
 impl<M: Write, F: FnOnce(M, Result<M::Answer>)> PendingWrite for Pending<M, F> {
     fn needs_owner(&self) -> bool {
         M::NEEDS_OWNER
+    }
+
+    fn declare<'a>(&'a self, needs: &mut Needs<'a>) -> bool {
+        self.message.declare(needs)
     }
 
     fn apply(&mut self, tx: &mut Tx<'_>) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use ak::outbound::{Limits, Outbound};
+use ak::outbound::{Limits, Outbound, Reuse};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 use testkit::{Client, Home, Process};
@@ -25,7 +25,7 @@ const DIAMOND: &str = "nodes:
   c: { needs: a, value: '{{ nodes.a.result * 2 }}' }
   d: { needs: [b, c], value: '{{ nodes.b.result + nodes.c.result }}' }";
 
-fn listening(home: &Home) -> Client {
+pub fn listening(home: &Home) -> Client {
     home.write("dags/diamond.yaml", DIAMOND)
         .write("dags/ask.yaml", "nodes: { ask: { approval: draft } }");
     let mut command = home.command("content schedule daemon --listen 127.0.0.1:0");
@@ -52,6 +52,10 @@ fn listening(home: &Home) -> Client {
 
 /// Requests a second, from 64 clients that each wait for an answer before they ask again.
 fn rate(site: &Client, path: &str, body: Value, count: usize) -> f64 {
+    rate_of(64, site, path, &body, count)
+}
+
+pub fn rate_of(clients: usize, site: &Client, path: &str, body: &Value, count: usize) -> f64 {
     let request = http::Request::post(format!("http://{}{path}", site.address))
         .header("authorization", "Bearer token");
     let request = request.body(body.to_string().into()).unwrap();
@@ -60,13 +64,13 @@ fn rate(site: &Client, path: &str, body: Value, count: usize) -> f64 {
         let limits = Limits {
             timeout: Duration::from_secs(60),
             max_reply_bytes: 1 << 20,
-            reuse_connection: true,
+            reuse: Reuse::Always,
             public_only: false,
         };
         let caller = |first| {
             let (client, request) = (client.clone(), request.clone());
             actix::spawn(async move {
-                for _ in (first..count).step_by(64) {
+                for _ in (first..count).step_by(clients) {
                     assert!(
                         client
                             .send(request.clone(), limits)
@@ -79,7 +83,7 @@ fn rate(site: &Client, path: &str, body: Value, count: usize) -> f64 {
                 }
             })
         };
-        for outcome in join_all((0..64).map(caller)).await {
+        for outcome in join_all((0..clients).map(caller)).await {
             outcome.unwrap();
         }
         count as f64 / started.elapsed().as_secs_f64()
@@ -175,7 +179,7 @@ fn pages() -> Figures {
 
     let id = |path: &str, list: &str| site.get(path)[list][0]["id"].as_str().unwrap().to_owned();
     let (post, job) = (id("/v1/posts", "entries"), id("/v1/jobs", "jobs"));
-    let fixed = "/ /metrics /calendar /calendar?channel=rare /calendar?channel=stuck /compose /channels /schedules /schedules/s1 /jobs /jobs?among=waiting \
+    let fixed = "/ /metrics /calendar /calendar?channel=rare /calendar?channel=stuck /calendar?status=failed /posts?from=2020-01-01&channel=rare /compose?nonce=1 /channels /schedules /schedules/s1 /jobs /jobs?among=waiting \
         /jobs?among=failed /jobs?among=history /v1/jobs /v1/jobs?history=true /v1/jobs?history=true&name=ask /v1/jobs?name=none /v1/schedules /v1/posts";
     let mut paths: Vec<String> = fixed.split_whitespace().map(str::to_owned).collect();
     paths.extend([

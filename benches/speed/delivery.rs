@@ -7,7 +7,7 @@ use testkit::{Answer, Home, Receiver, Signal};
 use crate::sink::{Sink, per_second};
 use crate::stored::{Rows, daemon};
 use crate::usage::{cpu_seconds, megabytes, seconds};
-use crate::{Figures, Workload, home, home_on};
+use crate::{Figures, Store, Workload, home};
 
 pub const WORKLOADS: &[Workload] = &[
     ("drain", || USUAL.run(&home())),
@@ -143,7 +143,7 @@ fn cluster() -> Figures {
     let rate = |daemons: usize| {
         let (sink, home, count) = (
             Sink::new(false, Duration::from_millis(50)),
-            home_on(true),
+            Store::Postgres.home(),
             3200 * daemons,
         );
         home.configure("max_in_flight = 32").counts();

@@ -1,22 +1,29 @@
 //! `make bench`: the release binary, with default durability and its log in a file, against a receiver on loopback.
 //!
-//! Arguments pick workloads by name. `RUNS` sets how many runs each median is of, and `STORE=postgres` changes the
-//! store. With `PEERS` naming the folder in which they are installed, ak runs in turn with other tools instead.
+//! Arguments pick workloads by name. `RUNS` sets how many runs each median is of, and `STORE` changes the store to
+//! `postgres`, `distant` or `slow-disk`.
+//! With `PEERS` naming the folder in which they are installed, ak runs in turn with other tools instead.
 
 mod api;
 mod calendar;
 mod chart;
+mod chats;
+mod cluster;
 mod delivery;
 mod jobs;
 mod lateness;
 mod peers;
 mod sink;
+mod slow_disk;
 mod stored;
 mod usage;
 
+use std::cell::Cell;
+use std::path::Path;
 use std::sync::OnceLock;
+use std::time::Duration;
 
-use testkit::{Home, Postgres};
+use testkit::{Home, Postgres, Relay};
 
 /// What one run measured: names with units, and values.
 type Figures = Vec<(&'static str, f64)>;
@@ -25,15 +32,69 @@ type Workload = (&'static str, fn() -> Figures);
 /// These take minutes, and run once.
 const LONG: [&str; 4] = ["stored-1m", "stored-10m", "pages", "retention"];
 
-fn home_on(postgres_wanted: bool) -> Home {
-    Home::on(
-        env!("CARGO_BIN_EXE_ak"),
-        postgres_wanted.then(|| postgres().new_database()),
-    )
+/// Where a workload keeps its data.
+#[derive(Clone, Copy)]
+enum Store {
+    Sqlite,
+    /// SQLite, where a sync takes 2 ms longer.
+    SlowDisk,
+    Postgres,
+    /// PostgreSQL, a millisecond away.
+    Distant,
+}
+
+thread_local!(static STORE: Cell<Store> = Cell::new(Store::chosen()));
+
+impl Store {
+    fn chosen() -> Self {
+        match std::env::var("STORE").as_deref() {
+            Err(_) | Ok("sqlite") => Self::Sqlite,
+            Ok("slow-disk") => Self::SlowDisk,
+            Ok("postgres") => Self::Postgres,
+            Ok("distant") => Self::Distant,
+            Ok(other) => panic!("there is no store called {other}"),
+        }
+    }
+
+    fn home(self) -> Home {
+        static RELAY: OnceLock<Relay> = OnceLock::new();
+        let binary = Path::new(env!("CARGO_BIN_EXE_ak"));
+        let mut home = Home::on(binary, None);
+        match self {
+            Self::Sqlite => {}
+            Self::SlowDisk => {
+                let library = binary.with_file_name("examples/libslow_disk.so");
+                assert!(library.exists(), "`make bench` builds {library:?}");
+                home.preload = Some(library);
+            }
+            Self::Postgres => home.database = Some(postgres().new_database()),
+            Self::Distant => {
+                let relay =
+                    RELAY.get_or_init(|| Relay::distant(postgres().port, Duration::from_millis(1)));
+                home.database = Some(relay.route(&postgres().new_database()));
+            }
+        }
+        home
+    }
+
+    /// Runs `workload` on this store, whichever was chosen.
+    fn run(self, workload: impl FnOnce() -> Figures) -> Figures {
+        let chosen = STORE.replace(self);
+        let figures = workload();
+        STORE.set(chosen);
+        figures
+    }
 }
 
 fn home() -> Home {
-    home_on(std::env::var("STORE").is_ok_and(|store| store == "postgres"))
+    STORE.get().home()
+}
+
+/// Another machine with the store and the config of `home`.
+fn beside(home: &Home) -> Home {
+    let other = Home::on(env!("CARGO_BIN_EXE_ak"), home.database.clone());
+    other.write("ak.toml", home.read("ak.toml"));
+    other
 }
 
 /// With default settings.
@@ -97,6 +158,9 @@ fn main() {
         jobs::WORKLOADS,
         calendar::WORKLOADS,
         api::WORKLOADS,
+        chats::WORKLOADS,
+        cluster::WORKLOADS,
+        slow_disk::WORKLOADS,
     ]
     .concat();
     for (name, workload) in all.into_iter().filter(|(name, _)| is_wanted(name)) {

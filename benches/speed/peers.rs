@@ -9,9 +9,9 @@ use testkit::{Home, Process};
 use crate::delivery::USUAL;
 use crate::sink::{Sink, lateness, per_second};
 use crate::stored::Rows;
-use crate::usage::{cpu_seconds, megabytes};
+use crate::usage::{cpu_seconds, megabytes, seconds};
 use crate::{
-    Figures, api, chart, home_on, is_wanted, jobs, lateness as stream, medians, rounded, runs,
+    Figures, Store, api, chart, chats, is_wanted, jobs, lateness as stream, medians, rounded, runs,
     stored,
 };
 
@@ -29,20 +29,35 @@ const DUELS: &[Duel] = &[
     (
         "drain",
         "apalis",
-        || USUAL.run(&home_on(false)),
-        |peers| peers.drain(false, "apalis"),
+        || USUAL.run(&Store::Sqlite.home()),
+        |peers| peers.drain(Store::Sqlite, "apalis"),
     ),
     (
         "drain-postgres",
         "graphile-worker",
-        || USUAL.run(&home_on(true)),
-        |peers| peers.drain(true, "graphile.ts")[..1].to_vec(),
+        || USUAL.run(&Store::Postgres.home()),
+        |peers| peers.drain(Store::Postgres, "graphile.ts")[..1].to_vec(),
     ),
     (
         "ontime",
         "graphile-worker",
-        || stream::alone(&home_on(false)),
-        |peers| peers.ontime(),
+        || stream::alone(&Store::Sqlite.home()),
+        |peers| peers.ontime(Store::Postgres),
+    ),
+    (
+        "drain-distant",
+        "graphile-worker",
+        || USUAL.run(&Store::Distant.home()),
+        |peers| peers.drain(Store::Distant, "graphile.ts")[..1].to_vec(),
+    ),
+    ("chats-backlog", "apalis", chats::backlog, |peers| {
+        peers.drain(Store::Sqlite, "apalis")[..1].to_vec()
+    }),
+    (
+        "chats-ontime-3",
+        "graphile-worker",
+        || chats::on_time(&Store::Distant.home(), 3),
+        |peers| peers.ontime(Store::Distant)[..1].to_vec(),
     ),
     ("enqueue", "BullMQ", stored::enqueue, |peers| {
         peers.figure("posts/s", "bullmq.ts")
@@ -51,13 +66,14 @@ const DUELS: &[Duel] = &[
         peers.figure("posts/s", "bullmq.ts")
     }),
     ("bulk", "graphile-worker", stored::bulk, |peers| {
-        let home = home_on(true);
-        Rows::overdue(100_000).write(&home, "rows");
-        vec![(
-            "posts/s",
-            1e5 / last_number(&mut peers.command(&home, "graphile.ts load rows")),
-        )]
+        peers.bulk(Store::Postgres)
     }),
+    (
+        "bulk-distant",
+        "graphile-worker",
+        || Store::Distant.run(stored::bulk),
+        |peers| peers.bulk(Store::Distant),
+    ),
     (
         "chain",
         "DBOS",
@@ -74,6 +90,8 @@ const DUELS: &[Duel] = &[
     ("process", "LangGraph", jobs::process, |peers| {
         peers.figure("s", "langgraph_fan.py")
     }),
+    ("process", "Dagu", jobs::process, |_| dagu()),
+    ("process", "make -j8", jobs::process, |_| make()),
 ];
 
 /// Where they are installed.
@@ -127,12 +145,15 @@ impl Peers<'_> {
     }
 
     fn figure(&self, unit: &'static str, line: &str) -> Figures {
-        vec![(unit, last_number(&mut self.command(&home_on(false), line)))]
+        vec![(
+            unit,
+            last_number(&mut self.command(&Store::Sqlite.home(), line)),
+        )]
     }
 
     /// Two workers of 64 each, which is their best on two cores.
-    fn drain(&self, on_postgres: bool, driver: &str) -> Figures {
-        let (home, sink) = (home_on(on_postgres), Sink::new(false, Duration::ZERO));
+    fn drain(&self, store: Store, driver: &str) -> Figures {
+        let (home, sink) = (store.home(), Sink::new(false, Duration::ZERO));
         Rows::overdue(USUAL.count).write(&home, "rows");
         Process::start(&mut self.command(&home, &format!("{driver} load rows")))
             .wait()
@@ -155,9 +176,16 @@ impl Peers<'_> {
         ]
     }
 
+    fn bulk(&self, store: Store) -> Figures {
+        let home = store.home();
+        Rows::overdue(100_000).write(&home, "rows");
+        let seconds = last_number(&mut self.command(&home, "graphile.ts load rows"));
+        vec![("posts/s", 1e5 / seconds)]
+    }
+
     /// It finds future jobs only by polling, here every millisecond. Its database's CPU time counts.
-    fn ontime(&self) -> Figures {
-        let (home, sink) = (home_on(true), Sink::new(false, Duration::ZERO));
+    fn ontime(&self, store: Store) -> Figures {
+        let (home, sink) = (store.home(), Sink::new(false, Duration::ZERO));
         let load =
             |file: &str| last_number(&mut self.command(&home, &format!("graphile.ts load {file}")));
         home.write("none", "");
@@ -184,6 +212,52 @@ impl Peers<'_> {
         ]
         .concat()
     }
+}
+
+/// Dagu runs 200 commands, 8 at a time. It gets no network, because it looks for updates.
+fn dagu() -> Figures {
+    let home = Store::Sqlite.home();
+    let run = |commands: usize| {
+        let step = |n| format!("  - {{ name: s{n}, command: /bin/true, depends: [] }}\n");
+        let steps: String = (0..commands).map(step).collect();
+        home.write(
+            "dag.yaml",
+            format!("type: graph\nmaxActiveSteps: 8\nsteps:\n{steps}"),
+        );
+        let mut command = Command::new("unshare");
+        command
+            .args(["--net", "--map-root-user"])
+            .arg(format!(
+                "{DRIVERS}/node_modules/@dagu-org/dagu-linux-x64/bin/dagu"
+            ))
+            .args(["start", "--quiet", "dag.yaml"])
+            .current_dir(home.path(""))
+            .env("HOME", home.path(""))
+            .env("DAGU_HOME", home.path("dagu"));
+        seconds(|| Process::start(&mut command).wait().succeeded())
+    };
+    // The first run sets up its home folder.
+    run(1);
+    vec![("s", run(200))]
+}
+
+/// `make` stores nothing, so it shows what starting the commands costs.
+fn make() -> Figures {
+    let home = Store::Sqlite.home();
+    let targets: String = (0..200).map(|n| format!(" t{n}")).collect();
+    home.write(
+        "Makefile",
+        format!("all:{targets}\n{targets}:\n\t@/bin/true\n"),
+    );
+    let mut command = Command::new("make");
+    command
+        .arg("-j8")
+        .current_dir(home.path(""))
+        .env_remove("MAKEFLAGS");
+    vec![(
+        "s",
+        seconds(|| Process::start(&mut command).wait().succeeded()),
+    )]
 }
 
 /// Prints the table, and draws it as `speed.svg` in `folder`.

@@ -10,6 +10,7 @@ use ak::model::post::{Origin, Outcome, PostId, Status};
 
 use crate::cluster::Cluster;
 use crate::load::Load;
+use crate::races::{self, Firings};
 use crate::world::World;
 
 /// How long the backlog may stand still before it counts as stuck.
@@ -18,6 +19,7 @@ const STUCK_AFTER: Duration = Duration::from_secs(45);
 /// The figures of the run, and its violations.
 pub fn run(cluster: &mut Cluster<'_>, load: &Load, world: &World) -> (String, Vec<String>) {
     let (mut wrong, mut left, mut moved) = (Vec::new(), (u64::MAX, 0), Instant::now());
+    load.system.block_on(races::stop_firing(&load.ak));
     while left != (0, 0) && moved.elapsed() < STUCK_AFTER {
         cluster.work_for(Duration::from_millis(250));
         let now_left = load.system.block_on(async {
@@ -134,8 +136,12 @@ async fn jobs(load: &Load, world: &World, wrong: &mut Vec<String>) -> u32 {
     );
     let all = ak::requests::ReadAllPosts(Filter::default());
     let mut pages = load.ak.call(ak::Caller::Local, all).await.unwrap();
+    let mut firings = Firings::default();
+    let mut stored = 0;
     while let Some(page) = pages.next().await.unwrap() {
         for post in page {
+            stored += 1;
+            firings.note(&post.given);
             wrong.extend(
                 (post.status != Status::Published)
                     .then(|| format!("post {} is {}", post.given.id, post.status)),
@@ -144,6 +150,21 @@ async fn jobs(load: &Load, world: &World, wrong: &mut Vec<String>) -> u32 {
                 *posts_of.entry(id).or_default() += 1;
             }
         }
+    }
+    wrong.extend(firings.violation());
+    let counted = load
+        .ak
+        .queue
+        .send(Survey)
+        .await
+        .unwrap()
+        .unwrap()
+        .counts
+        .published;
+    if counted != stored {
+        wrong.push(format!(
+            "the lanes count {counted} published posts, and {stored} are stored"
+        ));
     }
     for id in &load.poison_jobs {
         let job = load

@@ -74,7 +74,7 @@ impl<'a> Cluster<'a> {
             .map(|(server, url)| server.sql(url, FAILING_WRITES));
         let machine = |_| Machine {
             home: home.clone(),
-            relay: server.map(|server| Relay::to(server.port)),
+            relay: server.map(|server| Relay::distant(server.port, round_trip())),
             daemon: None,
             stalled_log: None,
             ill_until: None,
@@ -319,4 +319,9 @@ impl<'a> Cluster<'a> {
             self.work_for(Duration::from_millis(100));
         }
     }
+}
+
+/// How far away the database is.
+fn round_trip() -> Duration {
+    Duration::from_millis(crate::setting("DATABASE_MS", 0))
 }

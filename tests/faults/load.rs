@@ -9,10 +9,15 @@ use futures_util::future::join_all;
 use serde_json::json;
 
 use crate::cluster::Cluster;
+use crate::races;
 use crate::world::World;
+
+const KEYS_PER_FAULT: usize = 8;
 
 pub struct Load {
     pub ak: ak::Service,
+    /// Another process, as far as the store can tell.
+    rival: ak::Service,
     pub system: actix::SystemRunner,
     dag: Dag,
     per_fault: usize,
@@ -21,6 +26,7 @@ pub struct Load {
     pub jobs: Vec<JobId>,
     /// These must fail.
     pub poison_jobs: Vec<JobId>,
+    pub violations: Vec<String>,
 }
 
 impl Load {
@@ -31,14 +37,18 @@ impl Load {
         );
         let system = actix::System::new();
         let ak = system.block_on(async { ak::Service::start(cluster.options()).unwrap() });
+        let rival = system.block_on(async { ak::Service::start(cluster.options()).unwrap() });
+        system.block_on(races::start_firing(&ak));
         Self {
             ak,
+            rival,
             system,
             dag: Dag::from_yaml(&yaml, "job.yaml".as_ref()).unwrap(),
             per_fault: per_fault as usize,
             posts: Vec::new(),
             jobs: Vec::new(),
             poison_jobs: Vec::new(),
+            violations: Vec::new(),
         }
     }
 
@@ -111,5 +121,29 @@ impl Load {
         });
         self.posts.extend(posts);
         self.jobs.extend(jobs.into_iter().flatten());
+        self.race_for_keys();
+    }
+
+    fn race_for_keys(&mut self) {
+        let first = self.posts.len();
+        let race = |number: usize| {
+            let channel = ["hook0", "hook1", "hook2", "hook3"][number % 4];
+            let draft = Draft {
+                key: Some(number.to_string()),
+                ..Draft::new(channel, number.to_string())
+            };
+            let racing = races::submit_twice([&self.ak, &self.rival], draft);
+            async move { (racing.await, channel) }
+        };
+        let results = self
+            .system
+            .block_on(join_all((first..first + KEYS_PER_FAULT).map(race)));
+        for (result, channel) in results {
+            let id = result.unwrap_or_else(|violation| {
+                self.violations.push(violation);
+                None
+            });
+            self.posts.push(id.map(|id| (id, channel)));
+        }
     }
 }

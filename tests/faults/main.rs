@@ -4,6 +4,7 @@
 mod audit;
 mod cluster;
 mod load;
+mod races;
 mod takeover;
 mod world;
 
@@ -35,7 +36,7 @@ fn main() {
         0
     };
     if wanted("postgres") {
-        match Postgres::start("") {
+        match Postgres::start("deadlock_timeout = 200ms") {
             Some(server) => violations += run("postgres", Some(&server)),
             None => testkit::skip("the fault suite on PostgreSQL", "PostgreSQL"),
         }
@@ -65,6 +66,14 @@ fn run(store: &str, server: Option<&Postgres>) -> usize {
     cluster.heal();
     let (figures, found) = audit::run(&mut cluster, &load, &world);
     violations.extend(found);
+    violations.append(&mut load.violations);
+    // ak gets over a deadlock, but all who take part wait for it.
+    let deadlocks = server.map_or(0, |server| {
+        server.log().matches("deadlock detected").count()
+    });
+    if deadlocks > 0 {
+        violations.push(format!("the database met {deadlocks} deadlocks"));
+    }
 
     println!(
         "{store}: seed {seed}, {faults} faults in {:.0?}: {injected:?}",

@@ -1,5 +1,7 @@
 //! What only PostgreSQL has: machines with homes of their own, connections that break, TLS, and moving in.
 
+mod side_by_side;
+
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
@@ -52,6 +54,23 @@ fn daemons_that_start_together_share_the_work_and_one_that_stops_hands_it_over()
         gate.open();
         third.wait_for_lines(4, "published");
         assert_eq!(receiver.hits.count(), 6);
+    });
+}
+
+#[test]
+fn a_daemon_that_hears_no_notification_still_learns_of_new_posts() {
+    with_postgres(|server, url| {
+        let relay = Relay::to(server.port);
+        relay.deafen();
+        let receiver = Receiver::ok();
+        let deaf = machine(Some(&relay.route(&url)), &receiver);
+        let daemon = deaf.daemon("--poll-interval 3600");
+        let other = machine(Some(&url), &receiver);
+        for count in 1..=3 {
+            other.queue("news", "hi");
+            daemon.wait_for_lines(count, "published");
+        }
+        assert_eq!(receiver.hits.count(), 3);
     });
 }
 

@@ -25,6 +25,7 @@ mod publish;
 mod queue;
 mod queue_file;
 mod refusals;
+mod reuse;
 mod rules;
 mod schedules;
 mod secrets;

@@ -20,6 +20,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::Instant;
 
+use self::guard::Guarded;
 pub use self::sweep::sweep;
 use self::tree::Tree;
 use super::attempt::{Failure, MAX_RESULT_BYTES};
@@ -93,7 +94,7 @@ pub async fn run(
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
     detach(&mut command);
-    guard::expect(&key);
+    let guarded = Guarded::new(&mut command);
     let mut child = command
         .spawn()
         .map_err(|error| cannot_start(&command, &error))?;
@@ -102,7 +103,7 @@ pub async fn run(
         stdout: child.stdout.take(),
         stderr: child.stderr.take(),
     };
-    let mut tree = Tree::new(child, key, task.unfinished.clone());
+    let mut tree = Tree::new(child, key, guarded, task.unfinished.clone());
 
     let output = communicate(&mut tree, pipes, stdin, task).await?;
     let was_asked_to_stop = [Signal::TERM, Signal::INT]

@@ -9,7 +9,8 @@ use tokio::process::Child;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
-use super::{guard, sweep};
+use super::guard::Guarded;
+use super::sweep;
 
 /// What a program gets between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -19,20 +20,28 @@ pub struct Tree {
     child: Option<Child>,
     group: Option<Pid>,
     key: String,
+    /// It is `None` only while this is being dropped.
+    guarded: Option<Guarded>,
     /// The task counts as running for as long as a clone of this is held.
     unfinished: mpsc::Sender<()>,
 }
 
 impl Tree {
-    pub fn new(child: Child, key: String, unfinished: mpsc::Sender<()>) -> Self {
+    pub fn new(
+        child: Child,
+        key: String,
+        mut guarded: Guarded,
+        unfinished: mpsc::Sender<()>,
+    ) -> Self {
         let group = child.id().and_then(|pid| Pid::from_raw(pid as i32));
         if let Some(group) = group {
-            guard::watch(group);
+            guarded.add_group(group);
         }
         Self {
             child: Some(child),
             group,
             key,
+            guarded: Some(guarded),
             unfinished,
         }
     }
@@ -63,10 +72,12 @@ impl Drop for Tree {
         self.signal(Signal::TERM);
         let key = std::mem::take(&mut self.key);
         let unfinished = self.unfinished.clone();
+        let guarded = self.guarded.take();
         runtime.spawn(async move {
             let _ = tokio::time::timeout(GRACE, child.wait()).await;
             kill_group(group);
             sweep(vec![key]).await;
+            drop(guarded);
             drop(unfinished);
         });
     }
@@ -74,5 +85,4 @@ impl Drop for Tree {
 
 fn kill_group(group: Pid) {
     let _ = kill_process_group(group, Signal::KILL);
-    guard::forget(group);
 }

@@ -56,7 +56,13 @@ impl Destination {
         fingerprint(&fields)
     }
 
-    /// Whether a post may be marked as being sent well before its request leaves. After a crash
+    /// Whether a post may be marked as being sent shortly before its time. After a crash its outcome counts as unknown,
+    /// which must not keep a post back that never left.
+    pub fn may_claim_early(&self) -> bool {
+        self.policy.unknown_outcome == UnknownOutcome::Resend
+    }
+
+    /// Whether more posts may be marked as being sent than have a request under way. After a crash
     /// such posts are all sent again, which is harmless only under an idempotency key.
     pub fn may_claim_ahead(&self) -> bool {
         let profile = self.kind.profile();

@@ -11,9 +11,9 @@ use crate::model::delivery::retraction::SentPart;
 use crate::model::post::{Attempt, Content, NewPost, PostId};
 use crate::model::time::clock::Moment;
 
-/// How long before its time a daemon claims a post, in a lane that may claim ahead. The post then waits for no
-/// commit when it is due, and a steady stream of posts shares its commits.
-pub const LEAD: std::ops::Range<Duration> = Duration::from_millis(30)..Duration::from_millis(150);
+/// How long before its time a daemon claims a post, in a lane that may claim early. The post then waits for no
+/// commit and no handshake when it is due, and a steady stream of posts shares its commits.
+pub const LEAD: std::ops::Range<Duration> = Duration::from_millis(200)..Duration::from_millis(300);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct LaneId(pub i64);
@@ -137,7 +137,8 @@ pub struct Window {
 }
 
 impl Window {
-    const PERIOD: Duration = Duration::from_millis(25);
+    /// A steady stream of posts is thus claimed as far ahead as [`LEAD`] allows, and outlasts a slow commit.
+    const PERIOD: Duration = LEAD.start;
     const MAX_AHEAD: usize = 1024;
     const MAX_AHEAD_BYTES: usize = 4 << 20;
 
@@ -215,7 +216,7 @@ impl ClaimCapacity {
         let most = if is_tight { usable } else { usize::MAX };
         let allowed = |size: usize| size.saturating_sub(held).min(most);
         // Early posts leave a quarter of the window, and half of the room, to those that come due meanwhile.
-        let may_be_early = destination.may_claim_ahead() && self.free * 2 > self.whole;
+        let may_be_early = destination.may_claim_early() && self.free * 2 > self.whole;
         Quota {
             limit: allowed(size),
             lead: if may_be_early { lead } else { Duration::ZERO },

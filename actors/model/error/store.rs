@@ -33,6 +33,10 @@ pub enum StoreError {
     )]
     NotUtf8 { place: String, encoding: String },
     #[error(
+        "the database {place} is behind a pooler that has lost track of prepared statements; connect directly, pool by session, or use PgBouncer 1.21 or later with max_prepared_statements at 200 or more, and then start ak again"
+    )]
+    UnfitPooler { place: String },
+    #[error(
         "the database {place} belongs to another program and was left untouched; move it away, or use another home"
     )]
     Foreign { place: String },
@@ -48,6 +52,9 @@ pub enum StoreError {
         "the database {place} was lost during a commit, so the change may or may not be stored; look before trying again"
     )]
     InDoubt { place: String },
+    /// The queue runs such a transaction again, so no caller gets this.
+    #[error("a transaction met another one, and must be run again alone")]
+    MustRunAlone,
     #[error("the database refused a statement: {0}")]
     Statement(Cause),
     #[error("the database holds a value that ak cannot read: {0}")]

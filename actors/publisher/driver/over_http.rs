@@ -13,9 +13,10 @@ use super::answer::{Answer, Down, Verdict};
 use super::steps::{Step, Unsendable};
 use crate::model::channel::keys::{Setup, unusable_url};
 use crate::model::delivery::memory::Remote;
+use crate::model::delivery::policy::UnknownOutcome;
 use crate::model::panics;
 use crate::model::secret::SecretError;
-use crate::outbound::{Limits, SendError, budget_reset, request_target, retry_after};
+use crate::outbound::{Limits, Reuse, SendError, budget_reset, request_target, retry_after};
 
 const MAX_REPLY_BYTES: usize = 64 << 10;
 const OUR_USER_AGENT: &str = concat!("ak/", env!("CARGO_PKG_VERSION"));
@@ -85,10 +86,15 @@ pub async fn send(
 ) -> Answer {
     let profile = step.to.kind.profile();
     let address = request.extensions_mut().remove::<Address>();
+    let reuse = match step.to.policy.unknown_outcome {
+        _ if profile.idempotent => Reuse::Always,
+        UnknownOutcome::Resend => Reuse::WithCare,
+        UnknownOutcome::Hold => Reuse::Never,
+    };
     let limits = Limits {
         timeout: step.to.timeout,
         max_reply_bytes: MAX_REPLY_BYTES,
-        reuse_connection: profile.idempotent,
+        reuse,
         public_only: step.public_only,
     };
     let response = match step.outbound.send(request, limits).await {

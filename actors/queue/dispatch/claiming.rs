@@ -9,19 +9,24 @@ use jiff::Timestamp;
 use super::{Delivery, Dispatcher, Round};
 use crate::messages::{Deliver, Scope};
 use crate::model::channel::Destination;
-use crate::model::delivery::lane::{LaneId, Window};
+use crate::model::delivery::lane::{ClaimCapacity, LaneId, Window};
 use crate::model::delivery::retry;
 use crate::model::owner::Lease;
 use crate::model::time::clock::Moment;
 use crate::queue::drivers::StoreResult;
 use crate::queue::giving_up::GivingUp;
 use crate::queue::loading::Loader;
-use crate::queue::store::{DueLane, LaneTarget, Loaded, Sending, Tx, Urgent};
+use crate::queue::store::{
+    Demand, DueLane, Front, Horizon, LaneTarget, Loaded, Sending, Tx, Urgent,
+};
 
 /// How long a busy lane goes on with the secrets that it has read.
 const RESOLVE_EVERY: Duration = Duration::from_secs(1);
 /// The first wait between probes when a command that makes no pass finds a channel down, and no daemon runs.
 const USUAL_POLL_INTERVAL: Duration = Duration::from_secs(60);
+
+/// About the most posts that are read at once from the fronts of several lanes.
+const MAX_FRONT_ROWS: usize = 4096;
 
 /// A lane's destination, with its secrets as they were at some time.
 struct Resolved {
@@ -39,32 +44,29 @@ impl Dispatcher {
         listed: Option<&[String]>,
         round: &mut Round,
     ) -> StoreResult {
-        due.retain(|lane| self.can_take_more(lane));
-        // A lane that will probably find no memory again must not take the room of one that needs none.
-        due.sort_by_key(|lane| self.short_of_memory.contains(&lane.id));
-        let mut destinations = self.resolve(tx, &due, round)?;
         let poll_interval = self.poll_interval(tx)?;
         let horizon = self.horizon(tx.now);
+        for lane in &due {
+            round
+                .recalls
+                .extend(self.recall(lane, lease, horizon, poll_interval));
+        }
+        due.retain(|lane| self.can_take_more(lane));
+        let wanted = due.len();
+        due = tx.hold_due_lanes(lease.owner, due)?;
+        round.has_skipped_lanes = due.len() < wanted;
+        // A lane that will probably find no memory again must not take the room of one that needs none.
+        due.sort_by_key(|lane| self.short_of_memory.contains(&lane.id));
+        let destinations = self.resolve(tx, &due, round)?;
         let mut room = self.room();
         let nothing = Sending::default();
-        for lane in due {
-            let Some(Resolved {
-                destination,
-                at: resolved_at,
-            }) = destinations.remove(&lane.id)
-            else {
+        let mut fronts = HashMap::new();
+        for (index, lane) in due.iter().enumerate() {
+            let Some(resolved) = destinations.get(&lane.id) else {
                 continue;
             };
-            let owned = self.owned.get(&lane.id);
-            let sending = owned.map_or(&nothing, |owned| &owned.sending);
-            let window = owned.map_or(Window::default(), |owned| owned.window);
-            let window_size = window.size(&destination, lane.pacing);
-            let quota = room.quota(
-                &destination,
-                window_size,
-                sending.seqs.len(),
-                self.lead().end,
-            );
+            let demand = self.demand(lane, &resolved.destination, room, &nothing);
+            let Demand { sending, quota, .. } = demand;
 
             // A retraction goes ahead of the backlog, since what it deletes is there to be read meanwhile.
             let mut retraction = None;
@@ -76,11 +78,17 @@ impl Dispatcher {
             } else if let Some(seq) = retraction {
                 vec![seq]
             } else if let Some(ids) = listed {
-                tx.choose_listed(&lane, sending, ids, quota.limit)?
+                tx.choose_listed(lane, sending, ids, quota.limit)?
             } else if let Some(outage) = lane.pacing.outage {
                 tx.choose_probe(lane.id, outage, horizon)?
             } else {
-                tx.choose_due(&lane, sending, horizon, quota)?
+                if !fronts.contains_key(&lane.id) {
+                    fronts = self.read_fronts(tx, &due[index..], &destinations, room, horizon)?;
+                }
+                let front = fronts
+                    .remove(&lane.id)
+                    .expect("the first lane's front is always read");
+                tx.choose_due(&demand, front, horizon)
             };
             if chosen.is_empty() {
                 if self.short_of_memory.contains(&lane.id) {
@@ -88,27 +96,118 @@ impl Dispatcher {
                 }
                 continue;
             }
+            let destination = resolved.destination.clone();
             room.take(&destination, sending.seqs.len(), chosen.len());
             let deliver = Deliver {
                 lane: lane.id,
                 lease: lease.clone(),
                 destination,
                 pacing: lane.pacing,
-                memory: lane.memory,
+                memory: lane.memory.clone(),
                 is_up_to_date: sending.seqs.is_empty(),
                 poll_interval,
                 claims: Vec::with_capacity(chosen.len()),
                 unreadable: HashMap::new(),
+                is_recall: false,
             };
             round.deliveries.push(Delivery {
                 deliver,
-                resolved_at,
+                resolved_at: resolved.at,
                 chosen,
                 is_retraction: retraction.is_some(),
                 costs: HashMap::new(),
             });
         }
         Ok(())
+    }
+
+    /// Asks for a chat's early claim back if a post has come since that must go first.
+    fn recall(
+        &self,
+        lane: &DueLane,
+        lease: &Lease,
+        horizon: Horizon,
+        poll_interval: Duration,
+    ) -> Option<Deliver> {
+        let owned = self.owned.get(&lane.id)?;
+        let has_early_claim = !owned.sending.seqs.is_empty() && owned.claimed_for > horizon.due_by;
+        if !has_early_claim || owned.destination.may_claim_ahead() {
+            return None;
+        }
+        let has_earlier_post = lane
+            .heads
+            .in_line
+            .is_some_and(|due_at| due_at < owned.claimed_for);
+        let has_due_retry = lane
+            .heads
+            .aside
+            .is_some_and(|failed_at| failed_at <= horizon.failed_by);
+        if !has_earlier_post && !has_due_retry {
+            return None;
+        }
+        Some(Deliver {
+            lane: lane.id,
+            lease: lease.clone(),
+            destination: owned.destination.clone(),
+            pacing: lane.pacing,
+            memory: lane.memory.clone(),
+            is_up_to_date: false,
+            poll_interval,
+            claims: Vec::new(),
+            unreadable: HashMap::new(),
+            is_recall: true,
+        })
+    }
+
+    /// What may be taken from `lane` while there is this much `room`.
+    fn demand<'a>(
+        &'a self,
+        lane: &'a DueLane,
+        destination: &Destination,
+        room: ClaimCapacity,
+        nothing: &'a Sending,
+    ) -> Demand<'a> {
+        let owned = self.owned.get(&lane.id);
+        let sending = owned.map_or(nothing, |owned| &owned.sending);
+        let window = owned.map_or(Window::default(), |owned| owned.window);
+        let window_size = window.size(destination, lane.pacing);
+        let quota = room.quota(
+            destination,
+            window_size,
+            sending.seqs.len(),
+            self.lead().end,
+        );
+        Demand {
+            lane,
+            sending,
+            quota,
+        }
+    }
+
+    /// Reads the fronts of the first of `lanes`, and of as many more as `room` could serve if each had one post.
+    ///
+    /// The room only shrinks during a round, so no lane's demand will be larger when its turn comes.
+    fn read_fronts(
+        &self,
+        tx: &mut Tx<'_>,
+        lanes: &[DueLane],
+        destinations: &HashMap<LaneId, Resolved>,
+        room: ClaimCapacity,
+        horizon: Horizon,
+    ) -> StoreResult<HashMap<LaneId, Front>> {
+        let nothing = Sending::default();
+        let mut demands = Vec::new();
+        let mut rows = 0;
+        for lane in lanes.iter().take(room.free.max(1)) {
+            if let Some(resolved) = destinations.get(&lane.id)
+                && rows < MAX_FRONT_ROWS
+            {
+                let demand = self.demand(lane, &resolved.destination, room, &nothing);
+                rows += demand.quota.limit;
+                demands.push(demand);
+            }
+        }
+        tx.read_fronts(&demands, horizon)
     }
 
     fn can_take_more(&self, lane: &DueLane) -> bool {

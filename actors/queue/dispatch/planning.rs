@@ -17,6 +17,8 @@ use crate::queue::store::{DueLane, Horizon, Tx};
 
 /// How many more due lanes a round looks at than it could take, in case some cannot be resolved here.
 const SPARE_LANES: usize = 64;
+/// How long after it began a round that had to skip a lane is followed by another.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(10);
 
 impl Dispatcher {
     /// Saves outcomes, and claims more posts if `may_claim` allows it. That is called only when something is due.
@@ -31,15 +33,17 @@ impl Dispatcher {
             giving_up: self.giving_up.clone(),
             ..Round::default()
         };
+        tx.lock_lanes(self.unsaved.iter().map(|report| report.lane))?;
         let settled_lanes = self.save_outcomes(tx)?;
         self.end_needless_waits(tx)?;
-        tx.update_lane_summaries()?;
         self.files.forget_unused();
 
         let unresolvable_before = self.unresolvable.len();
         self.claim(tx, lease, may_claim, &mut round)?;
         self.save_sending(tx, lease.owner, settled_lanes, &mut round)?;
         for giving_up in &round.giving_up {
+            tx.must_run_alone()?;
+            tx.update_lane_summaries()?;
             round.steps.push(giving_up.step(tx, &self.channels)?);
         }
         tx.update_lane_summaries()?;
@@ -49,6 +53,10 @@ impl Dispatcher {
             // More due lanes may stand behind those that could not be resolved, so the next round is due at once.
             round.next_check.next_due = earliest([round.next_check.next_due, Some(tx.now)]);
         }
+        if round.has_skipped_lanes {
+            let soon = tx.now.plus(LOOK_AGAIN_AFTER);
+            round.next_check.next_due = earliest([round.next_check.next_due, Some(soon)]);
+        }
         Ok(round)
     }
 
@@ -56,7 +64,7 @@ impl Dispatcher {
     fn save_outcomes(&self, tx: &mut Tx<'_>) -> StoreResult<HashSet<LaneId>> {
         let mut pacings = HashMap::new();
         for report in &self.unsaved {
-            tx.settle(report, &self.owned[&report.lane].sending)?;
+            tx.settle(report)?;
             for alert in &report.alerts {
                 tx.queue_alert(alert)?;
             }
@@ -156,6 +164,12 @@ impl Dispatcher {
             }
         }
         Ok(())
+    }
+
+    /// When a round must come for a post that is due at `due_at`, or `None` if one is needed at once.
+    pub fn time_to_claim(&self, due_at: Timestamp, now: Timestamp) -> Option<Timestamp> {
+        let lead = self.lead();
+        (due_at > now.plus(lead.end)).then(|| due_at.minus(lead.start))
     }
 
     /// When the scheduler should ask for the next round.

@@ -95,6 +95,10 @@ impl Batch {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.groups.is_empty()
+    }
+
     pub fn take(&mut self) -> Vec<Group> {
         std::mem::take(self).groups
     }

@@ -1,7 +1,7 @@
 //! The seam between the store's statements, which are written once, and a database.
 //!
-//! Statements number their parameters `?1`, `?2`, and test a list with `IN LIST(?1)`. Write transactions
-//! run one at a time on every driver, so no statement needs a lock of its own.
+//! Statements number their parameters `?1`, `?2`, and test a list with `IN LIST(?1)`. Most write transactions run
+//! alone, so their statements need no lock of their own. [`Access::Shared`] is for the few that must not wait.
 
 mod batch;
 mod nudge;
@@ -38,6 +38,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/010_unseen.sql"),
     include_str!("../migrations/011_keys.sql"),
     include_str!("../migrations/012_summaries.sql"),
+    include_str!("../migrations/013_sequences.sql"),
 ];
 
 /// The name of every table that the migrations make, which is the same on all drivers.
@@ -123,13 +124,35 @@ impl Location {
 pub enum Access {
     /// The transaction sees the store as it stood at one moment.
     Read,
+    /// No other write transaction runs at the same time.
     Write,
+    /// Other transactions like this one may run at the same time, and no [`Write`](Self::Write) does. It must lock the
+    /// rows that it decides by. Whatever it cannot settle ends it with [`StoreError::MustRunAlone`].
+    Shared,
 }
+
+/// A statement that gives rows, with its parameters.
+#[derive(Clone, Copy)]
+pub struct Query<'a> {
+    pub sql: &'a str,
+    pub params: &'a [Param<'a>],
+}
+
+/// A statement that gives the first of [`ROW_NUMBERS_PER_DRAW`] row numbers which nobody else gets. Later draws give
+/// higher numbers. It works only on a driver that [has shared writes](Driver::has_shared_writes).
+pub const DRAW_ROW_NUMBERS: &str = "SELECT nextval('row_numbers')";
+pub const ROW_NUMBERS_PER_DRAW: i64 = 1 << 20;
 
 pub trait Driver: Send {
     /// Where the store is, without any password.
     fn place(&self) -> String;
 
+    /// Whether it tells [`Access::Shared`] from [`Access::Write`]. If not, both run alone.
+    fn has_shared_writes(&self) -> bool {
+        false
+    }
+
+    /// The driver may put this off until the first statement, which then reports any failure.
     fn begin(&mut self, access: Access) -> StoreResult;
     /// Returns once the transaction is on disk.
     fn commit(&mut self) -> StoreResult;
@@ -143,6 +166,20 @@ pub trait Driver: Send {
         params: &[Param<'_>],
         each: &mut dyn FnMut(Columns<'_>) -> StoreResult,
     ) -> StoreResult;
+
+    /// Runs `queries` in order, and gives `each` their rows, each with the index of its query. To a server they travel
+    /// together, and cost one round trip.
+    fn query_all(
+        &mut self,
+        queries: &[Query<'_>],
+        each: &mut dyn FnMut(usize, Columns<'_>) -> StoreResult,
+    ) -> StoreResult {
+        for (index, query) in queries.iter().enumerate() {
+            self.query(query.sql, query.params, &mut |row| each(index, row))?;
+        }
+        Ok(())
+    }
+
     fn write(&mut self, sql: &str, params: &[Param<'_>]) -> StoreResult;
 
     /// Like `write`, for a statement that is run for many rows in turn.
@@ -164,6 +201,16 @@ pub trait Driver: Send {
     /// Shows other processes that `owner` is alive until `depart`, and passes their nudges to `wakeups`.
     fn announce(&mut self, owner: OwnerId, wakeups: Wakeups) -> StoreResult<Lease>;
     fn is_present(&mut self, owner: OwnerId) -> StoreResult<bool>;
+    /// Those of `owners` that are present.
+    fn present_among(&mut self, owners: &[OwnerId]) -> StoreResult<Vec<OwnerId>> {
+        let mut present = Vec::new();
+        for &owner in owners {
+            if self.is_present(owner)? {
+                present.push(owner);
+            }
+        }
+        Ok(present)
+    }
     /// Removes, within the transaction, what the driver stores about `owner`.
     fn forget(&mut self, _owner: OwnerId) -> StoreResult {
         Ok(())

@@ -319,7 +319,7 @@ impl Driver for Sqlite {
         match (&self.damage, access) {
             (Some(damage), _) => Err(damage.clone()),
             (None, Access::Read) => self.write("BEGIN", &[]),
-            (None, Access::Write) => self.write("BEGIN IMMEDIATE", &[]),
+            (None, Access::Write | Access::Shared) => self.write("BEGIN IMMEDIATE", &[]),
         }
     }
 

@@ -12,7 +12,7 @@ use crate::model::delivery::lane::{Claim, LaneId, Progress, Quota, Waiter, Work}
 use crate::model::owner::OwnerId;
 use crate::model::post::PostId;
 use crate::model::time::clock::Moment;
-use crate::queue::drivers::{Columns, StoreResult, params};
+use crate::queue::drivers::{Columns, Query, StoreResult, params};
 
 /// A pending post near the front of its lane.
 struct Candidate {
@@ -73,48 +73,132 @@ fn read_claim(row: &mut Columns<'_>) -> StoreResult<Loaded> {
     })
 }
 
-impl Tx<'_> {
-    /// The row numbers of the next posts of `lane`, in the order of sending. The lane's heads move past them.
-    pub fn choose_due(
-        &mut self,
-        lane: &DueLane,
-        sending: &Sending,
-        horizon: Horizon,
-        quota: Quota,
-    ) -> StoreResult<Vec<i64>> {
-        let in_line_by = horizon.due_by.plus(quota.lead);
-        let is_due = |stage: Stage, due_at: Timestamp| match stage {
-            Stage::InLine => due_at <= in_line_by,
-            Stage::Aside => due_at <= horizon.failed_by,
-        };
-        // One post more than can be chosen is read, because that one becomes the new head.
-        let rows_to_read = sending.seqs.len() + quota.limit + 1;
+/// How many posts a round may take from a lane.
+pub struct Demand<'a> {
+    pub lane: &'a DueLane,
+    pub sending: &'a Sending,
+    pub quota: Quota,
+}
 
-        let mut heads = lane.heads;
-        let mut candidates = Vec::new();
-        for stage in [Stage::InLine, Stage::Aside] {
-            let head = heads.of_mut(stage);
-            if head.is_some_and(|due_at| is_due(stage, due_at)) {
-                *head = None;
-                let first = self.first_posts(lane.id, stage, rows_to_read)?;
-                candidates.extend(
-                    first
-                        .into_iter()
-                        .filter(|post| !sending.seqs.contains(&post.seq)),
-                );
+impl Demand<'_> {
+    fn is_due(&self, horizon: Horizon, stage: Stage, due_at: Timestamp) -> bool {
+        match stage {
+            Stage::InLine => due_at <= horizon.due_by.plus(self.quota.lead),
+            Stage::Aside => due_at <= horizon.failed_by,
+        }
+    }
+
+    /// The stages at which the lane has a post that is due.
+    fn due_stages(&self, horizon: Horizon) -> impl Iterator<Item = Stage> {
+        let mut heads = self.lane.heads;
+        [Stage::InLine, Stage::Aside]
+            .into_iter()
+            .filter(move |stage| {
+                heads
+                    .of_mut(*stage)
+                    .is_some_and(|due_at| self.is_due(horizon, *stage, due_at))
+            })
+    }
+}
+
+/// Selects the first `?2` pending posts of the lane `?1` at `stage`, whether or not they are due.
+fn first_posts(stage: Stage) -> &'static str {
+    match stage {
+        Stage::InLine => sql!(
+            "SELECT seq, stage, due_at, due_at AS place FROM posts
+            WHERE status = {POST_PENDING} AND lane = ?1 AND stage = {IN_LINE} ORDER BY due_at, seq LIMIT ?2"
+        ),
+        // A post that stood aside comes back at its scheduled place.
+        Stage::Aside => sql!(
+            "SELECT seq, stage, due_at, scheduled_at AS place FROM posts
+            WHERE status = {POST_PENDING} AND lane = ?1 AND stage = {ASIDE} ORDER BY due_at, seq LIMIT ?2"
+        ),
+    }
+}
+
+/// The posts at the front of one lane that are not being sent.
+pub struct Front {
+    candidates: Vec<Candidate>,
+    /// The stages that were read.
+    stages: Vec<Stage>,
+}
+
+impl Tx<'_> {
+    /// The front of each lane, as far as its demand reaches. All are read in one round trip.
+    pub fn read_fronts(
+        &mut self,
+        demands: &[Demand<'_>],
+        horizon: Horizon,
+    ) -> StoreResult<HashMap<LaneId, Front>> {
+        let mut fronts = Vec::with_capacity(demands.len());
+        let mut all_params = Vec::with_capacity(demands.len());
+        for demand in demands {
+            // One post more than can be chosen is read, because that one becomes the new head.
+            let rows_to_read = demand.sending.seqs.len() + demand.quota.limit + 1;
+            all_params.push(*params![demand.lane.id, rows_to_read]);
+            fronts.push(Front {
+                candidates: Vec::new(),
+                stages: demand.due_stages(horizon).collect(),
+            });
+        }
+        let mut queries = Vec::new();
+        let mut demand_of_query = Vec::new();
+        for (index, front) in fronts.iter().enumerate() {
+            for &stage in &front.stages {
+                queries.push(Query {
+                    sql: first_posts(stage),
+                    params: &all_params[index],
+                });
+                demand_of_query.push(index);
             }
         }
-        candidates.sort_by_key(|post| (post.place, post.seq));
+        if !queries.is_empty() {
+            self.db.query_all(&queries, &mut |query, mut row| {
+                let index = demand_of_query[query];
+                let post = Candidate {
+                    seq: row.take()?,
+                    stage: row.take()?,
+                    due_at: row.take()?,
+                    place: row.take()?,
+                };
+                if !demands[index].sending.seqs.contains(&post.seq) {
+                    fronts[index].candidates.push(post);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(demands
+            .iter()
+            .map(|demand| demand.lane.id)
+            .zip(fronts)
+            .collect())
+    }
+
+    /// The row numbers of the next posts of a lane, in the order of sending. The lane's heads move past them.
+    ///
+    /// The `front` must have been read for a demand that was no smaller.
+    pub fn choose_due(
+        &mut self,
+        demand: &Demand<'_>,
+        mut front: Front,
+        horizon: Horizon,
+    ) -> Vec<i64> {
+        let Demand { lane, quota, .. } = demand;
+        let mut heads = lane.heads;
+        for stage in front.stages {
+            *heads.of_mut(stage) = None;
+        }
+        front.candidates.sort_by_key(|post| (post.place, post.seq));
 
         let mut chosen = Vec::new();
-        for post in candidates {
+        for post in front.candidates {
             let is_early = post.due_at > self.now;
             let limit = if is_early {
                 quota.early_limit
             } else {
                 quota.limit
             };
-            if is_due(post.stage, post.due_at) && chosen.len() < limit {
+            if demand.is_due(horizon, post.stage, post.due_at) && chosen.len() < limit {
                 chosen.push(post.seq);
             } else {
                 heads.include(post.stage, post.due_at);
@@ -123,35 +207,7 @@ impl Tx<'_> {
         if heads != lane.heads {
             self.set_heads(lane.id, heads);
         }
-        Ok(chosen)
-    }
-
-    /// The first `limit` pending posts of `lane` at `stage`, whether or not they are due.
-    fn first_posts(
-        &mut self,
-        lane: LaneId,
-        stage: Stage,
-        limit: usize,
-    ) -> StoreResult<Vec<Candidate>> {
-        let sql = match stage {
-            Stage::InLine => sql!(
-                "SELECT seq, due_at, due_at AS place FROM posts
-                WHERE status = {POST_PENDING} AND lane = ?1 AND stage = {IN_LINE} ORDER BY due_at, seq LIMIT ?2"
-            ),
-            // A post that stood aside comes back at its scheduled place.
-            Stage::Aside => sql!(
-                "SELECT seq, due_at, scheduled_at AS place FROM posts
-                WHERE status = {POST_PENDING} AND lane = ?1 AND stage = {ASIDE} ORDER BY due_at, seq LIMIT ?2"
-            ),
-        };
-        self.rows(sql, params![lane, limit], |row| {
-            Ok(Candidate {
-                seq: row.take()?,
-                stage,
-                due_at: row.take()?,
-                place: row.take()?,
-            })
-        })
+        chosen
     }
 
     /// Up to `limit` of the posts `ids` that are due in `lane` and have had no attempt.

@@ -12,6 +12,7 @@ use crate::queue::drivers::{StoreResult, params};
 impl Tx<'_> {
     /// Ends every pause, backoff and wait for a probe that ends later than a right clock could have set it.
     pub fn end_impossible_waits(&mut self) -> StoreResult {
+        self.must_run_alone()?;
         let now = self.now;
         let future = now.plus(SKEW);
         let sql = "UPDATE lanes SET paused_until = ?1 WHERE paused_until > ?2";

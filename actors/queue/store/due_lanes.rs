@@ -1,5 +1,6 @@
 //! Finding the lanes that are due now, and the time at which more will be.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -11,7 +12,7 @@ use super::{Tx, outages, sql};
 use crate::model::delivery::lane::{LaneId, Pacing};
 use crate::model::delivery::memory::LaneMemory;
 use crate::model::owner::OwnerId;
-use crate::queue::drivers::{Columns, StoreResult, params};
+use crate::queue::drivers::{Columns, Query, StoreResult, params};
 
 #[derive(Debug)]
 pub struct DueLane {
@@ -85,6 +86,7 @@ impl Tx<'_> {
         horizon: Horizon,
         limit: usize,
     ) -> StoreResult<Vec<DueLane>> {
+        self.update_moved_heads()?;
         let Horizon {
             due_by,
             failed_by,
@@ -95,11 +97,6 @@ impl Tx<'_> {
             "{FREE_LANES} AND next_due <= ?3 AND (coalesce(next_probe <= ?5, TRUE) OR suspect IS NOT NULL)
             ORDER BY next_due LIMIT ?4"
         );
-        let mut lanes = self.rows(
-            due_in_line,
-            params![self.now, me, due_by, limit, probe_by],
-            read_due_lane,
-        )?;
         // The lanes with a due retraction share this statement, so that they cost a round no query of their own.
         let due_otherwise = sql!(
             "SELECT * FROM (
@@ -110,18 +107,56 @@ impl Tx<'_> {
                 SELECT lane FROM retractions WHERE (stage = {IN_LINE} AND due_at <= ?5) OR (stage = {ASIDE} AND due_at <= ?3)
             )"
         );
-        let params = params![self.now, me, failed_by, limit, due_by, probe_by];
-        for lane in self.rows(due_otherwise, params, read_due_lane)? {
+        let queries = [
+            Query {
+                sql: due_in_line,
+                params: params![self.now, me, due_by, limit, probe_by],
+            },
+            Query {
+                sql: due_otherwise,
+                params: params![self.now, me, failed_by, limit, due_by, probe_by],
+            },
+        ];
+        let mut lanes: Vec<DueLane> = Vec::new();
+        self.db.query_all(&queries, &mut |_, mut row| {
+            let lane = read_due_lane(&mut row)?;
             let is_listed = lane.has_retractions && lanes.iter().any(|listed| listed.id == lane.id);
             if !is_listed {
                 lanes.push(lane);
             }
-        }
+            Ok(())
+        })?;
         Ok(lanes)
+    }
+
+    /// Locks the `due` lanes and reads them again, unless the transaction runs alone. Those that another process has
+    /// locked or taken are left out, without waiting for it.
+    pub fn hold_due_lanes(&mut self, me: OwnerId, due: Vec<DueLane>) -> StoreResult<Vec<DueLane>> {
+        let unlocked = due
+            .iter()
+            .filter(|lane| !self.locked_lanes.contains(&lane.id));
+        let ids: Vec<i64> = unlocked.map(|lane| lane.id.0).collect();
+        if !self.is_shared || ids.is_empty() {
+            return Ok(due);
+        }
+        let sql = sql!("{FREE_LANES} AND id IN LIST(?3) FOR UPDATE SKIP LOCKED");
+        let mut fresh = HashMap::new();
+        for lane in self.rows(sql, params![self.now, me, &ids[..]], read_due_lane)? {
+            self.locked_lanes.insert(lane.id);
+            fresh.insert(lane.id, lane);
+        }
+        let held = due
+            .into_iter()
+            .filter(|lane| self.locked_lanes.contains(&lane.id));
+        Ok(held
+            .map(|lane| fresh.remove(&lane.id).unwrap_or(lane))
+            .collect())
     }
 
     /// The lanes of the posts `ids` that `me` may send to now.
     pub fn lanes_of(&mut self, me: OwnerId, ids: &[String]) -> StoreResult<Vec<DueLane>> {
+        self.must_run_alone()?;
+        self.update_moved_heads()?;
         let sql = sql!(
             "{FREE_LANES} AND id IN (SELECT lane FROM contents c JOIN posts p ON p.seq = c.seq WHERE c.id IN LIST(?3))"
         );

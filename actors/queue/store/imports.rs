@@ -135,6 +135,9 @@ impl Tx<'_> {
     /// Which of the keys of `posts` stored posts have, each with the key of its lane.
     fn taken_keys(&mut self, posts: &[Added]) -> StoreResult<HashSet<(String, String)>> {
         let keys: Vec<String> = posts.iter().filter_map(|post| post.key.clone()).collect();
+        if keys.is_empty() {
+            return Ok(HashSet::new());
+        }
         let sql = "SELECT k.key, k.lane FROM post_keys k JOIN contents c ON c.id = k.post WHERE k.key IN LIST(?1)";
         let taken = self.rows(sql, params![&keys[..]], |row| {
             Ok((row.take()?, row.take()?))

@@ -4,7 +4,7 @@ use actix::{Context, Handler};
 use jiff::Timestamp;
 
 use super::jobs::{JOB_COLUMNS, JobRow, RunningTasks, read_job};
-use super::{Tx, Write, parse, sql, to_json};
+use super::{Needs, Tx, Write, parse, sql, to_json};
 use crate::messages::{AcquireJob, ClaimJobs, Claimed, StoredRequest, TakenJob};
 use crate::model::error::Result;
 use crate::model::job::{Admission, JobRecord, Parked};
@@ -195,6 +195,9 @@ impl ClaimJobs {
     fn admit_candidates(&self, tx: &mut Tx<'_>, claimed: &mut Claimed) -> Result<()> {
         let candidates = self.candidates(tx, &claimed.parked)?;
         claimed.may_be_more = candidates.may_be_more;
+        if !candidates.jobs.is_empty() {
+            tx.must_run_alone()?;
+        }
         let mut capacity = self.capacity.clone();
         for job in candidates.jobs {
             match capacity.admit(&job, claimed.suspect_dags.contains(&job.name)) {
@@ -226,6 +229,11 @@ impl ClaimJobs {
 impl Write for ClaimJobs {
     type Answer = Claimed;
     const NEEDS_OWNER: bool = true;
+
+    /// Most claims find nothing to take, and need not keep others waiting for that.
+    fn declare<'a>(&'a self, _: &mut Needs<'a>) -> bool {
+        true
+    }
 
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Claimed> {
         let lease = tx.lease()?;

@@ -6,6 +6,7 @@ use actix::{Context, Handler, Message};
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::Needs;
 use super::posts::Placing;
 use super::tasks::stored_json;
 use super::{Read, Tx, Write, parse, sql, to_json};
@@ -163,20 +164,6 @@ impl Tx<'_> {
         })
     }
 
-    fn next_job_seq(&mut self) -> StoreResult<i64> {
-        let last = match self.last_job_seq {
-            Some(seq) => seq,
-            None => {
-                // The rows of a pruned job may still be there, so its number is not free yet.
-                let sql = "SELECT max(seq) FROM
-                    (SELECT max(seq) AS seq FROM jobs UNION ALL SELECT max(seq) FROM pruned_jobs) AS highest";
-                self.value(sql, &[])?.unwrap_or(0)
-            }
-        };
-        self.last_job_seq = Some(last + 1);
-        Ok(last + 1)
-    }
-
     /// Adds a job, and returns its row number.
     pub(super) fn insert_job(
         &mut self,
@@ -185,7 +172,7 @@ impl Tx<'_> {
         spec: &str,
         context: &impl Serialize,
     ) -> StoreResult<i64> {
-        let seq = self.next_job_seq()?;
+        let seq = self.next_row_number()?;
         let context = to_json(context)?;
         let bytes = record.bytes.max(spec.len() + context.len());
         let derived = DerivedColumns::new(record, owner)?;
@@ -303,16 +290,49 @@ impl Tx<'_> {
     }
 }
 
+/// Selects the id and the [`OwnedJob`] of those of the jobs `?1` that `?2` owns.
+pub(super) const OWNED_JOBS: &str =
+    "SELECT id, seq, (SELECT number FROM requests WHERE job = seq LIMIT 1)
+    FROM jobs WHERE id IN LIST(?1) AND +owner = ?2";
+
 #[derive(Clone, Copy)]
-struct OwnedJob {
+pub(super) struct OwnedJob {
     seq: i64,
     has_requests: bool,
+}
+
+pub(super) fn read_owned_job(row: &mut Columns<'_>) -> StoreResult<OwnedJob> {
+    Ok(OwnedJob {
+        seq: row.take()?,
+        has_requests: row.take::<Option<i64>>()?.is_some(),
+    })
 }
 
 /// The write that a [`Commit`] stands for.
 #[derive(Message)]
 #[rtype("Result<Saved>")]
 struct SaveJobs(Vec<JobChange>);
+
+impl SaveJobs {
+    /// Those of the jobs that `owner` still owns.
+    fn owned(&self, tx: &mut Tx<'_>, owner: OwnerId) -> StoreResult<HashMap<JobId, OwnedJob>> {
+        if let Some(owned) = &tx.read_ahead.owned_jobs {
+            return Ok(owned.clone());
+        }
+        let stored = self
+            .0
+            .iter()
+            .filter(|change| !matches!(change.write, JobWrite::Create(_)));
+        let ids: Vec<String> = stored.map(|change| change.record.id.to_string()).collect();
+        if ids.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let owned = tx.rows(OWNED_JOBS, params![&ids[..], owner], |row| {
+            Ok((row.take()?, read_owned_job(row)?))
+        })?;
+        Ok(HashMap::from_iter(owned))
+    }
+}
 
 impl Handler<Commit> for QueueActor {
     type Result = Later<CommitReply>;
@@ -328,25 +348,24 @@ impl Write for SaveJobs {
     type Answer = Saved;
     const NEEDS_OWNER: bool = true;
 
+    /// Only its owner writes a job's rows. Whatever takes a job away, or leaves a request for it, runs alone.
+    fn declare<'a>(&'a self, needs: &mut Needs<'a>) -> bool {
+        for change in &self.0 {
+            match change.write {
+                JobWrite::Create(_) => needs.will_add_job(),
+                JobWrite::Update => needs.will_save_job(&change.record.id),
+                JobWrite::Rewrite(_) => return false,
+            }
+            for post in &change.posts {
+                needs.will_add_post(post);
+            }
+        }
+        true
+    }
+
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Self::Answer> {
         let lease = tx.lease()?;
-        let ids: Vec<String> = self
-            .0
-            .iter()
-            .map(|change| change.record.id.to_string())
-            .collect();
-        let sql = "SELECT id, seq, (SELECT number FROM requests WHERE job = seq LIMIT 1)
-            FROM jobs WHERE id IN LIST(?1) AND +owner = ?2";
-        let owned = tx.rows(sql, params![&ids[..], lease.owner], |row| {
-            let id: JobId = row.take()?;
-            let job = OwnedJob {
-                seq: row.take()?,
-                has_requests: row.take::<Option<i64>>()?.is_some(),
-            };
-            Ok((id, job))
-        })?;
-        let owned: HashMap<JobId, OwnedJob> = HashMap::from_iter(owned);
-
+        let owned = self.owned(tx, lease.owner)?;
         let mut lost = Vec::new();
         let mut has_woken_job = false;
         for change in &self.0 {

@@ -3,7 +3,7 @@
 //! A lane's summary is its counts of posts, its heads and its latest request. A transaction collects the changes to
 //! it in memory, and writes them once for each lane.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
@@ -16,6 +16,8 @@ use crate::model::delivery::lane::{LaneId, Pacing};
 use crate::model::delivery::memory::LaneMemory;
 use crate::model::owner::OwnerId;
 use crate::queue::drivers::{StoreResult, params};
+
+pub(super) const LANES_BY_KEY: &str = "SELECT key, id FROM lanes WHERE key IN LIST(?1)";
 
 /// For each stage, the earliest `due_at` among a lane's pending posts that are not being sent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -110,6 +112,18 @@ pub struct LaneChange {
     counts: PostCounts,
     pub heads: HeadsUpdate,
     pub last_try: Option<LastTry>,
+    ownership: Ownership,
+}
+
+#[derive(Default)]
+enum Ownership {
+    #[default]
+    Unchanged,
+    Released,
+    Held {
+        owner: OwnerId,
+        sending_json: String,
+    },
 }
 
 /// A lane's latest request.
@@ -140,10 +154,10 @@ impl Tx<'_> {
     /// The lanes for `targets`, made if need be. No target may be given twice.
     pub(super) fn lanes_for(&mut self, targets: &[Target]) -> StoreResult<Vec<LaneId>> {
         let keys: Vec<String> = targets.iter().map(Target::lane_key).collect();
-        let sql = "SELECT key, id FROM lanes WHERE key IN LIST(?1)";
-        let known: HashMap<String, LaneId> = self.map(sql, params![&keys[..]])?;
+        let known: HashMap<String, LaneId> = self.map(LANES_BY_KEY, params![&keys[..]])?;
         let mut last_id = 0;
         if known.len() < keys.len() {
+            // If another process makes a lane at the same time, the indexes refuse one of the two.
             last_id = self.value("SELECT max(id) FROM lanes", &[])?.unwrap_or(0);
         }
         let mut lanes = Vec::with_capacity(targets.len());
@@ -217,10 +231,47 @@ impl Tx<'_> {
         change
     }
 
+    /// Locks `lanes` and all lanes with unwritten changes, unless the transaction runs alone.
+    ///
+    /// They are locked in the order of their ids, so that two transactions do not wait for each other. It takes a
+    /// statement of its own, because one that waited for a lock would not see the posts of whoever held it.
+    pub fn lock_lanes(&mut self, lanes: impl IntoIterator<Item = LaneId>) -> StoreResult {
+        if !self.is_shared {
+            return Ok(());
+        }
+        let mut ids = Vec::new();
+        for lane in self.lane_changes.keys().copied().chain(lanes) {
+            let is_new = self.locked_lanes.insert(lane);
+            if is_new {
+                ids.push(lane.0);
+            }
+        }
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let sql = "SELECT 1 FROM lanes WHERE id IN LIST(?1) ORDER BY id FOR UPDATE";
+        self.db.write(sql, params![&ids[..]])
+    }
+
+    /// Makes the stored heads good enough to find due lanes by. Other changes wait, so that a lane's row is written once.
+    pub(super) fn update_moved_heads(&mut self) -> StoreResult {
+        self.lock_lanes([])?;
+        let has_moved =
+            |_: &LaneId, change: &mut LaneChange| !matches!(change.heads, HeadsUpdate::Keep);
+        let moved = self.lane_changes.extract_if(.., has_moved).collect();
+        self.write_changes(moved)
+    }
+
     /// Writes the changes to the summaries of lanes, and deletes the lanes that have lost their last post.
     pub fn update_lane_summaries(&mut self) -> StoreResult {
+        self.lock_lanes([])?;
+        let changes = std::mem::take(&mut self.lane_changes);
+        self.write_changes(changes)
+    }
+
+    fn write_changes(&mut self, changes: BTreeMap<LaneId, LaneChange>) -> StoreResult {
         let mut shrunk = Vec::new();
-        for (lane, change) in std::mem::take(&mut self.lane_changes) {
+        for (lane, change) in changes {
             self.update_summary(lane, &change)?;
             if change.counts.total() < 0 {
                 shrunk.push(lane.0);
@@ -241,6 +292,8 @@ impl Tx<'_> {
             "UPDATE lanes SET pending = pending + ?2, published = published + ?3, failed = failed + ?4,
                 last_try = coalesce(?5, last_try), last_error = CASE WHEN ?5 IS NULL THEN last_error ELSE ?6 END,
                 tried_setup = coalesce(?10, tried_setup),
+                owner = CASE WHEN ?11 = 1 THEN owner ELSE ?12 END,
+                sending = CASE WHEN ?11 = 1 THEN sending ELSE ?13 END,
                 next_due = CASE ?7 WHEN {KEEP_HEADS} THEN next_due WHEN {SET_HEADS} THEN ?8 ELSE (
                     SELECT min(due_at) FROM posts WHERE status = {POST_PENDING} AND lane = lanes.id AND stage = {IN_LINE}
                 ) END,
@@ -254,6 +307,13 @@ impl Tx<'_> {
             HeadsUpdate::LookUp | HeadsUpdate::Keep => Heads::default(),
         };
         let last_try = change.last_try.as_ref();
+        let (owner, sending_json) = match &change.ownership {
+            Ownership::Held {
+                owner,
+                sending_json,
+            } => (Some(*owner), Some(sending_json)),
+            Ownership::Unchanged | Ownership::Released => (None, None),
+        };
         let params = params![
             lane,
             change.counts.pending,
@@ -264,21 +324,31 @@ impl Tx<'_> {
             change.heads.code(),
             heads.in_line,
             heads.aside,
-            last_try.map(|last| last.setup)
+            last_try.map(|last| last.setup),
+            matches!(change.ownership, Ownership::Unchanged),
+            owner,
+            sending_json
         ];
         self.db.write_row(sql, params)
     }
 
     /// Records what `me` is sending in `lane`. It owns the lane for as long as it is sending anything there.
     pub fn set_sending(&mut self, lane: LaneId, me: OwnerId, sending: &Sending) -> StoreResult {
-        let mut owner = None;
-        let mut json = None;
-        if !sending.seqs.is_empty() {
-            owner = Some(me);
-            json = Some(to_json(sending)?);
+        let change = self.lane_changes.entry(lane).or_insert_with(|| LaneChange {
+            heads: HeadsUpdate::Keep,
+            ..LaneChange::default()
+        });
+        if sending.seqs.is_empty() {
+            change.ownership = Ownership::Released;
+            // Heads that were looked up while these posts were being sent are too early.
+            change.heads = HeadsUpdate::LookUp;
+        } else {
+            change.ownership = Ownership::Held {
+                owner: me,
+                sending_json: to_json(sending)?,
+            };
         }
-        let sql = "UPDATE lanes SET owner = ?2, sending = ?3 WHERE id = ?1";
-        self.db.write_row(sql, params![lane, owner, json.as_ref()])
+        Ok(())
     }
 
     pub fn set_memory(&mut self, lane: LaneId, memory: &LaneMemory) -> StoreResult {

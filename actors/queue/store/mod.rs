@@ -8,7 +8,6 @@ mod codes;
 mod contents;
 mod due_lanes;
 mod feeds;
-mod fence;
 mod health;
 mod horizon;
 mod import_lookups;
@@ -27,7 +26,9 @@ mod owners;
 mod post_commands;
 mod post_rows;
 mod posts;
+mod preamble;
 mod retractions;
+mod row_numbers;
 mod schedules;
 mod seen;
 mod sending;
@@ -37,9 +38,9 @@ mod tasks;
 mod versions;
 mod whole;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-pub use claims::Loaded;
+pub use claims::{Demand, Front, Loaded};
 pub use codes::ImportState;
 pub use due_lanes::DueLane;
 pub use horizon::Horizon;
@@ -48,6 +49,7 @@ use jiff::Timestamp;
 pub use lanes::LaneTarget;
 pub use outages::Urgent;
 pub use post_commands::Adopt;
+pub use preamble::Needs;
 pub use sending::Sending;
 pub use versions::{HasDeadOwners, MarkWatching, ReadVersions, Version};
 pub use whole::{Examined, HeldCounts, TableCounts};
@@ -79,6 +81,12 @@ pub trait Write: actix::Message<Result = Result<Self::Answer>> + 'static {
     /// Whether this process must be registered as an owner first.
     const NEEDS_OWNER: bool = false;
 
+    /// Says what it will look up, so that a whole group of writes is served by one round trip. Returns whether it is
+    /// written to run [beside other processes' writes](Access::Shared). A message that is not need say nothing.
+    fn declare<'a>(&'a self, _needs: &mut Needs<'a>) -> bool {
+        false
+    }
+
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Self::Answer>;
 }
 
@@ -92,6 +100,10 @@ pub trait Read: actix::Message<Result = Result<Self::Answer>> + Send + 'static {
 }
 
 /// An open transaction.
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "each is a separate finding of the transaction"
+)]
 pub struct Tx<'a> {
     db: &'a mut dyn Driver,
     pub now: Timestamp,
@@ -106,10 +118,17 @@ pub struct Tx<'a> {
     sending: Option<BTreeSet<i64>>,
     /// The lanes that have been looked up so far.
     lane_ids: HashMap<Target, LaneId>,
-    /// The highest row numbers in use, once a post or a job has been added.
-    last_post_seq: Option<i64>,
-    last_job_seq: Option<i64>,
-    /// Posts have changed in a way that a scheduler should look at.
+    /// What was read ahead for the writes of this transaction.
+    read_ahead: preamble::ReadAhead,
+    row_numbers: row_numbers::RowNumbers,
+    /// Other processes may be writing at the same time.
+    is_shared: bool,
+    has_reaped: bool,
+    /// The lanes whose rows a shared transaction has locked.
+    locked_lanes: HashSet<LaneId>,
+    /// The earliest due time of the posts that have been added.
+    pub first_due_added: Option<Timestamp>,
+    /// Posts have changed in some other way that a scheduler should look at.
     pub posts_changed: bool,
     /// Jobs or schedules have changed in a way that a scheduler should look at.
     pub jobs_changed: bool,
@@ -126,6 +145,7 @@ pub fn transact<T>(
     body: impl FnOnce(&mut Tx<'_>) -> Result<T>,
 ) -> Result<T> {
     db.begin(access)?;
+    let is_shared = access == Access::Shared && db.has_shared_writes();
     let mut tx = Tx {
         db,
         now: clock.now(),
@@ -135,8 +155,12 @@ pub fn transact<T>(
         activity: Activity::default(),
         lane_ids: HashMap::new(),
         sending: None,
-        last_post_seq: None,
-        last_job_seq: None,
+        read_ahead: preamble::ReadAhead::default(),
+        row_numbers: row_numbers::RowNumbers::default(),
+        is_shared,
+        has_reaped: false,
+        locked_lanes: HashSet::new(),
+        first_due_added: None,
         posts_changed: false,
         jobs_changed: false,
         others_watch: false,
@@ -155,6 +179,15 @@ impl Tx<'_> {
         self.save_activity()?;
         self.db.commit()?;
         Ok(answer)
+    }
+
+    /// Must come before any step that is not written to run beside other processes' writes.
+    pub fn must_run_alone(&self) -> StoreResult {
+        if self.is_shared {
+            Err(StoreError::MustRunAlone)
+        } else {
+            Ok(())
+        }
     }
 
     fn me(&self) -> Result<OwnerId> {

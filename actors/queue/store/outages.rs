@@ -94,6 +94,7 @@ impl Tx<'_> {
     }
 
     pub fn probe_all_now(&mut self) -> StoreResult {
+        self.must_run_alone()?;
         self.db.write(
             "UPDATE lanes SET next_probe = ?1 WHERE next_probe > ?1",
             params![self.now],

@@ -68,9 +68,12 @@ impl Tx<'_> {
                 })
             },
         )?;
+        let ids = owners.iter().map(|owner| owner.id);
+        let others: Vec<OwnerId> = ids.filter(|id| Some(*id) != self.me).collect();
+        let present = self.db.present_among(&others)?;
         let mut sorted = Owners::default();
         for owner in owners {
-            let is_alive = Some(owner.id) == self.me || self.db.is_present(owner.id)?;
+            let is_alive = Some(owner.id) == self.me || present.contains(&owner.id);
             if is_alive {
                 sorted.alive.push(owner);
             } else {
@@ -82,6 +85,10 @@ impl Tx<'_> {
 
     /// Removes the owners that have died, and frees their work.
     pub fn reap(&mut self) -> StoreResult {
+        if self.has_reaped {
+            return Ok(());
+        }
+        self.has_reaped = true;
         for owner in self.owners()?.dead {
             self.remove_owner(owner.id)?;
         }
@@ -90,6 +97,7 @@ impl Tx<'_> {
 
     /// Removes `owner` and frees its work. A post that it was sending goes back in line, marked as interrupted.
     pub fn remove_owner(&mut self, owner: OwnerId) -> StoreResult {
+        self.must_run_alone()?;
         self.release(owner)?;
         self.db.forget(owner)?;
         self.db.depart(owner);

@@ -6,7 +6,7 @@ use super::codes::StoredStatus;
 use super::codes::{IN_LINE, POST_FAILED, POST_PENDING, POST_PUBLISHED};
 use super::post_rows::{PostRef, StoredPost};
 use super::posts::Placing;
-use super::{Tx, Write, sql};
+use super::{Needs, Tx, Write, sql};
 use crate::messages::{
     CancelPost, Prune, RemovePost, RetryFailed, RetryPost, Revise, Submit, SubmitAll, SubmitNow,
     Submitted, Withdraw,
@@ -93,6 +93,11 @@ impl Tx<'_> {
 impl Write for Submit {
     type Answer = Submitted;
 
+    fn declare<'a>(&'a self, needs: &mut Needs<'a>) -> bool {
+        needs.will_add_post(&self.0);
+        true
+    }
+
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Submitted> {
         Ok(tx.submit(&self.0, Placing::default())?)
     }
@@ -100,6 +105,13 @@ impl Write for Submit {
 
 impl Write for SubmitAll {
     type Answer = Vec<Submitted>;
+
+    fn declare<'a>(&'a self, needs: &mut Needs<'a>) -> bool {
+        for post in &self.0 {
+            needs.will_add_post(post);
+        }
+        true
+    }
 
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Vec<Submitted>> {
         tx.check_size_of_answer(&self.0)?;

@@ -119,17 +119,6 @@ impl Tx<'_> {
             .ok_or_else(|| Error::PostNotFound(id.clone()))
     }
 
-    fn next_post_seq(&mut self) -> StoreResult<i64> {
-        let last = match self.last_post_seq {
-            Some(seq) => seq,
-            None => self
-                .value("SELECT max(seq) FROM contents", &[])?
-                .unwrap_or(0),
-        };
-        self.last_post_seq = Some(last + 1);
-        Ok(last + 1)
-    }
-
     /// Stores the part of `post` that only its author changes, and returns its row number.
     ///
     /// No listing shows the post until it is [enqueued](Self::enqueue).
@@ -139,7 +128,7 @@ impl Tx<'_> {
         fingerprint: i64,
         batch: Option<i64>,
     ) -> StoreResult<i64> {
-        let seq = self.next_post_seq()?;
+        let seq = self.next_row_number()?;
         let details = details_json(&post.content.details)?;
         let sql = "INSERT INTO contents (seq, id, key, batch, fingerprint, created_at, zone, details, body)
             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)";
@@ -209,7 +198,10 @@ impl Tx<'_> {
             )?;
         }
         self.count_added(lane, status);
-        self.posts_changed = true;
+        self.first_due_added = Some(
+            self.first_due_added
+                .map_or(due_at, |first| first.min(due_at)),
+        );
         Ok(())
     }
 
@@ -318,6 +310,9 @@ impl Tx<'_> {
     }
 
     pub(super) fn remove_contents(&mut self, seqs: &[i64]) -> StoreResult {
+        if seqs.is_empty() {
+            return Ok(());
+        }
         let sql = "DELETE FROM contents WHERE seq IN LIST(?1) RETURNING id";
         let ids: Vec<String> = self.values(sql, params![seqs])?;
         self.free_keys(&ids)?;

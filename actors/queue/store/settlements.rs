@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::codes::{Stage, StoredStatus};
 use super::lanes::{HeadsUpdate, LastTry};
 use super::posts::Placing;
-use super::{Sending, Tx, sql, to_json};
+use super::{Tx, sql, to_json};
 use crate::messages::LaneReport;
 use crate::model::delivery::lane::{LaneId, Next, Settlement};
 use crate::model::delivery::memory::RemoteDetails;
@@ -59,13 +59,16 @@ fn are_alike(one: &Settlement, other: &Settlement) -> bool {
 
 impl Tx<'_> {
     /// Ends the claims that `report` settles. The caller has checked that it owns the lane.
-    pub fn settle(&mut self, report: &LaneReport, still_sending: &Sending) -> StoreResult {
+    pub fn settle(&mut self, report: &LaneReport) -> StoreResult {
         let lane = report.lane;
         let settlements = &report.settlements;
-        let heads = self.heads_after(lane, settlements, still_sending);
+        let heads = self.heads_after(lane, settlements);
         for alike in settlements.chunk_by(are_alike) {
             match alike {
-                [settlement] if settlement.is_retraction => self.settle_retraction(settlement)?,
+                [settlement] if settlement.is_retraction => {
+                    self.must_run_alone()?;
+                    self.settle_retraction(settlement)?;
+                }
                 _ => self.update_settled_posts(lane, alike)?,
             }
         }
@@ -102,17 +105,12 @@ impl Tx<'_> {
     /// What `settlements` do to the heads of `lane`.
     ///
     /// The heads moved past these posts when they were claimed. So they can stay as they are, unless a post returns
-    /// to the lane or the lane is about to be released.
-    fn heads_after(
-        &self,
-        lane: LaneId,
-        settlements: &[Settlement],
-        still_sending: &Sending,
-    ) -> HeadsUpdate {
+    /// to the lane.
+    fn heads_after(&self, lane: LaneId, settlements: &[Settlement]) -> HeadsUpdate {
         let have_ended = settlements
             .iter()
             .all(|settlement| matches!(settlement.next, Next::Published | Next::Failed));
-        if !have_ended || still_sending.seqs.is_empty() {
+        if !have_ended {
             return HeadsUpdate::LookUp;
         }
         match self.lane_changes.get(&lane) {
@@ -192,6 +190,7 @@ impl Tx<'_> {
 
     /// Queues `alert` ahead of any backlog.
     pub fn queue_alert(&mut self, alert: &NewPost) -> StoreResult {
+        self.must_run_alone()?;
         self.insert_post(alert, Placing::urgent(None))
     }
 }

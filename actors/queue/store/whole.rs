@@ -113,6 +113,7 @@ impl Tx<'_> {
             counts.insert(table, count);
         }
         self.check_counts(&counts)?;
+        self.skip_numbers_in_use()?;
 
         for owner in self.values("SELECT id FROM owners", &[])? {
             self.release(owner)?;

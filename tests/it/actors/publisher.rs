@@ -8,7 +8,7 @@ use ak::messages::{Deliver, Settled, WindDown};
 use ak::model::channel::keys::Setup;
 use ak::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
 use ak::model::channel::{Channels, Target};
-use ak::model::delivery::lane::{LaneId, Next, Pacing, Settlement};
+use ak::model::delivery::lane::{Claim, LaneId, Next, Pacing, Settlement};
 use ak::model::owner::{Lease, OwnerId};
 use ak::model::post::Outcome;
 use ak::model::secret::{Schemes, SecretError};
@@ -18,6 +18,7 @@ use ak::publisher::driver::over_http::{self, Endpoint};
 use ak::publisher::driver::{self, Driver, Message, Step, Unsendable, Verdict};
 use bytes::Bytes;
 use testkit::{Answer, Receiver};
+use tokio::io::AsyncReadExt;
 
 use super::{Probe, channels, claim, probe, settings};
 
@@ -37,34 +38,38 @@ fn deliver_through(
     count: i64,
     lease: Lease,
 ) -> (Addr<PublisherActor>, Probe<Settled>) {
-    let (queue, settled) = probe();
-    let destination = Arc::new(
-        channels
-            .resolve(&Target {
-                channel: channel.into(),
-                url: None,
-            })
-            .unwrap(),
-    );
-    let publisher = PublisherActor::new(
-        Clock::default(),
-        channels.clone(),
-        Outbound::new(&channels.settings).unwrap(),
-        queue,
-    )
-    .start();
+    let (publisher, settled) = start(&channels, Clock::default());
     publisher.do_send(Deliver {
+        claims: (0..count).map(claim).collect(),
+        ..empty_delivery(&channels, channel, lease)
+    });
+    (publisher, settled)
+}
+
+fn start(channels: &Arc<Channels>, clock: Clock) -> (Addr<PublisherActor>, Probe<Settled>) {
+    let (queue, settled) = probe();
+    let outbound = Outbound::new(&channels.settings).unwrap();
+    let publisher = PublisherActor::new(clock, channels.clone(), outbound, queue).start();
+    (publisher, settled)
+}
+
+fn empty_delivery(channels: &Channels, channel: &str, lease: Lease) -> Deliver {
+    let target = Target {
+        channel: channel.into(),
+        url: None,
+    };
+    Deliver {
         lane: LaneId(1),
         lease,
-        destination,
+        destination: Arc::new(channels.resolve(&target).unwrap()),
         pacing: Pacing::default(),
         memory: Default::default(),
         is_up_to_date: true,
         poll_interval: Duration::from_secs(60),
-        claims: (0..count).map(claim).collect(),
+        claims: Vec::new(),
         unreadable: Default::default(),
-    });
-    (publisher, settled)
+        is_recall: false,
+    }
 }
 
 async fn collect(settled: &mut Probe<Settled>, count: usize) -> (Vec<Settlement>, Pacing) {
@@ -97,6 +102,44 @@ async fn every_claim_comes_back_settled() {
             .all(|settlement| settlement.next == Next::Published)
     );
     assert_eq!(receiver.hits.count(), 200);
+}
+
+#[actix::test]
+async fn an_early_claim_opens_a_connection_but_sends_nothing_and_comes_back_when_recalled() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let channels = channels(&format!("http://{}/", listener.local_addr().unwrap()));
+    let clock = Clock::default();
+    let due_at = clock.now().plus(Duration::from_secs(600));
+    let (publisher, mut settled) = start(&channels, clock);
+    let lease = Lease::new(OwnerId(1));
+    publisher.do_send(Deliver {
+        claims: vec![Claim {
+            scheduled_at: due_at,
+            due_at,
+            ..claim(0)
+        }],
+        ..empty_delivery(&channels, "chat", lease.clone())
+    });
+    let (mut spare, _) = tokio::time::timeout(testkit::PATIENCE, listener.accept())
+        .await
+        .expect("a connection is opened")
+        .unwrap();
+
+    publisher.do_send(Deliver {
+        is_recall: true,
+        ..empty_delivery(&channels, "chat", lease)
+    });
+    let (settlements, _) = collect(&mut settled, 1).await;
+    assert_eq!(outcomes(&settlements), [None]);
+    assert_eq!(settlements[0].next, Next::Due(due_at));
+
+    // Nothing has used the connection, so it is closed.
+    let mut received = Vec::new();
+    tokio::time::timeout(testkit::PATIENCE, spare.read_to_end(&mut received))
+        .await
+        .expect("the connection is closed")
+        .unwrap();
+    assert_eq!(received, b"");
 }
 
 #[actix::test]
@@ -150,6 +193,9 @@ async fn nothing_leaves_under_a_lost_lease() {
 async fn winding_down_cuts_off_what_is_under_way_and_hands_back_the_rest() {
     let receiver = Receiver::script([Answer::hang()]);
     let (publisher, mut settled) = deliver(&receiver, "chat", 2, Lease::new(OwnerId(1)));
+    let hits = receiver.hits.clone();
+    let arrival = move || hits.wait_until("a request", |hits| !hits.is_empty());
+    tokio::task::spawn_blocking(arrival).await.unwrap();
     publisher
         .send(WindDown {
             grace: Duration::ZERO,

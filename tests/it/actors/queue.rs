@@ -1,9 +1,11 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix::prelude::*;
 use ak::QueueActor;
 use ak::messages::*;
-use ak::model::delivery::lane::{Next, Settlement};
+use ak::model::channel::Channels;
+use ak::model::delivery::lane::{LEAD, Next, Settlement};
 use ak::model::delivery::outage::{DEFAULT_PATIENCE, FailedProbe, judge};
 use ak::model::delivery::retry::unsent;
 use ak::model::draft::Draft;
@@ -14,7 +16,7 @@ use ak::queue::{Neighbours, Store};
 use futures_util::future::join_all;
 use testkit::Home;
 
-use super::{Probe, channels, probe};
+use super::{Probe, channels, probe, settings};
 
 const MINUTE: Duration = Duration::from_secs(60);
 const URL: &str = "http://127.0.0.1/never-called";
@@ -28,6 +30,10 @@ struct Rig {
 
 impl Rig {
     fn new(home: &Home) -> Self {
+        Self::with_channels(home, channels(URL))
+    }
+
+    fn with_channels(home: &Home, channels: Arc<Channels>) -> Self {
         let ((publisher, delivered), (scheduler, next_checks), clock) =
             (probe(), probe(), Clock::default());
         let neighbours = Neighbours {
@@ -38,7 +44,7 @@ impl Rig {
         let queue = QueueActor::new(
             Store::open(&home.path(""), &crate::options(home).settings).unwrap(),
             clock.clone(),
-            channels(URL),
+            channels,
             neighbours,
         )
         .start();
@@ -80,6 +86,13 @@ impl Rig {
             },
             reason: TickCause::Nudge,
         });
+    }
+
+    /// Moves the clock to the moment at which a daemon claims `post` if it may do so early.
+    fn come_close_to(&self, post: &NewPost) {
+        let ahead = post.scheduled_at.after(self.clock.now());
+        self.clock.jump(ahead - LEAD.end);
+        self.tick();
     }
 
     fn settle(&self, deliver: &Deliver, next: Next) {
@@ -138,7 +151,7 @@ async fn a_tick_claims_what_is_due_and_reports_the_next_deadline() {
     );
     assert_eq!(
         rig.next_checks.next().await.next_due,
-        Some(later.scheduled_at - ak::model::delivery::lane::LEAD.start)
+        Some(later.scheduled_at - LEAD.start)
     );
 }
 
@@ -163,6 +176,47 @@ async fn a_chat_gets_its_next_post_only_when_the_last_is_saved_and_a_failed_one_
     rig.clock.jump(MINUTE);
     rig.tick();
     assert_eq!(bodies(&rig.delivered.next().await), ["first"]);
+}
+
+#[actix::test]
+async fn a_chats_early_claim_is_recalled_for_a_post_that_must_go_first() {
+    let home = crate::home();
+    let mut rig = Rig::new(&home);
+    let later = rig.submit("chat", "later", MINUTE).await;
+    rig.come_close_to(&later);
+    let early = rig.delivered.next().await;
+    assert_eq!(bodies(&early), ["later"]);
+
+    // However long the steps above took, the claim is now ahead of its time.
+    rig.clock.jump_back(MINUTE / 2);
+    rig.submit("chat", "sooner", Duration::ZERO).await;
+    let recall = rig.delivered.next().await;
+    assert!(recall.is_recall && recall.claims.is_empty());
+    rig.settle(&early, Next::Due(later.scheduled_at));
+    assert_eq!(bodies(&rig.delivered.next().await), ["sooner"]);
+    assert_eq!(rig.status(&later).await, Status::Pending);
+}
+
+#[actix::test]
+async fn a_channel_that_holds_unknown_outcomes_claims_no_post_before_its_time() {
+    let home = crate::home();
+    let mut settings = settings(URL);
+    let careful = format!("kind = 'discord'\nurl = '{URL}'\nunknown_outcome = 'hold'");
+    settings
+        .channels
+        .insert("chat".to_owned(), toml::from_str(&careful).unwrap());
+    let mut rig = Rig::with_channels(&home, Arc::new(ak::channels(settings).unwrap()));
+    let post = rig.submit("chat", "careful", MINUTE).await;
+    rig.come_close_to(&post);
+    loop {
+        let status = rig.status(&post).await;
+        if rig.clock.now() >= post.scheduled_at {
+            break;
+        }
+        assert_eq!(status, Status::Pending);
+    }
+    rig.tick();
+    assert_eq!(bodies(&rig.delivered.next().await), ["careful"]);
 }
 
 #[actix::test]

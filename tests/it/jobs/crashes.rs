@@ -35,7 +35,7 @@ fn a_daemon_resumes_a_job_and_no_old_copy_of_its_command_still_runs() {
             "a job keeps the definition that it started with",
         );
         daemon.end_with(signal);
-        testkit::eventually(|| (!is_alive(&old[1])).then_some(()));
+        testkit::eventually(|| (!old.iter().any(|pid| is_alive(pid))).then_some(()));
 
         let _daemon = home.daemon("--poll-interval 3600");
         let ended = home.json(&format!("dag wait {}", id(&job)));

@@ -17,6 +17,8 @@ pub struct Home {
     folder: tempfile::TempDir,
     /// Given to every command as `AK_DATABASE_URL`.
     pub database: Option<String>,
+    /// A library that is loaded into every command.
+    pub preload: Option<PathBuf>,
     /// Ends the whole run if the test that has this home hangs, as on an actor that never answers.
     _watchdog: Option<Watchdog>,
 }
@@ -82,6 +84,7 @@ impl Home {
             binary: binary.into(),
             folder: tempfile::Builder::new().prefix("ak-").tempdir().unwrap(),
             database,
+            preload: None,
             _watchdog: None,
         }
     }
@@ -130,6 +133,7 @@ impl Home {
         command
             .env("AGENTKIT_HOME", self.folder.path())
             .env("TZ", "UTC")
+            .envs(self.preload.iter().map(|library| ("LD_PRELOAD", library)))
             .envs(self.database.iter().map(|url| ("AK_DATABASE_URL", url)));
         command
     }

@@ -1,5 +1,6 @@
 //! A throw-away PostgreSQL server, from the installed programs. It is gone when this process is.
 
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ const NOBODY: u32 = 65534;
 pub struct Postgres {
     programs: PathBuf,
     folder: PathBuf,
+    /// The port that clients use. It is the pooler's if `AK_TEST_PGBOUNCER` names that program.
     pub port: u16,
     /// The CA that signed the server's certificate, as PEM.
     pub ca: String,
@@ -58,18 +60,14 @@ impl Postgres {
                 .unwrap()
                 .keep(),
         );
-        let port = std::net::TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .port();
+        let port = free_port();
         let (ca, certificate, key) = crate::server::certificate();
         own(&folder);
         let mut janitor = as_owner(Path::new("/bin/sh"), &folder);
         janitor
             .args([
                 "-c",
-                r#"read -r _; "$0/pg_ctl" -D data -m immediate stop; rm -rf "$PWD""#,
+                r#"read -r _; xargs kill -QUIT <pooler.pid; "$0/pg_ctl" -D data -m immediate stop; rm -rf "$PWD""#,
             ])
             .arg(&programs)
             .process_group(0);
@@ -79,7 +77,7 @@ impl Postgres {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        let this = Self {
+        let mut this = Self {
             programs,
             folder,
             port,
@@ -117,7 +115,40 @@ impl Postgres {
             own(&path);
         }
         this.run("pg_ctl", &["-D", "data", "-l", "log", "start"]);
+        if let Some(pgbouncer) = std::env::var_os("AK_TEST_PGBOUNCER") {
+            this.start_pooler(Path::new(&pgbouncer));
+        }
         Some(this)
+    }
+
+    /// Puts PgBouncer in front of the server. It gives each transaction another connection, if it has several.
+    fn start_pooler(&mut self, pgbouncer: &Path) {
+        let server_port = self.port;
+        let port = free_port();
+        let config = format!(
+            "[databases]
+* = host=127.0.0.1 port={server_port} user=ak
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+pidfile = pooler.pid
+logfile = pooler.log
+auth_type = any
+pool_mode = transaction
+max_client_conn = 1000
+server_round_robin = 1
+server_idle_timeout = 2
+server_login_retry = 0.2
+"
+        );
+        std::fs::write(self.folder.join("pooler.ini"), config).unwrap();
+        let started = as_owner(pgbouncer, &self.folder)
+            .args(["--daemon", "--quiet", "pooler.ini"])
+            .status();
+        assert!(started.expect("PgBouncer is there").success());
+        crate::eventually(|| TcpStream::connect(("127.0.0.1", port)).ok());
+        self.port = port;
     }
 
     #[track_caller]
@@ -132,6 +163,11 @@ impl Postgres {
             String::from_utf8_lossy(&output.stderr)
         );
         String::from_utf8_lossy(&output.stdout).trim().to_owned()
+    }
+
+    /// All that the server has logged.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.folder.join("log")).unwrap()).into_owned()
     }
 
     /// As after a crash: no checkpoint, and recovery at the start.
@@ -201,6 +237,11 @@ impl Drop for Postgres {
     fn drop(&mut self) {
         let _ = self.janitor.wait();
     }
+}
+
+fn free_port() -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.local_addr().unwrap().port()
 }
 
 /// PostgreSQL refuses to run as root.

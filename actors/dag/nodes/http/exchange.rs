@@ -11,7 +11,7 @@ use super::compression;
 use crate::dag::attempt::{Failure, MAX_RESULT_BYTES};
 use crate::dag::task::Task;
 use crate::outbound::request_target;
-use crate::outbound::{Limits, SendError};
+use crate::outbound::{Limits, Reuse, SendError};
 
 /// Sends a request, and gives the reply with its body decompressed.
 pub async fn send(
@@ -43,7 +43,7 @@ pub async fn send(
     let limits = Limits {
         timeout: Duration::MAX,
         max_reply_bytes: MAX_RESULT_BYTES,
-        reuse_connection: true,
+        reuse: Reuse::Always,
         public_only: task.is_public_only(&task.body()["url"]),
     };
     let origin = || url.origin().ascii_serialization();

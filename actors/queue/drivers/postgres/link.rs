@@ -1,5 +1,6 @@
 //! Reaching a PostgreSQL server: its URL, its connections, and the thread that does their I/O.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -33,13 +34,6 @@ const NOT_IN_PREREQUISITE_STATE: &str = "55";
 const OPERATOR_INTERVENTION: &str = "57";
 const SYSTEM_ERROR: &str = "58";
 
-/// Every statement is written for an index, and the planner's guesses about a queue's size are always out of date.
-const SESSION: &str =
-    "SET search_path = ak; SET lock_timeout = '1s'; SET jit = off; SET plan_cache_mode = force_generic_plan;
-    SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
-    SET enable_sort = off; SET enable_material = off; SET client_min_messages = warning;
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
-
 /// The queue's own thread blocks while it waits for the database, so connections and leases live on this one.
 pub static IO: LazyLock<Handle> = LazyLock::new(|| {
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -66,11 +60,13 @@ pub struct Server {
     tls: MakeRustlsConnect,
     /// The URL without its password and options.
     pub place: String,
+    /// A pooler has mixed up prepared statements. It could as well run the wrong one, so nothing more is sent.
+    is_unfit: Arc<AtomicBool>,
 }
 
 /// A connection, which closes when this is dropped, even if its server has stopped answering.
 pub struct Link {
-    pub client: Client,
+    pub client: Arc<Client>,
     task: tokio::task::AbortHandle,
 }
 
@@ -132,6 +128,7 @@ impl Server {
         }
         Ok(Self {
             place: format!("postgres://{host}:{port}/{database}"),
+            is_unfit: Arc::default(),
             config,
             tls: encryption.connector(settings)?,
         })
@@ -151,17 +148,29 @@ impl Server {
                     }
                 }
             });
-            let link = Link {
-                client,
+            Ok::<Link, tokio_postgres::Error>(Link {
+                client: Arc::new(client),
                 task: task.abort_handle(),
-            };
-            link.client.batch_execute(SESSION).await?;
-            Ok::<Link, tokio_postgres::Error>(link)
+            })
         };
         tokio::time::timeout(CONNECT_PATIENCE, connecting)
             .await
             .map_err(|_| self.silent())?
             .map_err(|error| self.disconnected(causes(&error)))
+    }
+
+    fn unfit(&self) -> StoreError {
+        StoreError::UnfitPooler {
+            place: self.place.clone(),
+        }
+    }
+
+    pub fn check_fit(&self) -> StoreResult {
+        if self.is_unfit.load(Ordering::Relaxed) {
+            Err(self.unfit())
+        } else {
+            Ok(())
+        }
     }
 
     pub fn silent(&self) -> StoreError {
@@ -184,6 +193,12 @@ impl Server {
         // A standby answers like this after a failover.
         if *refusal.code() == SqlState::READ_ONLY_SQL_TRANSACTION {
             return self.disconnected(cause.to_string());
+        }
+        if *refusal.code() == SqlState::DUPLICATE_PSTATEMENT
+            || *refusal.code() == SqlState::UNDEFINED_PSTATEMENT
+        {
+            self.is_unfit.store(true, Ordering::Relaxed);
+            return self.unfit();
         }
         match &refusal.code().code()[..2] {
             CONNECTION_EXCEPTION | OPERATOR_INTERVENTION => self.disconnected(cause.to_string()),

@@ -24,7 +24,7 @@ use crate::model::time::when::DateOrder;
 use crate::service::{Caller, Service};
 
 /// One chunk lands in one transaction, so these bound how long an import holds the write lock.
-pub const CHUNK_ROWS: usize = 2000;
+pub const CHUNK_ROWS: usize = 5000;
 const CHUNK_BYTES: usize = 2 << 20;
 /// A problem may quote a whole cell.
 const MAX_PROBLEM_CHARS: usize = 1000;

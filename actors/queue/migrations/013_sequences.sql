@@ -1,0 +1,11 @@
+-- Transactions that run side by side draw their row numbers from this, 2^20 at a time. SQLite has one writer, which
+-- goes on from the highest number in use.
+/* postgres:
+CREATE SEQUENCE row_numbers INCREMENT BY 1048576;
+SELECT setval('row_numbers', greatest(
+    1, (SELECT max(seq) FROM contents), (SELECT max(seq) FROM jobs), (SELECT max(seq) FROM pruned_jobs)
+));
+*/
+
+-- This counts the nudges, so that a process can tell when it has not heard one.
+/* postgres: CREATE SEQUENCE nudges; SELECT nextval('nudges'); */
