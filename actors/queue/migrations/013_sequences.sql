@@ -9,3 +9,8 @@ SELECT setval('row_numbers', greatest(
 
 -- This counts the nudges, so that a process can tell when it has not heard one.
 /* postgres: CREATE SEQUENCE nudges; SELECT nextval('nudges'); */
+
+-- The posts that wait for a retry. Each pass looks among them for waits that a wrong clock has set.
+-- Without the status in its key, SQLite preferred the index of all pending posts.
+DROP INDEX posts_put_off;
+CREATE INDEX posts_put_off ON posts (status, due_at) WHERE status = 0 AND due_at > scheduled_at;
