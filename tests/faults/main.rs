@@ -36,7 +36,8 @@ fn main() {
         0
     };
     if wanted("postgres") {
-        match Postgres::start("deadlock_timeout = 200ms") {
+        // A restart waits for connections that have sent nothing yet, as those of a stalled relay have.
+        match Postgres::start("deadlock_timeout = 200ms\nauthentication_timeout = 2s") {
             Some(server) => violations += run("postgres", Some(&server)),
             None => testkit::skip("the fault suite on PostgreSQL", "PostgreSQL"),
         }
