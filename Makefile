@@ -1,4 +1,4 @@
-.PHONY: build run dist demo axe test test-pooler test-clients faults lint lint-scripts bench bench-peers
+.PHONY: build run dist demo axe test test-pooler test-services test-clients faults lint lint-scripts bench bench-peers
 
 PROFILE ?= dev
 POSTGRES := $(shell command -v initdb) $(wildcard /usr/lib/postgresql/*/bin/initdb)
@@ -36,6 +36,13 @@ test-pooler:
 	AK_TEST_STORE=postgres cargo test --locked --test it -- --skip embedded_ --skip rules:: --skip cluster::
 	cargo test --locked --test faults -- postgres
 
+# Email, Bluesky and ntfy against the real programs, which it installs from conda-forge and npm. It needs micromamba.
+test-services: export AK_TEST_SERVICES = $(CURDIR)/target/services
+test-services:
+	tests/services/install.sh $(AK_TEST_SERVICES)
+	cargo test --locked --test services
+	$(if $(strip $(POSTGRES)),AK_TEST_STORE=postgres cargo test --locked --test services)
+
 # Generated Python and TypeScript clients against the API. It needs python3, npm and curl.
 test-clients:
 	cargo build --locked --bin ak
@@ -53,8 +60,8 @@ lint:
 
 # All that is not Rust. It needs shellcheck, npx and python3.
 lint-scripts:
-	shellcheck .ci/run packaging/* tests/fixtures/make.sh tests/clients/run.sh
-	npx --yes @biomejs/biome@2 lint --error-on-warnings --skip=style/noDescendingSpecificity benches/peers/*.ts tests/clients/*.ts src/web/assets/style.css src/web/assets/*.js
+	shellcheck .ci/run packaging/* tests/fixtures/make.sh tests/clients/run.sh tests/services/install.sh
+	npx --yes @biomejs/biome@2 lint --error-on-warnings --skip=style/noDescendingSpecificity benches/peers/*.ts tests/clients/*.ts tests/services/*.ts src/web/assets/style.css src/web/assets/*.js
 	npx --yes --package typescript@5 tsc --project src/web/assets/jsconfig.json
 	python3 -m venv target/ruff && target/ruff/bin/pip install --quiet --disable-pip-version-check ruff
 	target/ruff/bin/ruff check --no-cache --isolated --select E,F,I,ANN --line-length 120 benches/peers/*.py tests/fixtures/*.py tests/clients/*.py

@@ -5,6 +5,7 @@ mod clients;
 mod connector;
 mod habits;
 mod link;
+pub mod mail;
 mod resources;
 mod spares;
 mod target;

@@ -1,8 +1,11 @@
 //! Which servers to trust.
 
+use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use lettre::transport::smtp;
+use lettre::transport::smtp::client::{Certificate, TlsParameters};
 use rustls::ClientConfig;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::crypto::CryptoProvider;
@@ -19,8 +22,10 @@ type ConfigResult = Result<Arc<ClientConfig>, rustls::Error>;
 /// The system's roots plus those in `ca_file`.
 pub struct Trust {
     extra_roots: Vec<CertificateDer<'static>>,
-    /// ConfigResult on first use: it takes milliseconds and megabytes, and fails on a host without roots. A failure is not kept.
+    /// Built on first use: it takes milliseconds and megabytes, and fails on a host without roots. A failure is not kept.
     config: OnceLock<Arc<ClientConfig>>,
+    /// The mail library builds its own, for each host.
+    for_mail: Mutex<HashMap<String, TlsParameters>>,
 }
 
 impl Trust {
@@ -32,7 +37,22 @@ impl Trust {
         Ok(Self {
             extra_roots,
             config: OnceLock::new(),
+            for_mail: Mutex::default(),
         })
+    }
+
+    pub fn for_mail(&self, host: &str) -> Result<TlsParameters, smtp::Error> {
+        let mut by_host = self.for_mail.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(parameters) = by_host.get(host) {
+            return Ok(parameters.clone());
+        }
+        let mut builder = TlsParameters::builder(host.to_owned());
+        for root in &self.extra_roots {
+            builder = builder.add_root_certificate(Certificate::from_der(root.to_vec())?);
+        }
+        let parameters = builder.build_rustls()?;
+        by_host.insert(host.to_owned(), parameters.clone());
+        Ok(parameters)
     }
 
     pub fn config(&self) -> ConfigResult {

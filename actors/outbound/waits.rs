@@ -22,11 +22,12 @@ pub fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
 
 /// The time until the rate limit's budget is renewed, if it is spent.
 pub fn budget_reset(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
-    if header(headers, "x-ratelimit-remaining") != Some("0") {
+    let either =
+        |name: &str| header(headers, name).or(header(headers, name.trim_start_matches("x-")));
+    if either("x-ratelimit-remaining") != Some("0") {
         return None;
     }
-    let text =
-        header(headers, "x-ratelimit-reset-after").or(header(headers, "x-ratelimit-reset"))?;
+    let text = header(headers, "x-ratelimit-reset-after").or(either("x-ratelimit-reset"))?;
     match text.parse().map(seconds) {
         Ok(reset) if reset > LONGEST_DELAY => Some(Timestamp::UNIX_EPOCH.plus(reset).after(now)),
         Ok(delay) => Some(delay),

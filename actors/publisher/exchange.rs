@@ -72,7 +72,16 @@ pub fn begin(claim: &mut Claim, step: Step, lease: &Lease, now: Timestamp) -> Ex
     if let Work::Retract(parts) = &claim.work {
         return begin_retraction(parts, &claim.content.details, step, started);
     }
-    let future = if claim.content.body.len() <= SMALL_POST_BYTES && !rehearsal::is_needed(claim) {
+    let file_bytes: usize = claim
+        .content
+        .details
+        .attachments
+        .iter()
+        .map(|file| file.size)
+        .sum();
+    let future = if claim.content.body.len() + file_bytes <= SMALL_POST_BYTES
+        && !rehearsal::is_needed(claim)
+    {
         send(prepare(claim, &step.to, &step.saved, now), step)
     } else {
         let sending = send_with_care(take_content(claim), step, lease.clone(), now);

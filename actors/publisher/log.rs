@@ -28,15 +28,7 @@ pub fn settled(
         ms => Some(ms),
     };
     if claim.is_retraction() {
-        match (settlement.next, error) {
-            (Next::Published, _) => info!(id, channel, "retracted"),
-            (Next::Failed, _) => error!(id, channel, attempts, error, "retraction failed for good"),
-            (_, Some(_)) => warn!(
-                id,
-                channel, pause_ms, error, "retraction failed, will retry"
-            ),
-            (_, None) => {}
-        }
+        retraction_settled(channel, claim, settlement, pause_ms);
         return;
     }
     let Some(attempt) = &settlement.attempt else {
@@ -63,7 +55,14 @@ pub fn settled(
             let late_ms = settlement.late.unwrap_or_default().as_millis() as u64;
             info!(
                 id,
-                channel, attempts, late_ms, status, remote_id, pause_ms, "published"
+                channel,
+                attempts,
+                late_ms,
+                status,
+                remote_id,
+                pause_ms,
+                warning = error,
+                "published"
             );
         }
         (Next::Failed, _) => error!(id, channel, attempts, error, "publish failed for good"),
@@ -96,6 +95,26 @@ pub fn settled(
             id,
             channel, attempts, pause_ms, error, "publish failed, will retry"
         ),
+    }
+}
+
+fn retraction_settled(
+    channel: &str,
+    claim: &Claim,
+    settlement: &Settlement,
+    pause_ms: Option<u64>,
+) {
+    let id = &*claim.id.0;
+    let attempts = settlement.progress.attempts;
+    let error = settlement.error.as_deref();
+    match (settlement.next, error) {
+        (Next::Published, _) => info!(id, channel, "retracted"),
+        (Next::Failed, _) => error!(id, channel, attempts, error, "retraction failed for good"),
+        (_, Some(_)) => warn!(
+            id,
+            channel, pause_ms, error, "retraction failed, will retry"
+        ),
+        (_, None) => {}
     }
 }
 

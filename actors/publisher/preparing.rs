@@ -30,7 +30,8 @@ fn build(
     saved: &Saved,
     now: Timestamp,
 ) -> Result<PreparedMessage, String> {
-    let index = claim.progress.parts_sent as usize;
+    let repeats = claim.earlier.iter().filter(|sent| sent.is_partial).count();
+    let index = claim.progress.parts_sent as usize - repeats;
     let texts = fit::messages_to_send(&claim.content, to).map_err(|error| error.to_string())?;
     let Some(text) = texts.get(index) else {
         return Err(
@@ -45,7 +46,7 @@ fn build(
     };
     let message = Message {
         id: &claim.id,
-        part: claim.progress.parts_sent,
+        part: index as u32,
         earlier: &claim.earlier,
         text,
         title,

@@ -62,6 +62,7 @@ impl Started {
             trouble: None,
             remote: None,
             checkpoint: None,
+            warning: answer.warning.map(|warning| self.safe_excerpt(&warning)),
         };
         match answer.verdict {
             Verdict::Done(remote) => self.note_success(remote, &mut report),
@@ -111,7 +112,9 @@ impl Started {
             report.remote = Some(Box::new(RemoteDetails {
                 setup: self.destination.setup_digest(),
                 address: remote.address,
+                is_partial: remote.is_partial,
             }));
+            report.more_parts |= remote.is_partial;
         }
     }
 

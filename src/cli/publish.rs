@@ -181,11 +181,22 @@ fn published(report: &PostReport) -> Receipt {
         "post_id": remote_ids.first(),
         "body": post.content.body,
         "id": post.id,
+        "warning": report.post.last_error,
     });
+    let warning = report
+        .post
+        .last_error
+        .as_ref()
+        .map(|warning| format!(", but {warning}"));
     Receipt {
         id: Some(post.id.to_string()),
         data: without_nulls(data),
-        text: format!("Published {} to {}.", post.id, post.target.channel),
+        text: format!(
+            "Published {} to {}{}.",
+            post.id,
+            post.target.channel,
+            warning.unwrap_or_default()
+        ),
     }
 }
 

@@ -470,7 +470,9 @@ fn embedded_set_up_steps_give_a_channel_of_each_kind() {
         ("club", "telegram"),
         ("social", "mastodon"),
         ("room", "matrix"),
+        ("sky", "bluesky"),
         ("phone", "ntfy"),
+        ("readers", "email"),
         ("orders", "webhook"),
     ] {
         assert_eq!(config["channels"][name]["kind"].as_str(), Some(kind));

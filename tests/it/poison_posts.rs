@@ -297,8 +297,9 @@ proptest! {
             for text in &messages_to_send(&post.content, &to).unwrap() {
                 let message =
                     Message { id: &post.id, text, title: None, details, scheduled_at: NOW, now: NOW, part: 0, earlier: &[], saved: &Saved::default() };
-                let request = dry_run(&to, &message).unwrap().downcast::<http::Request<bytes::Bytes>>().unwrap();
-                prop_assert!(request.body().len() < 100 * text.len() + 10_000, "{}", kind);
+                if let Ok(request) = dry_run(&to, &message).unwrap().downcast::<http::Request<bytes::Bytes>>() {
+                    prop_assert!(request.body().len() < 100 * text.len() + 10_000, "{}", kind);
+                }
             }
         }
     }

@@ -61,7 +61,9 @@ impl Channels {
             if profile.key(key).is_none() {
                 return invalid(&shown, &self.explain_foreign_key(kind, &shown));
             }
-            if let KeyValue::Invalid = value {
+            let is_unwanted_list =
+                matches!(value, KeyValue::List(_)) && !profile.list_keys.contains(&key.as_str());
+            if is_unwanted_list || matches!(value, KeyValue::Invalid) {
                 return invalid(key, KeyValue::FORMS);
             }
         }
@@ -71,6 +73,9 @@ impl Channels {
                 if channel.keys.contains_key(what) || what == "url" =>
             {
                 return invalid(what, problem);
+            }
+            Err(error @ SecretError::UnusableItem { what, .. }) => {
+                return invalid(what, &error.to_string());
             }
             // The key is missing, or stands in the URL's query.
             Err(error) => return invalid("url", &error.to_string()),

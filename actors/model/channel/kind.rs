@@ -31,6 +31,8 @@ pub struct Profile {
     pub retracts: bool,
     /// The keys of its own that a channel may have.
     pub keys: &'static [Key],
+    /// The names of those keys whose value is a list. Its items reach the kind joined by commas.
+    pub list_keys: &'static [&'static str],
     /// The keys that a post's `extras` may have.
     pub extras: &'static [Extra],
     pub takes_attachments: bool,
@@ -47,6 +49,7 @@ pub const CHAT: Profile = Profile {
     idempotent: false,
     retracts: false,
     keys: &[],
+    list_keys: &[],
     extras: &[],
     takes_attachments: false,
 };
@@ -100,6 +103,11 @@ pub trait Kind: Send + Sync + std::fmt::Debug {
         self.profile().unit.measure(title) + "**\n".len()
     }
 
+    /// How much of every message is taken up by something besides its text.
+    fn reserved_length(&self, _details: &Details) -> usize {
+        0
+    }
+
     /// The body as it is measured and split.
     fn text<'a>(&self, content: &'a Content) -> Cow<'a, str> {
         content.body.as_str().into()
@@ -128,7 +136,8 @@ pub trait Kind: Send + Sync + std::fmt::Debug {
 impl dyn Kind {
     /// The longest that a message of `content` may be.
     fn limit(&self, content: &Content) -> usize {
-        content.details.limit.unwrap_or(self.profile().limit)
+        let limit = content.details.limit.unwrap_or(self.profile().limit);
+        limit.saturating_sub(self.reserved_length(&content.details))
     }
 
     /// How much of the first message is left for text, beside the title.

@@ -116,6 +116,8 @@ pub enum KeyValue {
     /// Every value is taken for a secret until its kind has said otherwise.
     Secret(Secret),
     Plain(String),
+    /// A list of texts, joined by commas.
+    List(String),
     /// The value has none of the forms that a key may have. That is reported once the key is known to exist.
     Invalid,
 }
@@ -124,6 +126,12 @@ impl From<Value> for KeyValue {
     fn from(value: Value) -> Self {
         if value.is_number() {
             return Self::Secret(Secret::Literal(value.to_string()));
+        }
+        if value.is_array() {
+            return match Vec::<String>::deserialize(value) {
+                Ok(items) => Self::List(items.join(", ")),
+                Err(_) => Self::Invalid,
+            };
         }
         match Secret::deserialize(value) {
             Ok(secret) => Self::Secret(secret),
@@ -139,14 +147,16 @@ impl KeyValue {
     fn as_secret(&self) -> Option<&Secret> {
         match self {
             Self::Secret(secret) => Some(secret),
-            Self::Plain(_) | Self::Invalid => None,
+            Self::Plain(_) | Self::List(_) | Self::Invalid => None,
         }
     }
 
     /// The value, if it stands in the config itself.
     pub(crate) fn as_written(&self) -> Option<&str> {
         match self {
-            Self::Plain(text) | Self::Secret(Secret::Literal(text)) => Some(text),
+            Self::Plain(text) | Self::List(text) | Self::Secret(Secret::Literal(text)) => {
+                Some(text)
+            }
             Self::Secret(_) | Self::Invalid => None,
         }
     }
@@ -155,7 +165,7 @@ impl KeyValue {
     pub(crate) fn reveal(&self, reveal: Reveal, folder: &Path) -> Result<String, SecretError> {
         match self {
             Self::Secret(secret) => reveal(secret, folder),
-            Self::Plain(text) => Ok(text.clone()),
+            Self::Plain(text) | Self::List(text) => Ok(text.clone()),
             Self::Invalid => Err(SecretError::Unusable {
                 what: "key",
                 problem: Self::FORMS,

@@ -60,6 +60,8 @@ pub struct Remote {
     /// Whatever else the driver needs to find the message again, such as its thread. It is null if there is nothing,
     /// or if an earlier version sent the message.
     pub address: Value,
+    /// The message has reached only some of its readers, so the post's next part is the same message again.
+    pub is_partial: bool,
 }
 
 /// What is stored of a [`Remote`] besides its id.
@@ -68,4 +70,6 @@ pub struct RemoteDetails {
     pub setup: i64,
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub address: Value,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_partial: bool,
 }

@@ -66,6 +66,8 @@ pub struct StepResult {
     pub remote: Option<Box<RemoteDetails>>,
     /// Set if the message needs another step. Then `attempt` is not recorded.
     pub checkpoint: Option<Box<Checkpoint>>,
+    /// What fell short in a delivery.
+    pub warning: Option<String>,
 }
 
 impl StepResult {
@@ -96,6 +98,7 @@ impl StepResult {
             trouble: Some(Trouble::CutShort),
             remote: None,
             checkpoint: None,
+            warning: None,
         }
     }
 }
@@ -207,6 +210,7 @@ pub fn after_sending(
     let attempt = report.attempt;
     if matches!(attempt.outcome, Outcome::Delivered | Outcome::Retracted) {
         settlement.checkpoint = None;
+        settlement.error = report.warning;
     } else {
         settlement.error = Some(attempt.summary());
     }

@@ -49,6 +49,12 @@ pub enum SecretError {
         what: &'static str,
         problem: &'static str,
     },
+    #[error("its {what} has the entry {item:?}, which is not usable: {problem}")]
+    UnusableItem {
+        what: &'static str,
+        item: String,
+        problem: &'static str,
+    },
     #[error("it is not in this process's config; add it there")]
     NotConfigured,
     #[error("this kind also needs the key `{}`", .0.join("` and the key `"))]

@@ -8,8 +8,9 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use url::Url;
 
-use crate::model::channel::keys::{Key, Role, Setup};
+use crate::model::channel::keys::{Extra, Form, Key, Purpose, Role, Setup};
 use crate::model::error::ContentError;
+use crate::model::post::Details;
 use crate::publisher::driver::Message;
 
 /// About what a kind's JSON adds to a message's text. Reserving it saves growing the buffer.
@@ -24,6 +25,64 @@ pub const ACCESS_TOKEN: Key = Key {
     query_names: &["token", "access_token"],
     example: "example-token",
 };
+
+/// The extra of a kind whose posts can say what language they are in.
+pub const LANGUAGE: Extra = Extra {
+    name: "language",
+    flag: "language",
+    value_name: "CODE",
+    help: "the post's language, such as en or de",
+    form: Form::Text,
+    purpose: Purpose::Appearance,
+};
+
+pub fn text_extra<'a>(details: &'a Details, extra: &Extra) -> Option<&'a str> {
+    details.extras.get(extra.name)?.as_str()
+}
+
+/// Refuses a value of `extra` unless it is text that `is_valid`. `rule` says what it must be.
+pub fn checked_extra(
+    details: &Details,
+    extra: &Extra,
+    is_valid: impl Fn(&str) -> bool,
+    rule: &str,
+) -> Result<(), ContentError> {
+    match details.extras.get(extra.name) {
+        Some(value) if !value.as_str().is_some_and(is_valid) => Err(ContentError::Format(format!(
+            "`{}` must be {rule}",
+            extra.name
+        ))),
+        _ => Ok(()),
+    }
+}
+
+pub fn check_language(details: &Details) -> Result<(), ContentError> {
+    let is_code = |text: &str| {
+        let (language, region) = text.split_once('-').unwrap_or((text, "XX"));
+        let is_language = matches!(language.len(), 2 | 3)
+            && language.bytes().all(|byte| byte.is_ascii_lowercase());
+        is_language && region.len() == 2 && region.bytes().all(|byte| byte.is_ascii_uppercase())
+    };
+    checked_extra(
+        details,
+        &LANGUAGE,
+        is_code,
+        "an ISO 639 code, such as en or pt-BR",
+    )
+}
+
+/// Refuses more than `limit` of something.
+pub fn check_limit(
+    what: &'static str,
+    count: usize,
+    limit: usize,
+    unit: &'static str,
+) -> Result<(), ContentError> {
+    if count > limit {
+        return Err(ContentError::OverLimit { what, limit, unit });
+    }
+    Ok(())
+}
 
 /// The value of an `Authorization` header.
 pub fn bearer(token: &str) -> String {

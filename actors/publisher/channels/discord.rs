@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use self::markup::DiscordMarkdown;
-use super::common::{is_number, is_under, json_body, segment, segments};
+use super::common::{check_limit, is_number, is_under, json_body, segment, segments};
 use crate::markdown;
 use crate::model::channel::keys::{Extra, Form, Key, Purpose, Role, Setup, unusable_url};
 use crate::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
@@ -221,18 +221,6 @@ fn shows_nothing(payload: &Value) -> bool {
     ["content", "embeds", "components", "poll"]
         .into_iter()
         .all(|field| empty_values.contains(&payload[field]))
-}
-
-fn check_limit(
-    what: &'static str,
-    count: usize,
-    limit: usize,
-    unit: &'static str,
-) -> Result<(), ContentError> {
-    if count > limit {
-        return Err(ContentError::OverLimit { what, limit, unit });
-    }
-    Ok(())
 }
 
 /// The length of the text in `value` as Discord counts it, or an error if that is over `limit`.

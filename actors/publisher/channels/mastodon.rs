@@ -8,20 +8,25 @@ use bytes::Bytes;
 use http::header::AUTHORIZATION;
 use http::{Method, Request, Response, StatusCode};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use url::Url;
 
 use self::length::CHARACTERS;
-use super::common::{ACCESS_TOKEN, bearer, correct_token, json_body, segment, segments};
+use super::common::{
+    ACCESS_TOKEN, LANGUAGE, bearer, check_language, checked_extra, correct_token, json_body,
+    segment, segments, text_extra,
+};
 use crate::markdown::{self, Plain, without_pings};
-use crate::model::channel::keys::{Key, Role, Setup, unusable_url};
+use crate::model::channel::keys::{Extra, Form, Key, Purpose, Role, Setup, unusable_url};
 use crate::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
 use crate::model::error::ContentError;
-use crate::model::post::Content;
+use crate::model::post::{Content, Details};
 use crate::model::secret::SecretError;
 use crate::publisher::driver::over_http::{self, Endpoint, Reading};
 use crate::publisher::driver::{Answer, Driver, Message, Retraction, Step, Unsendable, Verdict};
 
+/// A longer warning would leave the post too little room.
+const MAX_WARNING_CHARS: usize = 400;
 const STATUSES: &str = "/api/v1/statuses";
 
 /// How the paths of a server's own pages and API start.
@@ -48,6 +53,15 @@ const VISIBILITY: Key = Key {
     example: "unlisted",
 };
 
+const CONTENT_WARNING: Extra = Extra {
+    name: "content_warning",
+    flag: "content-warning",
+    value_name: "TEXT",
+    help: "hide the post behind this warning",
+    form: Form::Text,
+    purpose: Purpose::Appearance,
+};
+
 #[derive(Clone, Copy, Serialize, strum::EnumString)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -70,6 +84,7 @@ impl Kind for Mastodon {
             idempotent: true,
             retracts: true,
             keys: &[ACCESS_TOKEN, VISIBILITY],
+            extras: &[CONTENT_WARNING, LANGUAGE],
             ..CHAT
         }
     }
@@ -115,6 +130,22 @@ impl Kind for Mastodon {
         CHARACTERS.measure(title) + "\n\n".len() + title.matches('@').count()
     }
 
+    fn reserved_length(&self, details: &Details) -> usize {
+        text_extra(details, &CONTENT_WARNING).map_or(0, |warning| warning.chars().count())
+    }
+
+    fn check(&self, details: &Details, _: Option<&Value>) -> Result<(), ContentError> {
+        let is_usable =
+            |text: &str| !text.trim().is_empty() && text.chars().count() <= MAX_WARNING_CHARS;
+        checked_extra(
+            details,
+            &CONTENT_WARNING,
+            is_usable,
+            "text of 1 to 400 characters",
+        )?;
+        check_language(details)
+    }
+
     fn text<'a>(&self, content: &'a Content) -> Cow<'a, str> {
         let text = markdown::convert(&content.body, &content.details, &Plain);
         Cow::Owned(without_pings(&text, &content.details).into_owned())
@@ -145,6 +176,11 @@ impl Driver for Account {
         let mut body = json!({ "status": heading + message.text });
         if let Some(visibility) = self.visibility {
             body["visibility"] = json!(visibility);
+        }
+        for (field, extra) in [("spoiler_text", CONTENT_WARNING), ("language", LANGUAGE)] {
+            if let Some(value) = text_extra(message.details, &extra) {
+                body[field] = value.into();
+            }
         }
         if let Some(previous) = message.earlier.last() {
             body["in_reply_to_id"] = previous.id.as_str().into();

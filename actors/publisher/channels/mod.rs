@@ -1,7 +1,9 @@
 //! The kinds of destination, one to a file.
 
+mod bluesky;
 mod common;
 mod discord;
+mod email;
 mod mastodon;
 mod matrix;
 mod ntfy;
@@ -23,6 +25,8 @@ pub const KINDS: &[&dyn Kind] = &[
     &telegram::Telegram,
     &mastodon::Mastodon,
     &matrix::Matrix,
+    &bluesky::Bluesky,
     &ntfy::Ntfy,
+    &email::Email,
     &webhook::Webhook,
 ];

@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, RETRY_AFTER};
-use http::{Request, Response, StatusCode};
+use http::request::Builder;
+use http::{Method, Request, Response, StatusCode};
 use serde_json::{Value, json};
 use url::Url;
 
 use super::common::{
-    ACCESS_TOKEN, bearer, check_is_object, correct_token, json_body, segments, with_missing_fields,
+    ACCESS_TOKEN, bearer, check_is_object, correct_token, json_body, segment, segments,
+    with_missing_fields,
 };
 use crate::markdown::{CommonMark, Document, Plain};
 use crate::model::channel::keys::{Key, Setup, unusable_url};
@@ -20,7 +22,7 @@ use crate::model::post::Details;
 use crate::model::secret::SecretError;
 use crate::model::text::split::Unit;
 use crate::publisher::driver::over_http::{self, Endpoint, Reading};
-use crate::publisher::driver::{Answer, Driver, Message, Step, Unsendable, Verdict};
+use crate::publisher::driver::{Answer, Driver, Message, Retraction, Step, Unsendable, Verdict};
 
 /// Only a protected topic needs a token.
 const TOKEN: Key = Key {
@@ -48,6 +50,7 @@ impl Kind for Ntfy {
             limit: 4095,
             unit: Unit::Bytes,
             example_url: "https://service.invalid/topic",
+            retracts: true,
             keys: &[TOKEN],
             ..CHAT
         }
@@ -64,7 +67,8 @@ impl Kind for Ntfy {
         let query = setup.url.query().map(|query| format!("?{query}"));
         let topic = Topic {
             endpoint: Endpoint::new(setup)?,
-            server: format!("{root}/{}", query.unwrap_or_default()),
+            server: root.to_owned(),
+            query: query.unwrap_or_default(),
             name: name.to_owned(),
             token: setup.get(&TOKEN).map(str::to_owned),
         };
@@ -130,10 +134,24 @@ impl Text {
 
 struct Topic {
     endpoint: Endpoint,
-    /// JSON goes to the server's root. At the topic's URL it would be shown as the message.
     server: String,
+    /// The URL's query with its `?`, which may hold credentials.
+    query: String,
     name: String,
     token: Option<String>,
+}
+
+impl Topic {
+    fn request_to(&self, path: &str) -> Builder {
+        let request = self
+            .endpoint
+            .post()
+            .uri(format!("{}/{path}{}", self.server, self.query));
+        match &self.token {
+            Some(token) => request.header(AUTHORIZATION, bearer(token)),
+            None => request,
+        }
+    }
 }
 
 impl Driver for Topic {
@@ -150,15 +168,27 @@ impl Driver for Topic {
             }
             json_body(message, &body)
         };
-        let mut request = self.endpoint.post().uri(&self.server);
-        if let Some(token) = &self.token {
-            request = request.header(AUTHORIZATION, bearer(token));
-        }
-        Ok(request.body(body)?)
+        // JSON goes to the server's root. At the topic's URL it would be shown as the message.
+        Ok(self.request_to("").body(body)?)
     }
 
     async fn send(&self, request: Request<Bytes>, step: &Step) -> Answer {
         over_http::send(request, step, read).await
+    }
+
+    async fn retract(&self, what: &Retraction, step: &Step) -> Answer {
+        // ntfy reports success for a message that it does not have, so a guess could pass for a deletion.
+        if what.details.payload {
+            let why =
+                "a payload may choose its own topic and sequence id; delete the message by hand";
+            return Answer::new(Verdict::Rejected, why);
+        }
+        let path = format!("{}/{}", self.name, segment(&what.remote.id));
+        let request = self
+            .request_to(&path)
+            .method(Method::DELETE)
+            .body(Bytes::new());
+        over_http::send_built(request, step, read).await
     }
 }
 

@@ -1,17 +1,19 @@
-//! Slack's incoming webhooks.
+//! Slack, through an incoming webhook or as a bot.
 
+mod bot;
 mod markup;
 
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response};
-use serde_json::json;
+use serde_json::{Value, json};
 use url::Url;
 
-use super::common::{is_under, json_body, segments};
+use self::bot::Bot;
+use super::common::{ACCESS_TOKEN, bearer, correct_token, is_under, json_body, segments};
 use crate::markdown;
-use crate::model::channel::keys::{Setup, unusable_url};
+use crate::model::channel::keys::{Key, Role, Setup, unusable_url};
 use crate::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
 use crate::model::error::ContentError;
 use crate::model::post::Mention;
@@ -22,6 +24,21 @@ use crate::publisher::driver::{Answer, Driver, Message, Step, Unsendable, Verdic
 const WEBHOOK_HOST: &str = "hooks.slack.com";
 /// Slack allows a channel one message a second.
 const SPACING: Duration = Duration::from_secs(1);
+
+// A `token` in the query of a webhook's URL is its server's own.
+const TOKEN: Key = Key {
+    help: "a bot's token, which starts with xoxb-",
+    is_required: false,
+    query_names: &[],
+    ..ACCESS_TOKEN
+};
+const CHAT_ID: Key = Key {
+    name: "chat_id",
+    help: "with a bot's token, the channel's id",
+    role: Role::Place,
+    example: "C0123456789",
+    ..TOKEN
+};
 
 /// The errors that sending the same message again cannot mend.
 const FINAL: [&str; 10] = [
@@ -56,6 +73,8 @@ impl Kind for Slack {
         &Profile {
             name: "slack",
             limit: 4000,
+            retracts: true,
+            keys: &[TOKEN, CHAT_ID],
             ..CHAT
         }
     }
@@ -68,7 +87,27 @@ impl Kind for Slack {
             None
         };
         let endpoint = Endpoint::new(setup)?;
-        Ok(IncomingWebhook { endpoint, spacing }.into())
+        if setup.get(&TOKEN).is_none() && setup.get(&CHAT_ID).is_none() {
+            return Ok(IncomingWebhook { endpoint, spacing }.into());
+        }
+        if setup.url.host_str() == Some(WEBHOOK_HOST) {
+            return Err(unusable_url(
+                "a webhook takes no token and no chat_id; remove them, or give https://slack.com for a bot",
+            ));
+        }
+        let bot = Bot {
+            endpoint,
+            api: setup
+                .base()
+                .trim_end_matches("/chat.postMessage")
+                .trim_end_matches("/api")
+                .to_owned()
+                + "/api",
+            authorization: bearer(setup.require(&TOKEN)?),
+            channel: setup.require(&CHAT_ID)?.to_owned(),
+            spacing,
+        };
+        Ok(bot.into())
     }
 
     fn owns(&self, url: &Url) -> bool {
@@ -80,13 +119,19 @@ impl Kind for Slack {
     }
 
     fn correct(&self, pasted: &mut Setup) -> Result<(), SecretError> {
+        correct_token(pasted);
         let url = &pasted.url;
+        let is_bots = matches!(url.host_str(), Some("slack.com"))
+            && matches!(segments(url)[..], [] | ["api", ..]);
+        if is_bots && pasted.get(&TOKEN).is_some() {
+            return Ok(());
+        }
         if !self.recognises(url) {
             return Ok(());
         }
         if url.host_str() != Some(WEBHOOK_HOST) {
             return Err(unusable_url(
-                "it is not an incoming webhook, whose URL starts with https://hooks.slack.com/",
+                "it is not an incoming webhook, whose URL starts with https://hooks.slack.com/; for a bot, give https://slack.com with --token and --chat-id",
             ));
         }
         match segments(url)[..] {
@@ -102,6 +147,16 @@ impl Kind for Slack {
     }
 }
 
+fn message_json(message: &Message<'_>) -> Value {
+    let details = message.details;
+    let markup::Text { text, is_mrkdwn } = markup::text(message.title, message.text, details);
+    let mut body = json!({ "text": text, "mrkdwn": is_mrkdwn });
+    if details.may_ping(Mention::All) {
+        body["link_names"] = true.into();
+    }
+    body
+}
+
 struct IncomingWebhook {
     endpoint: Endpoint,
     spacing: Option<Duration>,
@@ -111,12 +166,7 @@ impl Driver for IncomingWebhook {
     type Prepared = Request<Bytes>;
 
     fn prepare(&self, message: &Message<'_>) -> Result<Request<Bytes>, Unsendable> {
-        let details = message.details;
-        let markup::Text { text, is_mrkdwn } = markup::text(message.title, message.text, details);
-        let mut body = json!({ "text": text, "mrkdwn": is_mrkdwn });
-        if details.may_ping(Mention::All) {
-            body["link_names"] = true.into();
-        }
+        let body = message_json(message);
         Ok(self.endpoint.post().body(json_body(message, &body))?)
     }
 

@@ -8,13 +8,16 @@ use bytes::Bytes;
 use http::{HeaderName, Request};
 use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
 
-use super::common::json_body;
+use super::common::{checked_extra, json_body, text_extra};
 use crate::markdown;
-use crate::model::channel::keys::{Key, Role, Setup};
+use crate::model::channel::keys::{Extra, Form, Key, Purpose, Role, Setup};
 use crate::model::channel::kind::{CHAT, DriverHandle, Kind, Profile};
-use crate::model::post::Content;
+use crate::model::error::ContentError;
 use crate::model::post::limits::MAX_BODY_BYTES;
+use crate::model::post::{Content, Details};
 use crate::model::secret::SecretError;
 use crate::model::text::split::Unit;
 use crate::publisher::driver::over_http::{self, Endpoint, Reading};
@@ -34,14 +37,31 @@ const SECRET: Key = Key {
     example: "whsec_ZXhhbXBsZQ",
 };
 
+const PREVIOUS_SECRET: Key = Key {
+    name: "previous_secret",
+    help: "sign with this secret too, until every receiver has the new one",
+    example: "whsec_b2xkZXI",
+    ..SECRET
+};
+
+const EVENT_TYPE: Extra = Extra {
+    name: "event_type",
+    flag: "event-type",
+    value_name: "TYPE",
+    help: "the event's type; a payload then becomes the event's data",
+    form: Form::Text,
+    purpose: Purpose::Routing,
+};
+const MAX_EVENT_TYPE_BYTES: usize = 256;
+
 #[derive(Debug)]
 pub struct Webhook;
 
 #[derive(Serialize)]
-struct Event<'a> {
-    r#type: &'static str,
+struct Event<'a, D> {
+    r#type: &'a str,
     timestamp: Timestamp,
-    data: Data<'a>,
+    data: D,
 }
 
 #[derive(Serialize)]
@@ -59,17 +79,33 @@ impl Kind for Webhook {
             unit: Unit::Bytes,
             chat: false,
             idempotent: true,
-            keys: &[SECRET],
+            keys: &[SECRET, PREVIOUS_SECRET],
+            extras: &[EVENT_TYPE],
             ..CHAT
         }
     }
 
     fn open(&self, setup: &Setup) -> Result<DriverHandle, SecretError> {
+        let mut signing_keys = Vec::new();
+        for key in [&SECRET, &PREVIOUS_SECRET] {
+            if let Some(secret) = setup.get(key) {
+                signing_keys.push(signing_key(key, secret)?);
+            }
+        }
         let receiver = Receiver {
             endpoint: Endpoint::new(setup)?,
-            signing_key: setup.get(&SECRET).map(signing_key).transpose()?,
+            signing_keys,
         };
         Ok(receiver.into())
+    }
+
+    fn check(&self, details: &Details, _: Option<&Value>) -> Result<(), ContentError> {
+        let is_event_type = |text: &str| {
+            let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+            (1..=MAX_EVENT_TYPE_BYTES).contains(&text.len()) && text.bytes().all(is_allowed)
+        };
+        let rule = "up to 256 letters, digits, `.`, `_` and `-`, such as order.shipped";
+        checked_extra(details, &EVENT_TYPE, is_event_type, rule)
     }
 
     fn title_length(&self, _: &str) -> usize {
@@ -82,14 +118,14 @@ impl Kind for Webhook {
     }
 }
 
-fn signing_key(secret: &str) -> Result<hmac::Key, SecretError> {
+fn signing_key(key: &Key, secret: &str) -> Result<hmac::Key, SecretError> {
     let encoded = secret
         .strip_prefix("whsec_")
         .unwrap_or(secret)
         .trim_end_matches('=');
     match BASE64_STANDARD_NO_PAD.decode(encoded) {
         Ok(key) if !key.is_empty() => Ok(hmac::Key::new(hmac::HMAC_SHA256, &key)),
-        _ => Err(SECRET.unusable(
+        _ => Err(key.unusable(
             "it must be whsec_ followed by base64; make one with `echo whsec_$(openssl rand -base64 32)`",
         )),
     }
@@ -97,7 +133,7 @@ fn signing_key(secret: &str) -> Result<hmac::Key, SecretError> {
 
 struct Receiver {
     endpoint: Endpoint,
-    signing_key: Option<hmac::Key>,
+    signing_keys: Vec<hmac::Key>,
 }
 
 impl Driver for Receiver {
@@ -107,32 +143,21 @@ impl Driver for Receiver {
         let id = &*message.id.0;
         let sent_at = message.now.as_second();
 
-        let data = Data {
-            id,
-            title: message.title,
-            body: message.text,
-        };
-        let body = json_body(
-            message,
-            &Event {
-                r#type: "post.published",
-                timestamp: message.scheduled_at,
-                data,
-            },
-        );
+        let body = body(message)?;
         let mut request = self
             .endpoint
             .post()
             .header(ID, id)
             .header(TIMESTAMP, sent_at);
-        if let Some(key) = &self.signing_key {
+        let sign = |key| {
             let mut signature = hmac::Context::with_key(key);
             signature.update(format!("{id}.{sent_at}.").as_bytes());
             signature.update(&body);
-            request = request.header(
-                SIGNATURE,
-                format!("v1,{}", BASE64_STANDARD.encode(signature.sign())),
-            );
+            format!("v1,{}", BASE64_STANDARD.encode(signature.sign()))
+        };
+        let signatures: Vec<String> = self.signing_keys.iter().map(sign).collect();
+        if !signatures.is_empty() {
+            request = request.header(SIGNATURE, signatures.join(" "));
         }
         Ok(request.body(body)?)
     }
@@ -140,4 +165,30 @@ impl Driver for Receiver {
     async fn send(&self, request: Request<Bytes>, step: &Step) -> Answer {
         over_http::send(request, step, |_| Reading::default()).await
     }
+}
+
+fn body(message: &Message<'_>) -> Result<Bytes, Unsendable> {
+    let event_type = text_extra(message.details, &EVENT_TYPE);
+    if let Some(event_type) = event_type
+        && message.details.payload
+    {
+        let not_json =
+            |error: serde_json::Error| Unsendable(format!("the payload is not JSON: {error}"));
+        let event = Event {
+            r#type: event_type,
+            timestamp: message.scheduled_at,
+            data: serde_json::from_str::<&RawValue>(message.text).map_err(not_json)?,
+        };
+        return Ok(serde_json::to_vec(&event).map_err(not_json)?.into());
+    }
+    let event = Event {
+        r#type: event_type.unwrap_or("post.published"),
+        timestamp: message.scheduled_at,
+        data: Data {
+            id: &message.id.0,
+            title: message.title,
+            body: message.text,
+        },
+    };
+    Ok(json_body(message, &event))
 }

@@ -19,6 +19,8 @@ pub struct Answer {
     pub wait: Option<Duration>,
     /// The channel's new state, whatever the verdict. With `None` it stays as it is.
     pub state: Option<Value>,
+    /// What fell short although the post is done. The published post keeps it as its error.
+    pub warning: Option<String>,
 }
 
 /// What a step means for its post and its lane.
@@ -72,6 +74,7 @@ impl Answer {
             http_status: None,
             wait: None,
             state: None,
+            warning: None,
         }
     }
 }

@@ -167,7 +167,7 @@ fn judge(response: &Response<Bytes>, reading: Reading, text: Bytes, now: Timesta
     if status.is_success() && reading.error.is_none() {
         let remote = reading.remote_id.map(|id| Remote {
             id,
-            address: Value::Null,
+            ..Remote::default()
         });
         verdict = match reading.checkpoint {
             Some(checkpoint) => Verdict::GoOn(checkpoint),
@@ -185,6 +185,7 @@ fn judge(response: &Response<Bytes>, reading: Reading, text: Bytes, now: Timesta
         http_status: Some(status.as_u16()),
         wait,
         state: reading.state,
+        warning: None,
     }
 }
 

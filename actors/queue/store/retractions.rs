@@ -29,10 +29,15 @@ fn read_event(row: &mut Columns<'_>) -> StoreResult<Event> {
     let home = row.take().unwrap_or_default();
     let details: Option<RemoteDetails> = row.json().unwrap_or_default();
     let setup = details.as_ref().map(|details| details.setup);
+    let is_partial = details.as_ref().is_some_and(|details| details.is_partial);
     let address = details.map(|details| details.address).unwrap_or_default();
     let sent = SentPart {
         part,
-        remote: id.map(|id| Remote { id, address }),
+        remote: id.map(|id| Remote {
+            id,
+            address,
+            is_partial,
+        }),
         home,
         setup,
         is_retracted: false,

@@ -54,7 +54,10 @@ impl Position {
 fn are_alike(one: &Settlement, other: &Settlement) -> bool {
     let is_published =
         |settlement: &Settlement| settlement.next == Next::Published && !settlement.is_retraction;
-    is_published(one) && is_published(other) && one.progress == other.progress
+    is_published(one)
+        && is_published(other)
+        && one.progress == other.progress
+        && one.error == other.error
 }
 
 impl Tx<'_> {
@@ -90,7 +93,7 @@ impl Tx<'_> {
         if let Some(last) = of_posts().rfind(|settlement| settlement.attempt.is_some()) {
             change.last_try = Some(LastTry {
                 at: self.now,
-                error: last.error.clone(),
+                error: last.error.clone().filter(|_| last.next != Next::Published),
                 setup: report.setup,
             });
         }

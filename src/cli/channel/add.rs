@@ -8,6 +8,7 @@ use ak::model::channel::kind::{Kind, Profile};
 use ak::model::config::settings::{ChannelSettings, Settings};
 use ak::model::secret::{SecretError, SecretUrl};
 use ak::publisher::channels::{DEFAULT_KIND, KINDS};
+use clap::ArgAction;
 use indexmap::IndexMap;
 use serde_json::json;
 
@@ -16,8 +17,9 @@ use crate::config::IfExists;
 use crate::failure::{Failure, Result};
 
 /// The characters of no width that chats and web pages put into what is copied from them.
-const INVISIBLE: [char; 8] = [
-    '\u{ad}', '\u{200b}', '\u{200c}', '\u{200d}', '\u{200e}', '\u{200f}', '\u{2060}', '\u{feff}',
+const INVISIBLE: [char; 10] = [
+    '\u{ad}', '\u{200b}', '\u{200c}', '\u{200d}', '\u{200e}', '\u{200f}', '\u{202a}', '\u{202c}',
+    '\u{2060}', '\u{feff}',
 ];
 
 #[derive(clap::Args)]
@@ -53,6 +55,12 @@ fn kinds_by_key() -> IndexMap<&'static str, IndexMap<&'static str, Vec<&'static 
     keys
 }
 
+fn is_list(key_name: &str) -> bool {
+    KINDS
+        .iter()
+        .any(|kind| kind.profile().list_keys.contains(&key_name))
+}
+
 fn flag_of(key_name: &str) -> String {
     key_name.replace('_', "-")
 }
@@ -71,6 +79,11 @@ impl clap::Args for KeyFlags {
                 .long(flag)
                 .value_name(value_name)
                 .help(helps.join("; "))
+                .action(if is_list(name) {
+                    ArgAction::Append
+                } else {
+                    ArgAction::Set
+                })
                 .allow_negative_numbers(true);
             command = command.arg(arg);
         }
@@ -86,7 +99,8 @@ impl clap::FromArgMatches for KeyFlags {
     fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
         let mut given = IndexMap::new();
         for name in kinds_by_key().into_keys() {
-            if let Some(value) = matches.get_one::<String>(name) {
+            if let Some(values) = matches.get_many::<String>(name) {
+                let value = values.cloned().collect::<Vec<_>>().join(", ");
                 given.insert(name, value.replace(INVISIBLE, "").trim().to_owned());
             }
         }
@@ -107,9 +121,13 @@ pub fn run(args: AddArgs, session: &Session) -> Result {
         args.url.clone()
     };
     let url_text = without_wrapping(once(pasted_url.replace(INVISIBLE, "").trim()));
-    let url = parse_for_any_kind(&url_text)
-        .map_err(|problem| Failure::Usage(format!("the URL is not usable: {problem}")))?;
     let kinds = ak::channels(Settings::default())?;
+    let parsed = match args.kind.as_deref().and_then(|name| kinds.kind(name)) {
+        Some(kind) => SecretUrl::parse_for(&url_text, kind.profile().schemes),
+        None => parse_for_any_kind(&url_text),
+    };
+    let url =
+        parsed.map_err(|problem| Failure::Usage(format!("the URL is not usable: {problem}")))?;
     let kind = choose_kind(&args, &url, &kinds, session);
     check_is_no_other_kinds(&url, &kind)?;
     // An unknown kind is reported with the other flaws of the edited config.

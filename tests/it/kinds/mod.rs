@@ -1,16 +1,18 @@
 //! One suite for every chat kind, and then what is particular to some.
 
+mod email;
+mod options;
 mod replies;
 mod retraction;
 mod setup;
 mod stand_ins;
 mod steps;
 
-use ak::publisher::channels::KINDS;
 use serde_json::json;
 use testkit::{Answer, Home, Receiver, Signal};
 
 use self::stand_ins::{ALL, StandIn, TOKEN, stand_in};
+use crate::rules::simple_chats;
 use crate::{column, home, home_with, tamper};
 
 const PUBLISH: &str = "content publish --channel news";
@@ -31,7 +33,7 @@ fn strict(service: &'static StandIn) -> (Home, Receiver) {
     let answer = move |hit: &testkit::Hit| {
         count += 1;
         let is_delete = hit.method == "DELETE"
-            || ["deleteMessage", "redact"]
+            || ["deleteMessage", "redact", "chat.delete"]
                 .iter()
                 .any(|word| hit.uri.path().contains(word));
         if is_delete {
@@ -173,8 +175,7 @@ fn each_kind_knows_a_rate_limit_and_a_gone_destination() {
 
 #[test]
 fn a_resend_after_a_crash_has_the_same_idempotency_key() {
-    let profiles = KINDS.iter().map(|kind| kind.profile());
-    for profile in profiles.filter(|profile| profile.chat && profile.idempotent) {
+    for profile in simple_chats().filter(|profile| profile.idempotent) {
         let service = stand_in(profile.name);
         let (home, receiver) = channel_to(
             service,

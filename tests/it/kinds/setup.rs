@@ -8,6 +8,7 @@ use testkit::{Home, Process, Receiver};
 use super::stand_ins::{ALL, stand_in};
 use super::{PUBLISH, channel_to};
 use crate::home;
+use crate::rules::simple_chats;
 
 /// The channel `news` as it stands in the config.
 fn saved(home: &Home) -> serde_json::Value {
@@ -17,23 +18,12 @@ fn saved(home: &Home) -> serde_json::Value {
 
 #[test]
 fn every_chat_kind_has_a_stand_in_that_agrees_with_its_profile() {
-    let chats = KINDS
-        .iter()
-        .map(|kind| kind.profile())
-        .filter(|profile| profile.chat);
-    assert_eq!(
-        chats.clone().count(),
-        ALL.len(),
-        "each chat kind needs a stand-in"
-    );
-    for profile in chats {
-        let service = stand_in(profile.name);
-        assert_eq!(
-            profile.retracts,
-            service.deletes.is_some(),
-            "{}",
-            profile.name
-        );
+    for profile in simple_chats() {
+        let kind = stand_in(profile.name).kind;
+        let can_delete = ALL
+            .iter()
+            .any(|service| service.kind == kind && service.deletes.is_some());
+        assert_eq!(profile.retracts, can_delete, "{kind}");
     }
 }
 

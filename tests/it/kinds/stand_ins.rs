@@ -67,6 +67,15 @@ fn telegram_text(html: &str) -> Result<String, &'static str> {
     require(open.is_empty() && !shown.contains(['&', '>']), "bad markup").map(|()| shown)
 }
 
+fn slack_text(hit: &Hit) -> Result<String, &'static str> {
+    let text = text(&hit.json()["text"])?;
+    require(
+        text.split('<').skip(1).all(|rest| rest.starts_with("http")),
+        "a control sequence",
+    )?;
+    require(text.chars().count() <= 40_000, "truncated").map(|()| text)
+}
+
 pub fn stand_in(kind: &str) -> &'static StandIn {
     let found = ALL.iter().find(|service| service.kind == kind);
     found.unwrap_or_else(|| panic!("{kind} needs a stand-in"))
@@ -96,19 +105,35 @@ pub const ALL: &[StandIn] = &[
         kind: "slack",
         path: "/services/T1/B1/s3cr3t-token",
         keys: "",
-        judge: |hit| {
-            let text = text(&hit.json()["text"])?;
-            require(
-                text.split('<').skip(1).all(|rest| rest.starts_with("http")),
-                "a control sequence",
-            )?;
-            require(text.chars().count() <= 40_000, "truncated").map(|()| text)
-        },
+        judge: slack_text,
         accept: |_| Answer::new(200, "ok"),
         error: "no_text",
         gone: || Answer::new(404, "no_service"),
         limited: retry_after,
         deletes: None,
+    },
+    StandIn {
+        kind: "slack",
+        path: "",
+        keys: "token = 's3cr3t-token'\nchat_id = 'general'",
+        judge: |hit| {
+            require(
+                hit.uri == "/api/chat.postMessage" && is_signed_in(hit),
+                "not_authed",
+            )?;
+            require(hit.json()["channel"] == "general", "channel_not_found")?;
+            slack_text(hit)
+        },
+        accept: |n| {
+            Answer::json(
+                200,
+                json!({ "ok": true, "channel": "C1", "ts": format!("{n}.000100") }),
+            )
+        },
+        error: r#"{"ok": false, "error": "invalid_arguments"}"#,
+        gone: || Answer::json(200, json!({ "ok": false, "error": "not_in_channel" })),
+        limited: retry_after,
+        deletes: Some(("POST", "/api/chat.delete")),
     },
     StandIn {
         kind: "teams",
@@ -265,6 +290,6 @@ pub const ALL: &[StandIn] = &[
         error: r#"{"code": 40009, "error": "invalid topic"}"#,
         gone: || Answer::json(403, json!({ "code": 40301 })),
         limited: || Answer::json(429, json!({ "code": 42908 })),
-        deletes: None,
+        deletes: Some(("DELETE", "/s3cr3t-token/1")),
     },
 ];

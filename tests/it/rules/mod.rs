@@ -11,6 +11,7 @@ mod when;
 use std::sync::LazyLock;
 
 use ak::model::channel::Channels;
+use ak::model::channel::kind::Profile;
 use ak::publisher::channels::KINDS;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -25,6 +26,12 @@ pub fn seeded() -> Config {
 
 pub fn kind_names() -> Vec<&'static str> {
     KINDS.iter().map(|kind| kind.profile().name).collect()
+}
+
+/// The chats whose message is one request with JSON. The others have suites of their own.
+pub fn simple_chats() -> impl Iterator<Item = &'static Profile> + Clone {
+    let profiles = KINDS.iter().map(|kind| kind.profile());
+    profiles.filter(|profile| profile.chat && !["bluesky", "email"].contains(&profile.name))
 }
 
 /// A channel of each kind, named after it. Nothing is sent to them.

@@ -18,7 +18,7 @@ pub use process::Process;
 pub use receiver::Receiver;
 pub use relay::Relay;
 pub use rustix::process::Signal;
-pub use server::{Answer, Gate, Hit, Server, closed_port};
+pub use server::{Answer, Certificates, Gate, Hit, Server, closed_port};
 
 /// Says, past the test runner's capture, that `what` was not tested. With `AK_TEST_EVERYTHING` set, that is a failure.
 pub fn skip(what: &str, needs: &str) {

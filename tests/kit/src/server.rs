@@ -273,3 +273,21 @@ fn private_ca() -> (String, TlsAcceptor) {
         .with_single_cert(vec![certificate.der().clone()], key.into());
     (ca, Arc::new(config.unwrap()).into())
 }
+
+/// A private CA, and a certificate for this machine that it has signed, all as PEM.
+pub struct Certificates {
+    pub ca: String,
+    pub certificate: String,
+    pub key: String,
+}
+
+impl Certificates {
+    pub fn generate() -> Self {
+        let (ca, certificate, key) = certificate();
+        Self {
+            ca,
+            certificate: certificate.pem(),
+            key: key.serialize_pem(),
+        }
+    }
+}

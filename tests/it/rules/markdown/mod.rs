@@ -13,10 +13,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 fn chats() -> impl Iterator<Item = &'static str> {
-    let profiles = KINDS.iter().map(|kind| kind.profile());
-    profiles
-        .filter(|profile| profile.chat)
-        .map(|profile| profile.name)
+    super::simple_chats().map(|profile| profile.name)
 }
 
 /// The JSON of each request that `kind` makes for a post.
