@@ -178,7 +178,10 @@ fn pages() -> Figures {
     }
 
     let id = |path: &str, list: &str| site.get(path)[list][0]["id"].as_str().unwrap().to_owned();
-    let (post, job) = (id("/v1/posts", "entries"), id("/v1/jobs", "jobs"));
+    let (post, job) = (
+        id("/v1/posts?status=pending", "entries"),
+        id("/v1/jobs", "jobs"),
+    );
     let fixed = "/ /metrics /calendar /calendar?channel=rare /calendar?channel=stuck /calendar?status=failed /posts?from=2020-01-01&channel=rare /compose?nonce=1 /channels /schedules /schedules/s1 /jobs /jobs?among=waiting \
         /jobs?among=failed /jobs?among=history /v1/jobs /v1/jobs?history=true /v1/jobs?history=true&name=ask /v1/jobs?name=none /v1/schedules /v1/posts";
     let mut paths: Vec<String> = fixed.split_whitespace().map(str::to_owned).collect();
