@@ -178,10 +178,8 @@ fn pages() -> Figures {
     }
 
     let id = |path: &str, list: &str| site.get(path)[list][0]["id"].as_str().unwrap().to_owned();
-    let (post, job) = (
-        id("/v1/posts?status=pending", "entries"),
-        id("/v1/jobs", "jobs"),
-    );
+    let post = id("/v1/posts?status=pending", "entries");
+    let job = id("/v1/jobs", "jobs");
     let fixed = "/ /metrics /calendar /calendar?channel=rare /calendar?channel=stuck /calendar?status=failed /posts?from=2020-01-01&channel=rare /compose?nonce=1 /channels /schedules /schedules/s1 /jobs /jobs?among=waiting \
         /jobs?among=failed /jobs?among=history /v1/jobs /v1/jobs?history=true /v1/jobs?history=true&name=ask /v1/jobs?name=none /v1/schedules /v1/posts";
     let mut paths: Vec<String> = fixed.split_whitespace().map(str::to_owned).collect();
@@ -199,6 +197,11 @@ fn pages() -> Figures {
                 }),
         );
     }
+    time_pages(&site, paths)
+}
+
+/// The median time of all `paths`, and the times of the slowest.
+fn time_pages(site: &Client, paths: Vec<String>) -> Figures {
     let time = |path: String| {
         let mut times = [(); 5].map(|()| {
             1e3 * seconds(|| assert_eq!(site.send(&format!("GET {path}"), "", "").0, 200, "{path}"))

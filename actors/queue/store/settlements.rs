@@ -91,9 +91,15 @@ impl Tx<'_> {
         let change = self.lane_changes.entry(lane).or_default();
         change.heads = heads;
         if let Some(last) = of_posts().rfind(|settlement| settlement.attempt.is_some()) {
+            // A published post's error is only a warning, which says nothing about its lane.
+            let error = if last.next == Next::Published {
+                None
+            } else {
+                last.error.clone()
+            };
             change.last_try = Some(LastTry {
                 at: self.now,
-                error: last.error.clone().filter(|_| last.next != Next::Published),
+                error,
                 setup: report.setup,
             });
         }

@@ -46,7 +46,10 @@ fn leading_atom(text: &str, starts_word: bool) -> Option<&str> {
     if let Some(link) = leading_link(text) {
         return Some(link);
     }
-    let sign = text.chars().next().filter(|_| starts_word)?;
+    if !starts_word {
+        return None;
+    }
+    let sign = text.chars().next()?;
     let name = leading_handle(text).or(leading_tag(text))?;
     Some(&text[..sign.len_utf8() + name.len()])
 }
