@@ -47,7 +47,10 @@ fn starts_entity(after_ampersand: &str) -> bool {
 
 /// Whether it would start a heading, a quote, a list, a rule, a heading's underline or a table's row of dashes.
 fn starts_block(spot: &Spot<'_>) -> bool {
-    let Some(word) = spot.first_word.filter(|_| spot.starts_line()) else {
+    if !spot.starts_line() {
+        return false;
+    }
+    let Some(word) = spot.first_word else {
         return false;
     };
     match spot.c {

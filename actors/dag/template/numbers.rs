@@ -78,7 +78,10 @@ fn as_number(value: &Jinja) -> Option<Jinja> {
         return Some(whole.into());
     }
     // An id such as `12e345` is no number, and neither is a whole number that would be rounded.
-    let decimal: f64 = text.parse().ok().filter(|_| text.contains('.'))?;
+    if !text.contains('.') {
+        return None;
+    }
+    let decimal: f64 = text.parse().ok()?;
     decimal.is_finite().then(|| decimal.into())
 }
 

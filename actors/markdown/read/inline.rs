@@ -175,8 +175,10 @@ impl<'a> Reader<'a> {
         let start = self.at + length;
         // As in "don`t".
         let is_apostrophe = self.follows_a_word() && length == 1;
-        let end = self.next_backticks(length);
-        let Some(end) = end.filter(|_| !is_apostrophe) else {
+        if is_apostrophe {
+            return self.take_text(length);
+        }
+        let Some(end) = self.next_backticks(length) else {
             return self.take_text(length);
         };
         let code = unmasked(&self.text[start..end]).replace('\n', " ");

@@ -43,11 +43,10 @@ pub fn named(word: &str) -> Option<NamedZone> {
         .unwrap_or(word);
     let parse = |format| jiff::fmt::strtime::parse(format, offset).ok()?.offset();
     let whole_hours = || {
-        let hours = offset
-            .parse()
-            .ok()
-            .filter(|_| offset.starts_with(['+', '-']))?;
-        Offset::from_hours(hours).ok()
+        if !offset.starts_with(['+', '-']) {
+            return None;
+        }
+        Offset::from_hours(offset.parse().ok()?).ok()
     };
     let offset = ["%:z", "%z"]
         .into_iter()
